@@ -1,1 +1,3 @@
 //! kube-conditions
+
+pub mod health;

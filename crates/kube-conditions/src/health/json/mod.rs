@@ -1,0 +1,241 @@
+//! A flat index over JSON text, and a cursor that reads it without ever failing.
+
+mod error;
+mod scan;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+pub use error::ParseError;
+use error::Problem;
+use k8s_openapi::jiff::Timestamp;
+pub(crate) use scan::Plan;
+
+/// The type of a value, or its absence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Type {
+    Absent,
+    Null,
+    Bool,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+/// A stretch of the source text or, for a string that had escapes, of the unescaped text.
+#[derive(Clone, Copy, Default)]
+struct Span {
+    start: u32,
+    len: u32,
+}
+
+impl Span {
+    const UNESCAPED: u32 = 1 << 31;
+    const MAX_OFFSET: usize = Self::UNESCAPED as usize - 1;
+
+    fn source(start: usize, end: usize) -> Self {
+        Self { start: start as u32, len: (end - start) as u32 }
+    }
+
+    fn unescaped(start: usize, end: usize) -> Self {
+        Self { start: start as u32 | Self::UNESCAPED, len: (end - start) as u32 }
+    }
+
+    #[inline]
+    fn of<'a, T>(self, source: &'a T, unescaped: &'a T) -> &'a T
+    where
+        T: std::ops::Index<Range<usize>, Output = T> + ?Sized,
+    {
+        let start = (self.start & !Self::UNESCAPED) as usize;
+        let text = if self.start & Self::UNESCAPED == 0 { source } else { unescaped };
+        &text[start..start + self.len as usize]
+    }
+}
+
+/// One value. The nodes of its members or items follow it.
+#[derive(Clone, Copy)]
+struct Node {
+    key: Span,
+    text: Span,
+    /// The number of nodes that this value takes, its own included.
+    size: u32,
+    type_: Type,
+}
+
+/// The text of one JSON object, with its index.
+#[derive(Clone)]
+pub(crate) struct Document<'a> {
+    source: Cow<'a, str>,
+    unescaped: String,
+    nodes: Vec<Node>,
+}
+
+impl<'a> Document<'a> {
+    /// Reads the object at the start of `bytes`, and says how many bytes that took.
+    pub(crate) fn parse_prefix(bytes: &'a [u8], plan: Plan) -> Result<(Self, usize), ParseError> {
+        let scan::Scanned { nodes, unescaped, end } = scan::object(bytes, plan)?;
+        let source = std::str::from_utf8(&bytes[..end])
+            .map_err(|error| ParseError::new(error.valid_up_to(), Problem::NotUtf8))?;
+        Ok((Self { source: Cow::Borrowed(source), unescaped, nodes }, end))
+    }
+
+    pub(crate) fn parse(bytes: &'a [u8], plan: Plan) -> Result<Self, ParseError> {
+        let (document, end) = Self::parse_prefix(bytes, plan)?;
+        match bytes[end..].iter().position(|byte| !b" \n\r\t".contains(byte)) {
+            None => Ok(document),
+            Some(gap) => Err(ParseError::new(end + gap, Problem::Trailing)),
+        }
+    }
+
+    /// A document in which everything is absent.
+    pub(crate) fn empty() -> Self {
+        Self { source: Cow::Borrowed(""), unescaped: String::new(), nodes: Vec::new() }
+    }
+
+    pub(crate) fn into_owned(self) -> Document<'static> {
+        Document {
+            source: Cow::Owned(self.source.into_owned()),
+            unescaped: self.unescaped,
+            nodes: self.nodes,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn root(&self) -> Json<'_> {
+        Json { document: self, nodes: &self.nodes }
+    }
+
+    #[inline]
+    fn text(&self, span: Span) -> &str {
+        span.of::<str>(&self.source, &self.unescaped)
+    }
+
+    #[inline]
+    fn bytes(&self, span: Span) -> &[u8] {
+        span.of(self.source.as_bytes(), self.unescaped.as_bytes())
+    }
+}
+
+/// A value in a [`Document`], or the absence of one. Reading the wrong type gives nothing.
+///
+/// An array or object that the [`Plan`] left out has its type and text, and looks empty.
+#[derive(Clone, Copy)]
+pub(crate) struct Json<'a> {
+    document: &'a Document<'a>,
+    nodes: &'a [Node],
+}
+
+impl<'a> Json<'a> {
+    #[inline]
+    pub(crate) fn type_(self) -> Type {
+        self.nodes.first().map_or(Type::Absent, |node| node.type_)
+    }
+
+    /// Whether the value is absent or null.
+    #[inline]
+    pub(crate) fn is_nothing(self) -> bool {
+        matches!(self.type_(), Type::Absent | Type::Null)
+    }
+
+    /// The member named `key`. Of duplicates the last counts, as in Go and serde_json.
+    #[inline]
+    pub(crate) fn get(self, key: &str) -> Self {
+        self.members().filter(|member| member.has_key(key)).last().unwrap_or(self.absent())
+    }
+
+    /// The value at a path of keys.
+    pub(crate) fn at(self, path: &[&str]) -> Self {
+        path.iter().fold(self, |value, key| value.get(key))
+    }
+
+    #[inline]
+    pub(crate) fn absent(self) -> Self {
+        Self { nodes: &[], ..self }
+    }
+
+    #[inline]
+    pub(crate) fn members(self) -> Children<'a> {
+        self.children(Type::Object)
+    }
+
+    #[inline]
+    pub(crate) fn items(self) -> Children<'a> {
+        self.children(Type::Array)
+    }
+
+    #[inline]
+    fn children(self, of: Type) -> Children<'a> {
+        let rest = if self.type_() == of { &self.nodes[1..] } else { &[] };
+        Children { document: self.document, rest }
+    }
+
+    /// The key of this value in its object.
+    #[inline]
+    pub(crate) fn key(self) -> &'a str {
+        self.nodes.first().map_or("", |node| self.document.text(node.key))
+    }
+
+    #[inline]
+    fn has_key(self, key: &str) -> bool {
+        let span = self.nodes[0].key;
+        span.len as usize == key.len() && self.document.bytes(span) == key.as_bytes()
+    }
+
+    /// A string's content, or the JSON text of any other value.
+    #[inline]
+    pub(crate) fn text(self) -> &'a str {
+        self.nodes.first().map_or("", |node| self.document.text(node.text))
+    }
+
+    #[inline]
+    pub(crate) fn as_str(self) -> Option<&'a str> {
+        (self.type_() == Type::String).then(|| self.text())
+    }
+
+    /// The string, or an empty one.
+    #[inline]
+    pub(crate) fn str(self) -> &'a str {
+        self.as_str().unwrap_or_default()
+    }
+
+    /// A number with no fraction and no exponent that fits in 64 bits.
+    pub(crate) fn as_int(self) -> Option<i64> {
+        if self.type_() == Type::Number { self.text().parse().ok() } else { None }
+    }
+
+    /// The integer, or zero, which Kubernetes leaves out.
+    pub(crate) fn int(self) -> i64 {
+        self.as_int().unwrap_or(0)
+    }
+
+    pub(crate) fn as_bool(self) -> Option<bool> {
+        (self.type_() == Type::Bool).then(|| self.text() == "true")
+    }
+
+    pub(crate) fn is_true(self) -> bool {
+        self.as_bool() == Some(true)
+    }
+
+    pub(crate) fn as_time(self) -> Option<Timestamp> {
+        self.as_str()?.parse().ok()
+    }
+}
+
+/// The members of an object, or the items of an array.
+#[derive(Clone)]
+pub(crate) struct Children<'a> {
+    document: &'a Document<'a>,
+    rest: &'a [Node],
+}
+
+impl<'a> Iterator for Children<'a> {
+    type Item = Json<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Json<'a>> {
+        let (nodes, rest) = self.rest.split_at_checked(self.rest.first()?.size as usize)?;
+        self.rest = rest;
+        Some(Json { document: self.document, nodes })
+    }
+}

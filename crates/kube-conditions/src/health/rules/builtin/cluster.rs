@@ -1,0 +1,175 @@
+//! Storage, networking, scaling and the cluster's own parts.
+
+use super::with_detail;
+use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended};
+use crate::health::json::{Document, Plan};
+use crate::health::rules::{false_condition, no_status, true_condition, unobserved};
+use crate::health::{ConditionView, Object, Verdict};
+
+const UNREPORTED: &str = "its controller has not reported yet";
+
+fn first_true<'a>(object: &'a Object<'_>, types: &[&str]) -> Option<ConditionView<'a>> {
+    types.iter().find_map(|type_| true_condition(object, type_))
+}
+
+pub(super) fn volume_claim(object: &Object<'_>) -> Verdict {
+    match object.status().get("phase").str() {
+        "Lost" => Verdict::new(Failed, "Lost", "its volume no longer exists"),
+        "Bound" => {
+            let errors = ["ControllerResizeError", "NodeResizeError", "ModifyVolumeError"];
+            if let Some(error) = first_true(object, &errors) {
+                Verdict::citing(Degraded, &error)
+            } else if let Some(change) = first_true(object, &["Resizing", "ModifyingVolume"]) {
+                Verdict::citing(Progressing, &change)
+            } else {
+                Verdict::new(Healthy, "Bound", "")
+            }
+        }
+        _ => {
+            Verdict::new(Progressing, "Pending", "not bound yet; some claims bind only once a pod uses them")
+        }
+    }
+}
+
+pub(super) fn volume(object: &Object<'_>) -> Verdict {
+    let text = |key| object.status().get(key).str();
+    let health = match text("phase") {
+        "" => return no_status(object, UNREPORTED),
+        "Available" | "Bound" | "Released" => Healthy,
+        "Failed" => Failed,
+        _ => Progressing,
+    };
+    Verdict::new(health, text("phase").to_owned(), text("message").to_owned())
+        .dated(text("lastPhaseTransitionTime"))
+}
+
+pub(super) fn volume_attachment(object: &Object<'_>) -> Verdict {
+    let status = object.status();
+    match status.at(&["attachError", "message"]).as_str() {
+        _ if status.get("attached").is_true() => Verdict::new(Healthy, "Attached", ""),
+        Some(error) => Verdict::new(Degraded, "AttachError", error.to_owned()),
+        None => Verdict::new(Progressing, "Attaching", "the volume is not attached yet"),
+    }
+}
+
+pub(super) fn service(object: &Object<'_>) -> Verdict {
+    if object.spec().get("type").str() != "LoadBalancer" {
+        return Verdict::new(Healthy, "Exists", "");
+    }
+    true_condition(object, "LoadBalancerPortsError")
+        .map_or_else(|| load_balancer(object), |error| Verdict::citing(Degraded, &error))
+}
+
+pub(super) fn load_balancer(object: &Object<'_>) -> Verdict {
+    let mut addresses = object.status().at(&["loadBalancer", "ingress"]).items();
+    let ports = addresses.clone().flat_map(|address| address.get("ports").items());
+    match ports.map(|port| port.get("error").str()).filter(|error| !error.is_empty()).min() {
+        Some(error) => Verdict::new(Degraded, "PortError", with_detail("a port is not served".into(), error)),
+        None if addresses.next().is_some() => Verdict::new(Healthy, "AddressAssigned", ""),
+        None => Verdict::new(Progressing, "AddressPending", "the load balancer has no address yet"),
+    }
+}
+
+pub(super) fn autoscaler(object: &Object<'_>) -> Verdict {
+    if let Some(verdict) = unobserved(object) {
+        return verdict;
+    }
+    if object.api_version() != Some("autoscaling/v1") {
+        return scaling(object.conditions()).unwrap_or_else(|| no_status(object, UNREPORTED));
+    }
+    // Version 1 has no field for conditions, and keeps them in an annotation.
+    let full = object.in_full();
+    let list =
+        full.root().at(&["metadata", "annotations", "autoscaling.alpha.kubernetes.io/conditions"]).str();
+    let wrapped = format!(r#"{{"conditions":{list}}}"#);
+    let parsed = Document::parse(wrapped.as_bytes(), Plan::Levels(3)).unwrap_or_else(|_| Document::empty());
+    scaling(ConditionView::all(parsed.root().get("conditions")))
+        .unwrap_or_else(|| no_status(object, UNREPORTED))
+}
+
+fn scaling<'a>(conditions: impl Iterator<Item = ConditionView<'a>> + Clone) -> Option<Verdict> {
+    let is_failure = |entry: &ConditionView<'_>| {
+        ["Failed", "Invalid", "Ambiguous"].iter().any(|word| entry.reason().starts_with(word))
+    };
+    if let Some(failure) = ConditionView::newest(conditions.clone().filter(is_failure)) {
+        return Some(Verdict::citing(Degraded, &failure));
+    }
+    let deciding = ["ScalingActive", "AbleToScale", "ScalingLimited"].iter().find_map(|&type_| {
+        ConditionView::newest(conditions.clone().filter(|entry| entry.type_() == type_))
+    })?;
+    // A target scaled to zero turns the autoscaler off, which is no trouble.
+    let works = deciding.is_true() || deciding.reason() == "ScalingDisabled";
+    Some(Verdict::citing(if works { Healthy } else { Progressing }, &deciding))
+}
+
+pub(super) fn disruption_budget(object: &Object<'_>) -> Verdict {
+    if let Some(verdict) = unobserved(object) {
+        return verdict;
+    }
+    let allowed = object.condition("DisruptionAllowed");
+    let count = |key| object.status().get(key).int();
+    let (healthy, needed) = (count("currentHealthy"), count("desiredHealthy"));
+    let counts = || format!("{healthy} pods healthy, {needed} needed");
+    match allowed {
+        Some(failure) if failure.reason() == "SyncFailed" => Verdict::citing(Degraded, &failure),
+        None if object.observed_generation().is_none() => no_status(object, UNREPORTED),
+        _ if healthy < needed => Verdict::new(Degraded, "InsufficientPods", counts()).dated_by(allowed),
+        _ => Verdict::new(Healthy, "SufficientPods", counts()),
+    }
+}
+
+pub(super) fn api_service(object: &Object<'_>) -> Verdict {
+    let Some(available) = object.condition("Available") else { return no_status(object, UNREPORTED) };
+    let health = match available.reason() {
+        _ if available.is_true() => Healthy,
+        // Its pods are still starting.
+        "MissingEndpoints" | "EndpointsNotFound" => Progressing,
+        _ if available.is_false() => Degraded,
+        _ => Progressing,
+    };
+    Verdict::citing(health, &available)
+}
+
+pub(super) fn crd(object: &Object<'_>) -> Verdict {
+    let refusal =
+        false_condition(object, "NamesAccepted").or_else(|| true_condition(object, "NonStructuralSchema"));
+    match (refusal, object.condition("Established")) {
+        (Some(refusal), _) => Verdict::citing(Failed, &refusal),
+        (None, Some(established)) if established.is_true() => Verdict::citing(Healthy, &established),
+        (None, Some(established)) => Verdict::citing(Progressing, &established),
+        (None, None) => Verdict::new(Progressing, "Installing", "it is not established yet"),
+    }
+}
+
+pub(super) fn signing_request(object: &Object<'_>) -> Verdict {
+    if let Some(refusal) = first_true(object, &["Denied", "Failed"]) {
+        Verdict::citing(Failed, &refusal)
+    } else if !object.status().get("certificate").str().is_empty() {
+        Verdict::new(Healthy, "Issued", "")
+    } else if let approved @ Some(_) = true_condition(object, "Approved") {
+        Verdict::new(Progressing, "Approved", "its signer has not issued it yet").dated_by(approved)
+    } else {
+        Verdict::new(Progressing, "Pending", "it waits for approval")
+    }
+}
+
+pub(super) fn node(object: &Object<'_>) -> Verdict {
+    let Some(ready) = object.condition("Ready") else { return no_status(object, UNREPORTED) };
+    let troubles = ["NetworkUnavailable", "MemoryPressure", "DiskPressure", "PIDPressure"];
+    if !ready.is_true() {
+        Verdict::citing(Degraded, &ready)
+    } else if let Some(trouble) = first_true(object, &troubles) {
+        Verdict::citing(Degraded, &trouble)
+    } else if object.spec().get("unschedulable").is_true() {
+        Verdict::new(Suspended, "Cordoned", "spec.unschedulable is true")
+    } else {
+        Verdict::citing(Healthy, &ready)
+    }
+}
+
+pub(super) fn namespace(object: &Object<'_>) -> Verdict {
+    match object.status().get("phase").str() {
+        "Terminating" => crate::health::rules::deleting(object),
+        _ => Verdict::new(Healthy, "Active", ""),
+    }
+}

@@ -1,0 +1,79 @@
+//! Rules for the kinds that come with Kubernetes.
+
+mod cluster;
+mod pods;
+mod workloads;
+
+use crate::health::{ConditionView, Object, Verdict};
+
+type Rule = fn(&Object<'_>) -> Verdict;
+
+/// The rule for a kind, and its name.
+pub(super) fn rule_for(group: &str, kind: &str) -> Option<(&'static str, Rule)> {
+    Some(match (group, kind) {
+        ("apps" | "extensions", "Deployment") => ("deployment", workloads::deployment),
+        ("apps", "StatefulSet") => ("stateful-set", workloads::stateful_set),
+        ("apps" | "extensions", "DaemonSet") => ("daemon-set", workloads::daemon_set),
+        ("apps" | "extensions", "ReplicaSet") | ("", "ReplicationController") => {
+            ("replica-set", workloads::replica_set)
+        }
+        ("", "Pod") => ("pod", pods::pod),
+        ("batch", "Job") => ("job", pods::job),
+        ("batch", "CronJob") => ("cron-job", pods::cron_job),
+        ("", "PersistentVolumeClaim") => ("volume-claim", cluster::volume_claim),
+        ("", "PersistentVolume") => ("volume", cluster::volume),
+        ("storage.k8s.io", "VolumeAttachment") => ("volume-attachment", cluster::volume_attachment),
+        ("", "Service") => ("service", cluster::service),
+        ("networking.k8s.io" | "extensions", "Ingress") => ("ingress", cluster::load_balancer),
+        ("autoscaling", "HorizontalPodAutoscaler") => ("autoscaler", cluster::autoscaler),
+        ("policy", "PodDisruptionBudget") => ("disruption-budget", cluster::disruption_budget),
+        ("apiregistration.k8s.io", "APIService") => ("api-service", cluster::api_service),
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => ("crd", cluster::crd),
+        ("certificates.k8s.io", "CertificateSigningRequest") => ("signing-request", cluster::signing_request),
+        ("", "Node") => ("node", cluster::node),
+        ("", "Namespace") => ("namespace", cluster::namespace),
+        _ => return None,
+    })
+}
+
+/// Whether a kind without a rule above is one of Kubernetes' own, for which no controller need report.
+pub(super) fn needs_no_status(group: &str, kind: &str) -> bool {
+    match group.strip_suffix(".k8s.io") {
+        None => matches!(group, "" | "apps" | "batch" | "policy" | "autoscaling" | "extensions"),
+        Some("gateway.networking") => kind == "ReferenceGrant",
+        Some("snapshot.storage" | "groupsnapshot.storage") => kind.ends_with("Class"),
+        Some(prefix) => matches!(
+            prefix,
+            "admissionregistration"
+                | "authentication"
+                | "authorization"
+                | "certificates"
+                | "coordination"
+                | "discovery"
+                | "events"
+                | "flowcontrol.apiserver"
+                | "internal.apiserver"
+                | "metrics"
+                | "networking"
+                | "node"
+                | "rbac.authorization"
+                | "resource"
+                | "scheduling"
+                | "storage"
+        ),
+    }
+}
+
+/// Follows our own words with a condition's message, cut short, since it ends up in a parent's status.
+fn with_complaint(ours: String, complaint: Option<ConditionView<'_>>) -> String {
+    with_detail(ours, complaint.map_or("", |condition| condition.message()))
+}
+
+fn with_detail(ours: String, detail: &str) -> String {
+    const LIMIT: usize = 512;
+    match detail.trim() {
+        "" => ours,
+        detail if detail.len() <= LIMIT => format!("{ours}: {detail}"),
+        detail => format!("{ours}: {}…", &detail[..detail.floor_char_boundary(LIMIT)]),
+    }
+}

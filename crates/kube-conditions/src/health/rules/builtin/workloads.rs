@@ -1,0 +1,143 @@
+//! Kinds that keep a number of pods running.
+
+use super::with_complaint;
+use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended};
+use crate::health::rules::{has_status, no_status, true_condition, unobserved};
+use crate::health::{Object, Verdict};
+
+/// How far a workload has come.
+struct Rollout {
+    noun: &'static str,
+    wanted: i64,
+    /// How many must be updated: fewer than `wanted` under a partition, and none under `OnDelete`.
+    to_update: i64,
+    updated: i64,
+    available: i64,
+    total: i64,
+}
+
+impl Rollout {
+    /// The reason why it is not complete.
+    fn unfinished(&self) -> Option<&'static str> {
+        if self.updated < self.to_update {
+            Some("RollingOut")
+        } else if self.available < self.wanted {
+            Some("ReplicasUnavailable")
+        } else {
+            (self.total > self.wanted).then_some("ReplicasTerminating")
+        }
+    }
+
+    fn counts(&self) -> String {
+        let Self { noun, wanted, to_update, updated, available, total } = *self;
+        if updated < to_update {
+            format!("{updated} of {to_update} {noun} updated, {available} available")
+        } else if total > wanted && available >= wanted {
+            format!("{wanted} {noun} wanted, {} more still running", total.saturating_sub(wanted))
+        } else if updated < wanted {
+            format!("{available} of {wanted} {noun} available, {updated} updated")
+        } else {
+            format!("{available} of {wanted} {noun} available")
+        }
+    }
+
+    fn verdict(&self, object: &Object<'_>) -> Verdict {
+        match (self.unfinished(), true_condition(object, "ReplicaFailure")) {
+            (None, _) => {
+                Verdict::new(Healthy, "Available", self.counts()).dated_by(object.condition("Available"))
+            }
+            (Some(_), failure @ Some(_)) => {
+                Verdict::new(Degraded, "ReplicaFailure", with_complaint(self.counts(), failure))
+                    .dated_by(failure)
+            }
+            (Some(reason), None) => Verdict::new(Progressing, reason, self.counts()),
+        }
+    }
+}
+
+/// The verdict on a workload whose controller has yet to report on this generation.
+fn unreported(object: &Object<'_>) -> Option<Verdict> {
+    // The API server fills in zero counts at creation, which alone would read as complete for a DaemonSet.
+    let never_seen = object.generation().is_some() && object.observed_generation().is_none();
+    if never_seen || !has_status(object) {
+        let message = "its controller has not reported yet";
+        return Some(no_status(object, message));
+    }
+    unobserved(object)
+}
+
+fn replicas(object: &Object<'_>) -> Rollout {
+    let (status, wanted) = (object.status(), object.spec().get("replicas").as_int().unwrap_or(1));
+    Rollout {
+        noun: "replicas",
+        wanted,
+        to_update: wanted,
+        updated: status.get("updatedReplicas").int(),
+        available: status.get("availableReplicas").int(),
+        total: status.get("replicas").int(),
+    }
+}
+
+fn updates_on_delete(object: &Object<'_>) -> bool {
+    object.spec().at(&["updateStrategy", "type"]).str() == "OnDelete"
+}
+
+pub(super) fn deployment(object: &Object<'_>) -> Verdict {
+    let (rollout, progress) = (replicas(object), object.condition("Progressing"));
+    if object.spec().get("paused").is_true() {
+        let message = format!("spec.paused is true; {}", rollout.counts());
+        return Verdict::new(Suspended, "Paused", message).dated_by(progress);
+    }
+    if let Some(verdict) = unreported(object) {
+        return verdict;
+    }
+    let complaint =
+        || with_complaint(rollout.counts(), true_condition(object, "ReplicaFailure").or(progress));
+    match progress.map(|progress| progress.reason()) {
+        Some("ProgressDeadlineExceeded") => {
+            Verdict::new(Failed, "ProgressDeadlineExceeded", complaint()).dated_by(progress)
+        }
+        Some("ReplicaSetCreateError") => {
+            Verdict::new(Degraded, "ReplicaSetCreateError", complaint()).dated_by(progress)
+        }
+        _ => rollout.verdict(object),
+    }
+}
+
+pub(super) fn replica_set(object: &Object<'_>) -> Verdict {
+    let counts = replicas(object);
+    unreported(object).unwrap_or_else(|| Rollout { updated: counts.wanted, ..counts }.verdict(object))
+}
+
+pub(super) fn stateful_set(object: &Object<'_>) -> Verdict {
+    unreported(object).unwrap_or_else(|| {
+        let (status, mut rollout) = (object.status(), replicas(object));
+        // Servers before 1.22 report no `availableReplicas`.
+        let ready = status.get("readyReplicas").int();
+        rollout.available = status.get("availableReplicas").as_int().map_or(ready, |count| count.min(ready));
+        let revision = status.get("updateRevision").as_str();
+        if revision.is_some() && revision == status.get("currentRevision").as_str() {
+            rollout.updated = rollout.updated.max(status.get("currentReplicas").int());
+        }
+        let partition = object.spec().at(&["updateStrategy", "rollingUpdate", "partition"]).int().max(0);
+        rollout.to_update =
+            if updates_on_delete(object) { 0 } else { rollout.wanted.saturating_sub(partition) };
+        rollout.verdict(object)
+    })
+}
+
+pub(super) fn daemon_set(object: &Object<'_>) -> Verdict {
+    unreported(object).unwrap_or_else(|| {
+        let count = |key| object.status().get(key).int();
+        let wanted = count("desiredNumberScheduled");
+        let rollout = Rollout {
+            noun: "pods",
+            wanted,
+            to_update: if updates_on_delete(object) { 0 } else { wanted },
+            updated: count("updatedNumberScheduled"),
+            available: count("numberAvailable"),
+            total: wanted,
+        };
+        rollout.verdict(object)
+    })
+}

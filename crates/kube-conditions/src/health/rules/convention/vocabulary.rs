@@ -1,0 +1,152 @@
+//! The words in which controllers describe their objects. This file is data, and names no group or kind.
+//!
+//! Words are separated by white space, and `-` joins two that only mean something together.
+
+/// Something went wrong.
+pub(super) const FAILURE: &str = "
+    fail fails failed failing failure failures error errors errored erroring erroneous err exception panic
+    degraded degrading degradation impaired broken crash crashed crashing crashloop crashloopbackoff backoff
+    back-off fault faults faulted faulty bad wrong malformed corrupt corrupted corruption misconfigured
+    misconfiguration incorrect illegal incompatible inconsistent insufficient inaccessible inoperable
+    denied deny forbidden rejected rejection refused declined revoked disallowed prohibited
+    timeout timeouts timed-out timedout expired exceeded exceeds exhausted overloaded throttled oom oomkilled
+    killed evicted lost missing absent orphaned dangling conflict conflicts conflicted conflicting mismatch
+    mismatched collision duplicate duplicated violation violations violated unable cannot could-not couldn
+    offline down outage dead red critical severe problem problems trouble stuck hung disconnected abnormal
+    rolled-back rolledback reverted unrecognized unexpected unschedulable unsatisfiable unresolvable
+    unresponsive unstable unusable nonexistent invalid alarm alerting pressure interrupted disrupted
+";
+
+/// It went wrong, and will stay so.
+pub(super) const FATAL: &str = "
+    stalled terminal fatal permanent permanently unrecoverable irrecoverable abort aborted canceled cancelled
+    abandoned gave-up
+";
+
+/// Worth a look, and no failure by itself.
+pub(super) const CAUTION: &str = "
+    warning warnings warn deprecated deprecation yellow amber orange partial partially limited drift drifted
+    blocked inconclusive
+";
+
+/// Good, and the lack of it is a failure: `NotFound`, `Unhealthy`.
+pub(super) const REQUIRED: &str = "
+    valid found exist exists accepted admitted allowed permitted authorized authorised authenticated supported
+    compliant compatible reachable resolved healthy successful successfully matching match matches verified
+    licensed schedulable satisfied
+";
+
+/// Good, and the lack of it may be only a matter of time: `NotReady`, `Unavailable`.
+pub(super) const GOOD: &str = "
+    ready readiness available availability succeeded success succeed succeeds complete completed done finished ok
+    okay good green normal nominal fine well passed pass passing active online alive live operational functional
+    stable steady established bound current latest to-date uptodate in-sync insync synchronised present
+    serving working watching listening protected connected consistent converged enforced effective idle standby
+    up open met fulfilled granted approved programmed signed sent built set in-use usable leader primary
+";
+
+/// Up, which for a job means not done.
+pub(super) const RUNNING: &str = "running started executing";
+
+/// Not finished, whatever else the phrase says: `WaitingForReady`.
+pub(super) const WAITING: &str = "
+    pending waiting wait waits awaiting await progressing progress inprogress ongoing underway queued enqueued
+    requeued requeue new initial init requested submitted retrying retry yet outdated stale behind of-date
+    of-sync outofsync outofdate needs needed changed transitioning busy inflight in-flight deferred postponed
+    rolling rollout
+";
+
+/// A step on the way: good as a condition, and not yet the end as a phase.
+pub(super) const INTERIM: &str =
+    "initialized initialised initiated scheduled assigned planned acknowledged received";
+
+/// Verbs of work. Their `-ing` form is work under way, and their `-ed` form is work done.
+pub(super) const VERBS: &str = "
+    activate add adopt allocate analyze apply archive associate attach bind boot bootstrap build calculate
+    change check claim clean clone compile configure connect converge copy create deliver deploy discover
+    distribute download drain elect enable enrol evaluate expand export expose fetch finalize generate handle
+    import index ingest initialize initialise initiate inject install instantiate issue join launch load
+    maintain merge migrate modify mount move patch plan populate prepare process promote propagate provision
+    publish pull push rebalance reboot rebuild reconcile reconfigure recover recreate redeploy refresh register
+    release reload render renew repair replace replicate reserve resize resolve restart restore resume rotate
+    save scale scan schedule seal setup setting stage start store submit switch sync synchronize terminate
+    test transfer unpack unseal update upgrade upload validate verify warm
+";
+
+/// Stopped on purpose.
+pub(super) const PAUSED: &str = "
+    paused pause pausing suspended suspend suspending hibernated hibernating hibernate hibernation stopped
+    halted frozen sleeping asleep dormant on-hold shut-down shutdown powered-off
+";
+
+/// On its way out.
+pub(super) const LEAVING: &str = "
+    deleting deletion terminating destroying removing uninstalling deprovisioning decommissioning stopping
+    shutting-down tearing-down
+";
+
+/// Nothing was due, so a False beside it is no complaint.
+pub(super) const EXCUSED: &str = "
+    disabled skipped ignored unmanaged unused optional as-expected not-required not-needed not-applicable
+    not-enabled not-requested not-configured no-change no-changes unchanged noop nothing error-free
+";
+
+/// Pairs that mean less than one of their words would alone.
+pub(super) const NEUTRAL: &str = "
+    scale-down scaled-down scale-up set-up cool-down step-down new-replica dry-run
+";
+
+/// Pairs that are work under way.
+pub(super) const WORKING: &str =
+    "scaling-down scaling-up setting-up starting-up backing-up spinning-up warming-up";
+
+/// Words that turn the next meaningful one round.
+pub(super) const NEGATION: &str = "not no non never without none isn doesn didn hasn";
+
+/// Condition types, and keys of flags, that speak for the whole object.
+pub(super) const OVERALL: &str = "ready succeeded";
+
+/// Words that say nothing of which part a condition is about. A type made of these, and of words with a
+/// meaning above, is about the whole object: `ReconcileError`, but not `BackupError`.
+pub(super) const GENERAL: &str = "
+    is has all last overall resource resources object status state condition reconcile reconciliation reconciler
+    sync synchronization spec configuration config validation operation async in to apply install installation
+    deploy deployment update upgrade create creation provision health cluster controller operator
+";
+
+/// The last word of a key that holds a phase.
+pub(super) const PHASE_KEYS: &str = "phase state status health result outcome stage";
+
+/// Keys of `spec` that pause an object when true.
+pub(super) const PAUSE_KEYS: [&str; 7] =
+    ["suspend", "suspended", "pause", "paused", "stopped", "hibernate", "pauseReconciliation"];
+
+/// Keys beside a phase that explain it, the best first.
+pub(super) const MESSAGE_KEYS: [&str; 7] =
+    ["message", "statusMessage", "errorMessage", "failureMessage", "error", "description", "reason"];
+
+/// Keys that only something that runs to completion has.
+pub(super) const RUN_KEYS: [&str; 9] = [
+    "startedAt",
+    "startTime",
+    "startTimestamp",
+    "finishedAt",
+    "finishTime",
+    "completedAt",
+    "completionTime",
+    "completionTimestamp",
+    "endTime",
+];
+
+/// Keys of counts that have arrived, each with the key of its goal in `status`.
+pub(super) const COUNT_KEYS: [(&str, &str); 9] = [
+    ("updatedReplicas", "replicas"),
+    ("readyReplicas", "replicas"),
+    ("availableReplicas", "replicas"),
+    ("updatedNumberScheduled", "desiredNumberScheduled"),
+    ("numberReady", "desiredNumberScheduled"),
+    ("numberAvailable", "desiredNumberScheduled"),
+    ("readyInstances", "instances"),
+    ("ready", "desired"),
+    ("ready", "total"),
+];

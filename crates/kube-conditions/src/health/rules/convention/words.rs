@@ -1,0 +1,212 @@
+//! Reads a type, reason, phase or message word by word, so that `UpgradeFailed`, `upgrade_failure` and
+//! `failed to upgrade` say the same.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
+use std::sync::LazyLock;
+
+use super::vocabulary as v;
+
+/// What a phrase says. Of the words of one phrase, the later variant wins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Tone {
+    #[default]
+    Neutral,
+    Working,
+    Interim,
+    Running,
+    Good,
+    Excused,
+    Caution,
+    /// Something good is denied: `NotReady`.
+    Unmet,
+    Waiting,
+    Leaving,
+    Paused,
+    Failure,
+    Fatal,
+}
+
+impl Tone {
+    pub(super) fn is_failure(self) -> bool {
+        self >= Self::Failure
+    }
+
+    pub(super) fn is_unfinished(self) -> bool {
+        matches!(self, Self::Working | Self::Waiting | Self::Leaving)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Phrase {
+    pub(super) tone: Tone,
+    /// Some word names a part of the object, as `Backup` does in `BackupFailed`.
+    pub(super) names_a_part: bool,
+    /// Its last word is one of [`v::OVERALL`].
+    pub(super) ends_overall: bool,
+    /// Its last word is one of [`v::PHASE_KEYS`].
+    pub(super) ends_in_phase_key: bool,
+    /// It has a word of [`v::REQUIRED`].
+    pub(super) is_required: bool,
+    pub(super) words: usize,
+}
+
+impl Phrase {
+    pub(super) fn read(text: &str) -> Self {
+        // What a long message is about comes first.
+        const LIMIT: usize = 240;
+        let dictionary = &*DICTIONARY;
+        let mut words = Words { rest: &text.as_bytes()[..text.len().min(LIMIT)] };
+        let (mut phrase, mut negated) = (Self::default(), false);
+        while let Some(key) = words.next_key(EMPTY_KEY) {
+            let mut entry = dictionary.get(&key).copied().unwrap_or_default();
+            if entry.starts_pair {
+                let mut ahead = words.clone();
+                if let Some(pair) = ahead.next_key(key).and_then(|key| dictionary.get(&key)) {
+                    (entry, words) = (*pair, ahead);
+                }
+            }
+            let tone = match entry.tone {
+                tone if !negated => tone,
+                Tone::Good if entry.is_required => Tone::Failure,
+                Tone::Good | Tone::Running | Tone::Interim => Tone::Unmet,
+                Tone::Neutral => Tone::Neutral,
+                _ => Tone::Excused,
+            };
+            negated = entry.negates || (negated && tone == Tone::Neutral);
+            phrase.tone = phrase.tone.max(tone);
+            phrase.names_a_part |= tone == Tone::Neutral && !entry.is_general && !entry.negates;
+            phrase.is_required |= entry.is_required;
+            (phrase.ends_overall, phrase.ends_in_phase_key) = (entry.is_overall, entry.is_phase_key);
+            phrase.words += 1;
+        }
+        phrase
+    }
+}
+
+/// Splits at anything but a letter, and at the humps of CamelCase.
+#[derive(Clone)]
+struct Words<'a> {
+    rest: &'a [u8],
+}
+
+impl Words<'_> {
+    /// Extends `key` by the next word.
+    #[inline]
+    fn next_key(&mut self, mut key: u64) -> Option<u64> {
+        let text = &self.rest[self.rest.iter().position(u8::is_ascii_alphabetic)?..];
+        let capitals = text.iter().take_while(|byte| byte.is_ascii_uppercase()).count();
+        let small = || text[capitals..].iter().take_while(|byte| byte.is_ascii_lowercase()).count();
+        let length = match (capitals, small()) {
+            // The last capital of `TLSReady` begins the next word.
+            (2.., 1..) => capitals - 1,
+            (_, small) => capitals + small,
+        };
+        for &letter in &text[..length] {
+            key = extend(key, letter);
+        }
+        self.rest = &text[length..];
+        Some(key)
+    }
+}
+
+/// Words are looked up by a 64-bit FNV hash of their small letters, which needs no buffer.
+const EMPTY_KEY: u64 = 0xcbf2_9ce4_8422_2325;
+
+fn extend(key: u64, letter: u8) -> u64 {
+    (key ^ u64::from(letter | 0x20)).wrapping_mul(0x0100_0000_01b3)
+}
+
+#[derive(Default)]
+struct KeyHasher(u64);
+
+impl Hasher for KeyHasher {
+    fn finish(&self) -> u64 {
+        self.0
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.iter().copied().fold(self.0, extend);
+    }
+
+    fn write_u64(&mut self, key: u64) {
+        self.0 = key;
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    tone: Tone,
+    is_required: bool,
+    is_general: bool,
+    is_overall: bool,
+    is_phase_key: bool,
+    negates: bool,
+    starts_pair: bool,
+}
+
+#[derive(Default)]
+struct Builder(HashMap<u64, Entry, BuildHasherDefault<KeyHasher>>);
+
+impl Builder {
+    fn entry(&mut self, word: &str) -> &mut Entry {
+        if let Some((first, _)) = word.split_once('-') {
+            self.entry(first).starts_pair = true;
+        }
+        self.0.entry(word.bytes().filter(|&byte| byte != b'-').fold(EMPTY_KEY, extend)).or_default()
+    }
+
+    fn mark(&mut self, list: &str, mark: impl Fn(&mut Entry)) {
+        list.split_whitespace().for_each(|word| mark(self.entry(word)));
+    }
+
+    /// Adds a good word, and its opposites that are written as one word.
+    fn good(&mut self, word: &str, opposite: Tone) {
+        self.entry(word).tone = Tone::Good;
+        for prefix in ["un", "not", "non", "in"] {
+            self.entry(&[prefix, word].concat()).tone = opposite;
+        }
+    }
+
+    fn verb(&mut self, verb: &str) {
+        let stem = verb.strip_suffix('e').unwrap_or(verb);
+        // Spelling doubles some last letters. The forms that are no words do no harm.
+        for stem in [stem, &[stem, &stem[stem.len() - 1..]].concat()] {
+            self.entry(&[stem, "ing"].concat()).tone = Tone::Working;
+            let done = stem.strip_suffix('y').filter(|stem| !stem.ends_with('o'));
+            self.good(
+                &done.map_or_else(|| [stem, "ed"].concat(), |stem| [stem, "ied"].concat()),
+                Tone::Unmet,
+            );
+        }
+    }
+}
+
+/// A later list overrides an earlier one, and so the forms that were derived.
+static DICTIONARY: LazyLock<HashMap<u64, Entry, BuildHasherDefault<KeyHasher>>> = LazyLock::new(|| {
+    let mut builder = Builder::default();
+    v::VERBS.split_whitespace().for_each(|verb| builder.verb(verb));
+    v::GOOD.split_whitespace().for_each(|word| builder.good(word, Tone::Unmet));
+    v::REQUIRED.split_whitespace().for_each(|word| builder.good(word, Tone::Failure));
+    for (list, tone) in [
+        (v::NEUTRAL, Tone::Neutral),
+        (v::WORKING, Tone::Working),
+        (v::INTERIM, Tone::Interim),
+        (v::RUNNING, Tone::Running),
+        (v::EXCUSED, Tone::Excused),
+        (v::CAUTION, Tone::Caution),
+        (v::WAITING, Tone::Waiting),
+        (v::LEAVING, Tone::Leaving),
+        (v::PAUSED, Tone::Paused),
+        (v::FAILURE, Tone::Failure),
+        (v::FATAL, Tone::Fatal),
+    ] {
+        builder.mark(list, |entry| entry.tone = tone);
+    }
+    builder.mark(v::REQUIRED, |entry| entry.is_required = true);
+    builder.mark(v::GENERAL, |entry| entry.is_general = true);
+    builder.mark(v::OVERALL, |entry| entry.is_overall = true);
+    builder.mark(v::PHASE_KEYS, |entry| entry.is_phase_key = true);
+    builder.mark(v::NEGATION, |entry| entry.negates = true);
+    builder.0
+});

@@ -1,0 +1,106 @@
+//! Reads an object whose status this library wrote, exactly as the outcome table means it.
+//!
+//! The health checks that the plugin exports for Argo CD and Flux mirror [`judge`], step for step.
+
+use super::{deletion_time, held_by_finalizers, unobserved};
+use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended, Terminating};
+use crate::health::{ConditionView, KindInfo, Object, Verdict};
+
+/// Gives `None` for an object of any other operator.
+pub(super) fn judge(
+    object: &Object<'_>,
+    conditions: &[ConditionView<'_>],
+    info: Option<&KindInfo>,
+) -> Option<Verdict> {
+    let synced = info.and_then(KindInfo::synced);
+    if synced.is_none() && !is_recognised(object, conditions) {
+        return None;
+    }
+    let status = Status { conditions, generation: object.generation(), synced };
+    Some(if object.is_deleting() {
+        status.deletion(object)
+    } else if let Some(paused) = status.if_true("Paused") {
+        Verdict::citing(Suspended, &paused)
+    } else if let Some(verdict) = unobserved(object) {
+        verdict
+    } else if let Some(stalled) = status.if_true("Stalled") {
+        Verdict::citing(Failed, &stalled)
+    } else if let Some(failure) = status.current_failure() {
+        Verdict::citing(Degraded, &failure)
+    } else if let Some(reconciling) = status.if_true("Reconciling") {
+        Verdict::citing(Progressing, &reconciling)
+    } else {
+        match status.get("Ready") {
+            Some(ready) if ready.is_stale(status.generation) => {
+                super::not_caught_up(ready.observed_generation()?, status.generation?)
+            }
+            Some(ready) => Verdict::citing(if ready.is_true() { Healthy } else { Progressing }, &ready),
+            None => super::no_status(object, "its operator has not reported yet"),
+        }
+    })
+}
+
+/// Whether the status has a field, a reason or a pair of conditions that no other known writer uses.
+fn is_recognised(object: &Object<'_>, conditions: &[ConditionView<'_>]) -> bool {
+    let has_own_reason = |entry: &ConditionView<'_>| match entry.type_() {
+        "Reconciling" => {
+            matches!(entry.reason(), "ChildNotReady" | "GateNotMet" | "Queued" | "OperationRunning" | "Retrying")
+                // Under the author's own reason, a waiting pass still says that it succeeded.
+                || conditions.iter().any(|other| other.reason() == "ReconcileSuccess")
+        }
+        "Stalled" => matches!(entry.reason(), "OutcomeUnknown" | "StatusSchemaOutdated"),
+        _ => false,
+    };
+    let (status, has_generation) = (object.status(), || object.observed_generation().is_some());
+    status.get("lastDoneGeneration").as_int().is_some()
+        || (status.at(&["operation", "uid"]).as_str().is_some() && has_generation())
+        || (conditions.iter().any(|entry| has_own_reason(entry) && entry.is_true()) && has_generation())
+}
+
+struct Status<'a> {
+    conditions: &'a [ConditionView<'a>],
+    generation: Option<i64>,
+    /// The name in use for `Synced`, if the CRD is at hand.
+    synced: Option<&'a str>,
+}
+
+impl<'a> Status<'a> {
+    fn get(&self, type_: &str) -> Option<ConditionView<'a>> {
+        ConditionView::newest(self.conditions.iter().copied().filter(|entry| entry.type_() == type_))
+    }
+
+    fn if_true(&self, type_: &str) -> Option<ConditionView<'a>> {
+        self.get(type_).filter(ConditionView::is_true)
+    }
+
+    /// The failure of the current generation. That of an older one stands beside a new attempt.
+    fn current_failure(&self) -> Option<ConditionView<'a>> {
+        let is_current_failure =
+            |entry: &ConditionView<'_>| entry.is_false() && !entry.is_stale(self.generation);
+        let synced = self.get(self.synced.unwrap_or("Synced"));
+        if synced.is_some() || self.synced.is_some() {
+            return synced.filter(is_current_failure);
+        }
+        // `Synced` goes by a name that only the CRD knows. These two tell the same.
+        let retrying = self.if_true("Reconciling").filter(|entry| entry.reason() == "Retrying");
+        retrying.or_else(|| self.get("LastAsyncOperation").filter(is_current_failure))
+    }
+
+    fn deletion(&self, object: &Object<'_>) -> Verdict {
+        let is_current = |entry: &ConditionView<'_>| !entry.is_stale(self.generation);
+        let clean_up = self
+            .if_true("Stalled")
+            .or_else(|| self.current_failure())
+            .or_else(|| self.if_true("Reconciling"));
+        let verdict = match clean_up.filter(is_current) {
+            _ if self.if_true("Paused").is_some() => Verdict::new(
+                Terminating,
+                "Paused",
+                "it is paused, and its deletion waits until it is resumed",
+            ),
+            Some(entry) if !entry.message().is_empty() => Verdict::citing(Terminating, &entry),
+            _ => Verdict::new(Terminating, "Deleting", held_by_finalizers(object)),
+        };
+        verdict.dated(deletion_time(object))
+    }
+}

@@ -1,0 +1,110 @@
+//! Chooses the rules for an object, and holds the steps that several of them share.
+
+mod builtin;
+mod convention;
+mod library;
+
+use super::Health::{Healthy, Progressing, Terminating, Unknown};
+use super::json::{Json, Type};
+use super::{ConditionView, KindInfo, Object, Verdict};
+
+pub(super) fn judge(object: &Object<'_>, info: Option<&KindInfo>) -> Verdict {
+    let verdict = choose(object, info);
+    let lags = object.observed_generation().zip(object.generation()).is_some_and(|(seen, now)| seen != now);
+    if lags { verdict.stale() } else { verdict }
+}
+
+fn choose(object: &Object<'_>, info: Option<&KindInfo>) -> Verdict {
+    if object.root().type_() != Type::Object {
+        return Verdict::new(Unknown, "Unreadable", "it is not a JSON object").by("unreadable");
+    }
+    let (group, kind) = (object.group(), object.kind().unwrap_or_default());
+    if let Some((name, rule)) = builtin::rule_for(group, kind) {
+        return if object.is_deleting() { deleting(object) } else { rule(object).by(name) };
+    }
+    let conditions: Vec<_> = object.conditions().collect();
+    if let Some(verdict) = library::judge(object, &conditions, info) {
+        return verdict.by("library");
+    }
+    if object.is_deleting() {
+        return deleting(object);
+    }
+
+    let is_plain_data = || object.api_version().is_some() && builtin::needs_no_status(group, kind);
+    let exists = || Verdict::new(Healthy, "Exists", "").by("statusless-kind");
+    if has_status(object) {
+        let verdict = convention::judge(object, conditions);
+        return if verdict.health() == Unknown && is_plain_data() { exists() } else { verdict };
+    }
+    if is_plain_data() || info.is_some_and(|info| !info.has_status_for(object)) {
+        return exists();
+    }
+    convention::paused_by_spec(object).map(|verdict| verdict.by("paused-spec")).unwrap_or_else(|| {
+        let message =
+            "it has no status yet; if nothing ever writes one for this kind, a wait for it never ends";
+        no_status(object, message)
+    })
+}
+
+/// Whether `status` holds anything.
+fn has_status(object: &Object<'_>) -> bool {
+    match object.status() {
+        status if status.type_() == Type::Object => status.members().any(|member| !member.is_nothing()),
+        status => !status.is_nothing(),
+    }
+}
+
+fn no_status(object: &Object<'_>, message: &'static str) -> Verdict {
+    let created = object.metadata().get("creationTimestamp").str();
+    Verdict::new(Progressing, Verdict::NO_STATUS, message).dated(created).by("no-status")
+}
+
+/// The verdict on an object whose `status.observedGeneration` is not its generation.
+fn unobserved(object: &Object<'_>) -> Option<Verdict> {
+    let (seen, generation) = object.observed_generation().zip(object.generation())?;
+    (seen != generation).then(|| not_caught_up(seen, generation))
+}
+
+fn not_caught_up(seen: i64, generation: i64) -> Verdict {
+    let message = match seen {
+        ..=0 => format!("the controller has not seen generation {generation} yet"),
+        _ => format!(
+            "the controller has not caught up: status is for generation {seen}, the object is at {generation}"
+        ),
+    };
+    Verdict::new(Progressing, "GenerationNotObserved", message).stale()
+}
+
+fn deleting(object: &Object<'_>) -> Verdict {
+    // A Namespace says in its conditions what is left.
+    let explains = |entry: &ConditionView<'_>| {
+        let about_deletion = ["Delet", "Remaining"].iter().any(|word| entry.type_().contains(word));
+        about_deletion && entry.is_true() && !entry.message().is_empty()
+    };
+    let message = ConditionView::newest(object.conditions().filter(explains))
+        .map_or_else(|| held_by_finalizers(object), |entry| entry.message().to_owned());
+    Verdict::new(Terminating, "Deleting", message).dated(deletion_time(object)).by("deleting")
+}
+
+fn deletion_time<'a>(object: &'a Object<'_>) -> &'a str {
+    object.metadata().get("deletionTimestamp").str()
+}
+
+fn held_by_finalizers(object: &Object<'_>) -> String {
+    let mut finalizers: Vec<_> =
+        object.metadata().get("finalizers").items().filter_map(Json::as_str).collect();
+    finalizers.sort_unstable();
+    match finalizers[..] {
+        [] => "it is being deleted".to_owned(),
+        [one] => format!("its deletion waits for the finalizer {one}"),
+        _ => format!("its deletion waits for the finalizers {}", finalizers.join(", ")),
+    }
+}
+
+fn true_condition<'a>(object: &'a Object<'_>, type_: &str) -> Option<ConditionView<'a>> {
+    object.condition(type_).filter(ConditionView::is_true)
+}
+
+fn false_condition<'a>(object: &'a Object<'_>, type_: &str) -> Option<ConditionView<'a>> {
+    object.condition(type_).filter(ConditionView::is_false)
+}
