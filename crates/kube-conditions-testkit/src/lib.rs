@@ -1,22 +1,48 @@
 //! Tests of Kubernetes operators against a real API server.
+//!
+//! | To | Use |
+//! |---|---|
+//! | run etcd and kube-apiserver, install CRDs, make namespaces and users | [`ControlPlane`] |
+//! | run the operator so that it dies with the test | [`Process`] |
+//! | wait for an object, or for anything else | [`Wait`], [`eventually`] |
+//! | assert on every version that an object had | [`Recorder`], [`History`] |
+//! | count requests | [`AuditLog`] |
+//! | delay, lose and refuse requests | [`FaultProxy`] |
+//! | get Helm, OpenTofu or another program | [`Program`] |
+//!
+//! It works with any operator, on Linux and macOS. The crate that uses it chooses the version feature of
+//! `k8s-openapi` and the TLS features of `kube`.
+
+#[cfg(not(unix))]
+compile_error!("kube-conditions-testkit needs Linux or macOS; on Windows, use WSL");
 
 mod access;
 mod audit;
 mod error;
+mod history;
 mod plane;
 mod poll;
 mod process;
 mod program;
+mod proxy;
+mod recorder;
 mod watchdog;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use audit::{AuditEntry, AuditLog};
 pub use error::{Error, Result};
+pub use history::{History, Version};
 pub use plane::{ControlPlane, ControlPlaneBuilder, Rule, User};
 pub use poll::eventually;
 pub use process::Process;
 pub use program::Program;
+pub use proxy::{Fault, FaultProxy, FaultRates, ScriptedFault};
+pub use recorder::{Recorder, Wait};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/testing.md")]
+struct Manual;
 
 /// `prefix` and a suffix that no other name has, even in a test that seeds `fastrand`.
 fn unique(prefix: &str) -> String {

@@ -114,7 +114,7 @@ fn meets(program: &Path, minimum: Minimum) -> bool {
 }
 
 /// The major and minor number of the first word like `v1.34.3`.
-pub(super) fn version_in(text: &str) -> Option<(u32, u32)> {
+fn version_in(text: &str) -> Option<(u32, u32)> {
     text.split_whitespace().find_map(|word| {
         let mut numbers = word.strip_prefix('v')?.split('.').map(str::parse);
         Some((numbers.next()?.ok()?, numbers.next()?.ok()?))

@@ -4,6 +4,8 @@ mod archive;
 mod cache;
 mod finder;
 mod releases;
+#[cfg(test)]
+mod tests;
 
 use std::{io::Write, path::PathBuf};
 

@@ -1,6 +1,10 @@
 //! The testkit against a real API server.
 
+mod history;
 mod plane;
+mod process;
+mod proxy;
+mod restart;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
@@ -57,6 +61,18 @@ impl Widgets {
     async fn set_status(&self, name: &str, status: Value) -> kube::Result<DynamicObject> {
         self.api.patch_status(name, &Default::default(), &Patch::Merge(json!({"status": status}))).await
     }
+
+    async fn set_synced(&self, name: &str, statuses: &[&str]) -> kube::Result<()> {
+        for status in statuses {
+            let conditions = json!([{"type": "Synced", "status": status, "reason": "Tested"}]);
+            self.set_status(name, json!({"conditions": conditions, "observedGeneration": 1})).await?;
+        }
+        Ok(())
+    }
+
+    async fn delete(&self, name: &str) -> kube::Result<()> {
+        self.api.delete(name, &Default::default()).await.map(drop)
+    }
 }
 
 fn code_of<T>(result: kube::Result<T>) -> Option<u16> {
@@ -64,4 +80,17 @@ fn code_of<T>(result: kube::Result<T>) -> Option<u16> {
         Err(kube::Error::Api(status)) => Some(status.code),
         _ => None,
     }
+}
+
+#[track_caller]
+fn assert_contains(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+#[track_caller]
+fn panic_of(assertion: impl FnOnce()) -> String {
+    let panic = std::panic::catch_unwind(std::panic::AssertUnwindSafe(assertion)).unwrap_err();
+    panic.downcast_ref::<&str>().map(ToString::to_string).or(panic.downcast_ref::<String>().cloned()).unwrap()
 }

@@ -1,5 +1,7 @@
 use futures::future::try_join_all;
-use kube_conditions_testkit::{ControlPlane, Rule};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, Resource};
+use kube_conditions_testkit::{ControlPlane, Process, Program, Recorder, Rule, Wait};
 use serde_json::json;
 
 use crate::{Outcome, Widgets, code_of, crd};
@@ -64,4 +66,66 @@ async fn a_server_that_refuses_to_start_is_quoted() {
     let error =
         ControlPlane::builder().api_server_arg("--no-such-flag").start().await.unwrap_err().to_string();
     assert!(error.contains("kube-apiserver ended early") && error.contains("--no-such-flag"), "{error}");
+}
+
+#[tokio::test]
+async fn the_controller_manager_collects_garbage_and_all_goes_on_drop() -> Outcome {
+    let plane = ControlPlane::builder().controller_manager().start().await?;
+    let maps = Api::<ConfigMap>::default_namespaced(plane.client());
+    let map = |metadata| serde_json::from_value(json!({"metadata": metadata})).unwrap();
+    let owner = maps.create(&Default::default(), &map(json!({"name": "owner"}))).await?;
+    let owned = json!({"name": "owned", "ownerReferences": [owner.owner_ref(&())]});
+    maps.create(&Default::default(), &map(owned)).await?;
+    maps.delete("owner", &Default::default()).await?;
+    Wait::on(&maps, "owned").gone().await?;
+
+    let folder = plane.kubeconfig().parent().unwrap().to_owned();
+    let address = plane.config().cluster_url.authority().unwrap().to_string();
+    drop(plane);
+    assert!(!folder.exists());
+    assert!(std::net::TcpStream::connect(address).is_err());
+    Ok(())
+}
+
+#[tokio::test]
+async fn helm_4_reaches_the_plane() -> Outcome {
+    let Some(helm) = Program::HELM.find_or_skip().await else { return Ok(()) };
+    let plane = ControlPlane::shared().await?;
+    let audit = plane.audit_log().starting_now()?;
+    let output = plane.command(helm).arg("list").output().await?;
+    assert!(output.status.success(), "{output:?}");
+    let entries = audit.entries()?;
+    assert!(
+        entries.iter().any(|entry| entry.user_agent().is_some_and(|it| it.starts_with("Helm/4"))),
+        "{entries:#?}"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn opentofu_runs() -> Outcome {
+    let Some(tofu) = Program::TOFU.find_or_skip().await else { return Ok(()) };
+    let process = Process::spawn(tokio::process::Command::new(tofu).arg("version"))?;
+    Ok(process.wait_for_output("OpenTofu v").await?)
+}
+
+#[tokio::test]
+#[ignore = "takes a minute of CPU"]
+async fn ten_thousand_objects_are_held_and_recorded() -> Outcome {
+    let plane = ControlPlane::start().await?;
+    let widgets = &Widgets::on(&plane).await?;
+    let recorder = Recorder::all(&widgets.api).await?;
+    try_join_all((0..8).map(|lane| async move {
+        for name in (0..1250).map(|number| format!("w-{lane}-{number}")) {
+            widgets.create(&name).await?;
+            widgets.set_synced(&name, &["True"]).await?;
+        }
+        kube::Result::<()>::Ok(())
+    }))
+    .await?;
+    let history = recorder.history().await?;
+    assert_eq!(history.objects().len(), 10_000);
+    history.assert_went("Synced", &["True"]);
+    assert_eq!(plane.audit_log().entries()?.iter().filter(|entry| entry.is_status_write()).count(), 10_000);
+    Ok(())
 }
