@@ -1,0 +1,189 @@
+use super::{ConditionStatus, Reason, Redactor, message};
+use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+/// One stored entry of `status.conditions`, whoever wrote it.
+///
+/// Reading never fails. An odd entry (a boolean status, no time, the year 9999, extra fields) is
+/// written back exactly as it was read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ConditionEntry(Shape);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Shape {
+    Regular(Regular),
+    Odd(Value),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Regular {
+    #[serde(rename = "type")]
+    type_: String,
+    status: String,
+    reason: String,
+    message: String,
+    last_transition_time: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    observed_generation: Option<i64>,
+}
+
+// By hand, since the derived form would also take an array and a null, and not give them back.
+impl<'de> Deserialize<'de> for Regular {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        use serde::de::{Error, MapAccess, Visitor};
+
+        #[derive(Deserialize)]
+        #[serde(field_identifier, rename_all = "camelCase")]
+        enum Key {
+            Type,
+            Status,
+            Reason,
+            Message,
+            LastTransitionTime,
+            ObservedGeneration,
+        }
+
+        struct Fields;
+
+        impl<'de> Visitor<'de> for Fields {
+            type Value = Regular;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("a condition")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Regular, A::Error> {
+                let (mut texts, mut observed_generation) = ([const { None }; 5], None);
+                while let Some(key) = map.next_key()? {
+                    match key {
+                        Key::ObservedGeneration => observed_generation = Some(map.next_value()?),
+                        key => texts[key as usize] = Some(map.next_value()?),
+                    }
+                }
+                let [Some(type_), Some(status), Some(reason), Some(message), Some(last_transition_time)] = texts
+                else {
+                    return Err(Error::custom("a field is missing"));
+                };
+                Ok(Regular { type_, status, reason, message, last_transition_time, observed_generation })
+            }
+        }
+
+        deserializer.deserialize_map(Fields)
+    }
+}
+
+/// A condition that is ready to store, but for its time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Line<'a> {
+    pub(crate) type_: &'a str,
+    pub(crate) status: ConditionStatus,
+    pub(crate) reason: &'a str,
+    pub(crate) message: &'a str,
+    pub(crate) generation: Option<i64>,
+}
+
+impl ConditionEntry {
+    /// The entry for `line`. Its time is `stored`'s, if that has the same status.
+    pub(crate) fn new(line: Line<'_>, stored: Option<&Self>, now: Timestamp) -> Self {
+        let kept = stored.filter(|old| old.status() == line.status && old.last_transition_time().is_some());
+        Self(Shape::Regular(Regular {
+            type_: line.type_.to_owned(),
+            status: line.status.as_str().to_owned(),
+            reason: line.reason.to_owned(),
+            message: line.message.to_owned(),
+            last_transition_time: match kept {
+                Some(old) => old.time_text().to_owned(),
+                None => now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
+            },
+            observed_generation: line.generation.filter(|generation| *generation >= 0),
+        }))
+    }
+
+    fn text<'a>(&'a self, key: &str, regular: fn(&Regular) -> &String) -> &'a str {
+        match &self.0 {
+            Shape::Regular(entry) => regular(entry),
+            Shape::Odd(value) => value[key].as_str().unwrap_or_default(),
+        }
+    }
+
+    fn time_text(&self) -> &str {
+        self.text("lastTransitionTime", |entry| &entry.last_transition_time)
+    }
+
+    /// The type, or `""` if there is none.
+    pub fn type_(&self) -> &str {
+        self.text("type", |entry| &entry.type_)
+    }
+
+    /// The status. What is neither true nor false reads as `Unknown`.
+    pub fn status(&self) -> ConditionStatus {
+        match &self.0 {
+            Shape::Odd(value) if value["status"].is_boolean() => value["status"].as_bool().into(),
+            _ => ConditionStatus::read(self.text("status", |entry| &entry.status)),
+        }
+    }
+
+    /// The reason, or `""`.
+    pub fn reason(&self) -> &str {
+        self.text("reason", |entry| &entry.reason)
+    }
+
+    /// The message, or `""`.
+    pub fn message(&self) -> &str {
+        self.text("message", |entry| &entry.message)
+    }
+
+    /// The generation that the condition was evaluated for.
+    pub fn observed_generation(&self) -> Option<i64> {
+        match &self.0 {
+            Shape::Regular(entry) => entry.observed_generation,
+            Shape::Odd(value) => value["observedGeneration"].as_i64(),
+        }
+    }
+
+    /// When the status last changed, if that can be read.
+    pub fn last_transition_time(&self) -> Option<Timestamp> {
+        self.time_text().parse().ok()
+    }
+
+    pub(crate) fn line(&self) -> Line<'_> {
+        Line {
+            type_: self.type_(),
+            status: self.status(),
+            reason: self.reason(),
+            message: self.message(),
+            generation: self.observed_generation(),
+        }
+    }
+
+    /// Whether a strict schema takes the entry as it is.
+    pub(crate) fn is_valid(&self) -> bool {
+        matches!(&self.0, Shape::Regular(entry) if entry.status == self.status().as_str())
+            && Reason::is_valid(self.reason())
+            && self.message().len() <= message::MAX_LIMIT
+            && self.observed_generation().is_none_or(|generation| generation >= 0)
+            && self.last_transition_time().is_some()
+    }
+
+    /// A valid entry that says the same, for `generation`.
+    pub(crate) fn mended(&self, generation: Option<i64>, now: Timestamp) -> Self {
+        let (reason, message) = (Reason::from(self.reason()), Redactor::new().message(self.message()));
+        Self::new(Line { reason: reason.as_str(), message: &message, generation, ..self.line() }, Some(self), now)
+    }
+}
+
+/// Whether `name` is a qualified name, as KEP-1623 asks of a type.
+pub(crate) fn is_valid_type(name: &str) -> bool {
+    let is_word = |word: &str, edge: fn(char) -> bool, inner: &str| {
+        word.starts_with(edge) && word.ends_with(edge) && word.chars().all(|c| edge(c) || inner.contains(c))
+    };
+    let is_label = |label| is_word(label, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-");
+    let (prefix, local) = name.split_once('/').map_or((None, name), |(prefix, local)| (Some(prefix), local));
+    name.len() <= 316
+        && is_word(local, |c| c.is_ascii_alphanumeric(), "-_.")
+        && prefix.is_none_or(|prefix| prefix.split('.').all(is_label))
+}

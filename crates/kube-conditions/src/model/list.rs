@@ -1,0 +1,152 @@
+use super::{ConditionEntry, ConditionStatus, Line, NoConditions, Observation, Redactor};
+use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::{fmt, marker::PhantomData, sync::Arc};
+
+/// Reading and setting conditions in memory, for [`Conditions`] and for a plain `Vec<Condition>`.
+///
+/// ```
+/// use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
+/// use kube_conditions::{ConditionList, Observation};
+///
+/// let mut conditions: Vec<Condition> = Vec::new();
+/// let ready = Observation::new("Ready", true, "Running");
+/// assert!(conditions.set_condition(ready.clone(), Some(1), Timestamp::now()));
+/// assert!(!conditions.set_condition(ready, Some(1), Timestamp::now()));
+/// assert!(conditions.is_true("Ready"));
+/// ```
+pub trait ConditionList {
+    /// The status of the first entry of this type.
+    fn status_of(&self, type_: impl AsRef<str>) -> Option<ConditionStatus>;
+
+    /// Whether the type is listed, and True.
+    fn is_true(&self, type_: impl AsRef<str>) -> bool {
+        self.status_of(type_) == Some(ConditionStatus::True)
+    }
+
+    /// Leaves one valid entry of the observation's type, and tells whether anything changed.
+    ///
+    /// `lastTransitionTime` becomes `now` only if the status changes. The message goes through
+    /// a default [`Redactor`].
+    fn set_condition(&mut self, seen: Observation<impl AsRef<str>>, generation: Option<i64>, now: Timestamp) -> bool;
+
+    /// Removes all entries of this type, and tells whether there were any.
+    fn remove_condition(&mut self, type_: impl AsRef<str>) -> bool;
+}
+
+/// `status.conditions` of a kind that declares the types `T`. Other writers' entries are kept too.
+///
+/// Reading never fails, so one odd entry can't stop the watch for every object. Clones are cheap.
+pub struct Conditions<T = NoConditions> {
+    entries: Arc<Vec<ConditionEntry>>,
+    declared: PhantomData<fn() -> T>,
+}
+
+impl<T> Conditions<T> {
+    /// The first entry of this type: a variant of `T`, or a name.
+    pub fn get(&self, type_: impl AsRef<str>) -> Option<&ConditionEntry> {
+        self.iter().find(|entry| entry.type_() == type_.as_ref())
+    }
+
+    /// All entries, in stored order.
+    pub fn iter(&self) -> impl Iterator<Item = &ConditionEntry> {
+        self.entries.iter()
+    }
+
+    /// Whether there is no entry at all.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub(crate) fn retype<U>(&self) -> Conditions<U> {
+        Conditions { entries: self.entries.clone(), declared: PhantomData }
+    }
+
+    fn count(&self, type_: &str) -> usize {
+        self.iter().filter(|entry| entry.type_() == type_).count()
+    }
+
+    pub(crate) fn put(&mut self, line: Line<'_>, now: Timestamp) -> bool {
+        let stored = self.get(line.type_);
+        if stored.is_some_and(|old| old.line() == line && old.is_valid()) && self.count(line.type_) == 1 {
+            return false;
+        }
+        self.replace(ConditionEntry::new(line, stored, now));
+        true
+    }
+
+    /// Leaves at most one valid entry of the type, for no generation above `newest`.
+    pub(crate) fn mend(&mut self, type_: &str, newest: i64, now: Timestamp) {
+        let Some(entry) = self.get(type_) else { return };
+        let generation = entry.observed_generation().filter(|generation| *generation <= newest);
+        if !entry.is_valid() || generation != entry.observed_generation() || self.count(type_) > 1 {
+            self.replace(entry.mended(generation, now));
+        }
+    }
+
+    pub(crate) fn replace(&mut self, entry: ConditionEntry) {
+        let entries = Arc::make_mut(&mut self.entries);
+        let place = entries.iter().position(|old| old.type_() == entry.type_()).unwrap_or(entries.len());
+        entries.retain(|old| old.type_() != entry.type_());
+        entries.insert(place, entry);
+    }
+}
+
+impl<T> ConditionList for Conditions<T> {
+    fn status_of(&self, type_: impl AsRef<str>) -> Option<ConditionStatus> {
+        self.get(type_).map(ConditionEntry::status)
+    }
+
+    fn set_condition(&mut self, seen: Observation<impl AsRef<str>>, generation: Option<i64>, now: Timestamp) -> bool {
+        let message = &Redactor::new().message(&seen.message);
+        let (type_, reason) = (seen.type_.as_ref(), seen.reason.as_str());
+        let generation = generation.filter(|generation| *generation >= 0);
+        self.put(Line { type_, status: seen.status, reason, message, generation }, now)
+    }
+
+    fn remove_condition(&mut self, type_: impl AsRef<str>) -> bool {
+        let listed = self.get(&type_).is_some();
+        if listed {
+            Arc::make_mut(&mut self.entries).retain(|entry| entry.type_() != type_.as_ref());
+        }
+        listed
+    }
+}
+
+impl<T> Default for Conditions<T> {
+    fn default() -> Self {
+        Self { entries: Arc::default(), declared: PhantomData }
+    }
+}
+
+impl<T> Clone for Conditions<T> {
+    fn clone(&self) -> Self {
+        self.retype()
+    }
+}
+
+impl<T> PartialEq for Conditions<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.entries, &other.entries) || self.entries == other.entries
+    }
+}
+
+impl<T> fmt::Debug for Conditions<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.entries.fmt(f)
+    }
+}
+
+impl<T> Serialize for Conditions<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.entries.as_slice().serialize(serializer)
+    }
+}
+
+impl<'de, T> Deserialize<'de> for Conditions<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut entries: Vec<ConditionEntry> = super::common::lenient(deserializer)?.unwrap_or_default();
+        entries.shrink_to_fit();
+        Ok(Self { entries: Arc::new(entries), declared: PhantomData })
+    }
+}

@@ -1,0 +1,26 @@
+//! Conditions and the rest of what is stored in `status`. No I/O: the clock is an argument.
+
+mod common;
+mod declaration;
+mod entry;
+mod list;
+pub(crate) mod message;
+pub mod names;
+pub(crate) mod news;
+mod observation;
+pub mod plain;
+mod reason;
+pub(crate) mod record;
+mod redact;
+mod schema;
+
+pub use common::{CommonStatus, HasCommonStatus};
+pub use declaration::{ConditionType, Declaration, DeclarationError, DeclaredType, NoConditions, Polarity};
+pub use entry::ConditionEntry;
+pub(crate) use entry::{Line, is_valid_type};
+pub use list::{ConditionList, Conditions};
+pub use observation::{ConditionStatus, Observation};
+pub use reason::{FailureReason, Reason};
+pub use redact::Redactor;
+pub(crate) use redact::holds_credential;
+pub use schema::crd;

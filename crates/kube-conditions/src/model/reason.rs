@@ -1,0 +1,83 @@
+use std::fmt;
+
+const MAX_LEN: usize = 1024;
+
+/// Why a condition has its status: one CamelCase word that the API server accepts.
+///
+/// Any text converts. Valid text stays as it is, and the rest is made valid, so that a cloud's
+/// error code can't get a whole status refused.
+///
+/// ```
+/// use kube_conditions::Reason;
+///
+/// assert_eq!(Reason::from("NotFound").as_str(), "NotFound");
+/// assert_eq!(Reason::from("InvalidSubnet.not-found").as_str(), "InvalidSubnetNotFound");
+/// assert_eq!(Reason::from("404").as_str(), "Code404");
+/// assert_eq!(Reason::from("").as_str(), "Unspecified");
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reason(String);
+
+impl Reason {
+    /// The reason as it is stored.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub(crate) fn is_valid(text: &str) -> bool {
+        text.len() <= MAX_LEN
+            && text.starts_with(|c: char| c.is_ascii_alphabetic())
+            && !text.ends_with([',', ':'])
+            && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_,:".contains(&b))
+    }
+}
+
+fn camel_case(text: &str) -> String {
+    let mut out = String::new();
+    for word in text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()) {
+        if out.len() >= MAX_LEN {
+            break;
+        }
+        out.push_str(&word[..1].to_ascii_uppercase());
+        out.push_str(&word[1..]);
+    }
+    match out.bytes().next() {
+        None => out.push_str("Unspecified"),
+        Some(b'0'..=b'9') => out.insert_str(0, "Code"),
+        Some(_) => {}
+    }
+    out.truncate(MAX_LEN);
+    out
+}
+
+impl From<&str> for Reason {
+    fn from(text: &str) -> Self {
+        Self(if Self::is_valid(text) { text.to_owned() } else { camel_case(text) })
+    }
+}
+
+impl From<String> for Reason {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// An error that knows its reason, and whether trying again can help.
+///
+/// Derive it on an error enum, and register the enum with the reporter's `classify`. The error is
+/// then recognised wherever it stands in a chain of sources.
+pub trait FailureReason: std::error::Error + 'static {
+    /// The reason to show, or `None` to leave that to the error's source.
+    fn reason(&self) -> Option<Reason>;
+
+    /// Whether the error stays until somebody changes something.
+    fn is_terminal(&self) -> bool {
+        false
+    }
+}

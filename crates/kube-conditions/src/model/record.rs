@@ -1,0 +1,93 @@
+//! `status.operation`: all that a long operation's guarantees need across a restart.
+
+use super::common::lenient;
+use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use std::ops::Not;
+
+/// The latest operation, and what still counts of those before it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Record {
+    /// The object's. A record that came with a copy or a backup has another, and is void.
+    pub(crate) uid: String,
+    pub(crate) name: String,
+    pub(crate) id: String,
+    pub(crate) generation: i64,
+    #[serde(default)]
+    pub(crate) attempt: u32,
+    pub(crate) state: State,
+    #[serde(default, deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
+    pub(crate) started_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) checkpoint: Option<String>,
+    #[serde(default, deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
+    pub(crate) retry_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) unsafe_to_repeat: bool,
+    /// The clean-up asked for it.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) cleanup: bool,
+    /// It stopped without a definite result, so the next attempt keeps its id and checkpoint.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) resumable: bool,
+    /// A pass was done since, so the next attempt begins afresh.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) closed: bool,
+    /// The name of one that stopped without a definite result, and has not succeeded since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) interrupted: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) failure: Option<Unresolved>,
+    /// The names that have succeeded for `generation`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) succeeded: Vec<String>,
+    /// Where each other name stands, for `generation` and since the last done pass.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) earlier: Vec<Standing>,
+    /// What a later release added.
+    #[serde(flatten)]
+    pub(crate) unknown: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum State {
+    #[default]
+    Running,
+    Succeeded,
+    Failed,
+}
+
+/// A failure that still holds `Synced` False.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Unresolved {
+    pub(crate) name: String,
+    pub(crate) generation: i64,
+    pub(crate) kind: FailureKind,
+    pub(crate) reason: String,
+    pub(crate) message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum FailureKind {
+    Retryable,
+    Terminal,
+    /// It is unsafe to repeat, and nobody knows whether it took effect.
+    Unknown,
+}
+
+/// What the next attempt under a name inherits from the last.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Standing {
+    pub(crate) name: String,
+    pub(crate) attempt: u32,
+    /// Absent after a definite failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) checkpoint: Option<String>,
+    #[serde(default, deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
+    pub(crate) retry_at: Option<Timestamp>,
+}
