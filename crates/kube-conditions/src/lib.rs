@@ -6,10 +6,10 @@
 pub mod health;
 mod model;
 
-pub use model::{
-    CommonStatus, ConditionEntry, ConditionList, ConditionStatus, ConditionType, Conditions, Declaration,
-    DeclarationError, DeclaredType, FailureReason, HasCommonStatus, NoConditions, Observation, Polarity, Reason,
-    Redactor, crd, names, plain,
-};
 #[cfg(feature = "derive")]
 pub use kube_conditions_derive::{ConditionType, FailureReason, HasCommonStatus};
+pub use model::{
+    CommonStatus, ConditionEntry, ConditionList, ConditionStatus, ConditionType, Conditions, Declaration,
+    DeclarationError, DeclaredType, FailureReason, HasCommonStatus, NoConditions, Observation, Polarity,
+    Reason, Redactor, crd, names, plain,
+};

@@ -104,7 +104,9 @@ impl<T: ConditionType> HasCommonStatus for CommonStatus<T> {
 }
 
 /// Reads a value of the wrong shape as `None`.
-pub(super) fn lenient<'de, D: Deserializer<'de>, V: Deserialize<'de>>(from: D) -> Result<Option<V>, D::Error> {
+pub(super) fn lenient<'de, D: Deserializer<'de>, V: Deserialize<'de>>(
+    from: D,
+) -> Result<Option<V>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged)]
     enum Lenient<V> {

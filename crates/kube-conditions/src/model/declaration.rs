@@ -87,7 +87,13 @@ impl DeclaredType {
         column: bool,
         description: &'static str,
     ) -> Self {
-        Self { name: Cow::Borrowed(name), polarity, gates_ready, column, description: Cow::Borrowed(description) }
+        Self {
+            name: Cow::Borrowed(name),
+            polarity,
+            gates_ready,
+            column,
+            description: Cow::Borrowed(description),
+        }
     }
 
     /// The name on the wire.
@@ -144,7 +150,7 @@ impl Declaration {
 
 /// The text of the annotation `kube-conditions/types` can't be read.
 #[derive(Debug, thiserror::Error)]
-#[error("the annotation {} is malformed ({0}): generate the CRD again", names::TYPES_ANNOTATION)]
+#[error("the annotation kube-conditions/types is malformed ({0}): generate the CRD again")]
 pub struct DeclarationError(serde_json::Error);
 
 impl FromStr for Declaration {

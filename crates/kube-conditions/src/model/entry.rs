@@ -64,7 +64,8 @@ impl<'de> Deserialize<'de> for Regular {
                         key => texts[key as usize] = Some(map.next_value()?),
                     }
                 }
-                let [Some(type_), Some(status), Some(reason), Some(message), Some(last_transition_time)] = texts
+                let [Some(type_), Some(status), Some(reason), Some(message), Some(last_transition_time)] =
+                    texts
                 else {
                     return Err(Error::custom("a field is missing"));
                 };
@@ -172,7 +173,11 @@ impl ConditionEntry {
     /// A valid entry that says the same, for `generation`.
     pub(crate) fn mended(&self, generation: Option<i64>, now: Timestamp) -> Self {
         let (reason, message) = (Reason::from(self.reason()), Redactor::new().message(self.message()));
-        Self::new(Line { reason: reason.as_str(), message: &message, generation, ..self.line() }, Some(self), now)
+        Self::new(
+            Line { reason: reason.as_str(), message: &message, generation, ..self.line() },
+            Some(self),
+            now,
+        )
     }
 }
 

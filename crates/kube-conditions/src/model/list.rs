@@ -28,7 +28,12 @@ pub trait ConditionList {
     ///
     /// `lastTransitionTime` becomes `now` only if the status changes. The message goes through
     /// a default [`Redactor`].
-    fn set_condition(&mut self, seen: Observation<impl AsRef<str>>, generation: Option<i64>, now: Timestamp) -> bool;
+    fn set_condition(
+        &mut self,
+        seen: Observation<impl AsRef<str>>,
+        generation: Option<i64>,
+        now: Timestamp,
+    ) -> bool;
 
     /// Removes all entries of this type, and tells whether there were any.
     fn remove_condition(&mut self, type_: impl AsRef<str>) -> bool;
@@ -97,7 +102,12 @@ impl<T> ConditionList for Conditions<T> {
         self.get(type_).map(ConditionEntry::status)
     }
 
-    fn set_condition(&mut self, seen: Observation<impl AsRef<str>>, generation: Option<i64>, now: Timestamp) -> bool {
+    fn set_condition(
+        &mut self,
+        seen: Observation<impl AsRef<str>>,
+        generation: Option<i64>,
+        now: Timestamp,
+    ) -> bool {
         let message = &Redactor::new().message(&seen.message);
         let (type_, reason) = (seen.type_.as_ref(), seen.reason.as_str());
         let generation = generation.filter(|generation| *generation >= 0);

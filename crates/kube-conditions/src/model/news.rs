@@ -3,20 +3,33 @@
 use super::message::CUT_MARK;
 
 /// The word after one of these is an id, whatever it looks like. `request id` counts as one word.
-const ID_LABELS: [&str; 10] =
-    ["requestid", "reqid", "traceid", "spanid", "correlationid", "hostid", "activityid", "trackingid", "id2", "pid"];
+const ID_LABELS: [&str; 10] = [
+    "requestid",
+    "reqid",
+    "traceid",
+    "spanid",
+    "correlationid",
+    "hostid",
+    "activityid",
+    "trackingid",
+    "id2",
+    "pid",
+];
 
 /// Whether two failure messages differ in nothing but ids, times, durations and passing ports.
 pub(crate) fn is_same(old: &str, new: &str) -> bool {
     if old == new {
         return true;
     }
-    let (Some((old_head, old_tail)), Some((new_head, new_tail))) = (old.split_once(CUT_MARK), new.split_once(CUT_MARK))
+    let (Some((old_head, old_tail)), Some((new_head, new_tail))) =
+        (old.split_once(CUT_MARK), new.split_once(CUT_MARK))
     else {
         return gist(old) == gist(new);
     };
     // Noise of another length moves the cut, so the words next to it prove nothing.
-    let agree = |a: &[&str], b: &[&str]| a.iter().zip(b).take(a.len().min(b.len()).saturating_sub(3)).all(|(a, b)| a == b);
+    let agree = |a: &[&str], b: &[&str]| {
+        a.iter().zip(b).take(a.len().min(b.len()).saturating_sub(3)).all(|(a, b)| a == b)
+    };
     let backwards = |text| gist(text).into_iter().rev().collect::<Vec<_>>();
     agree(&gist(old_head), &gist(new_head)) && agree(&backwards(old_tail), &backwards(new_tail))
 }
@@ -90,7 +103,9 @@ fn is_random(run: &str) -> bool {
     let run = run.strip_prefix("0x").filter(|address| address.len() > 8).unwrap_or(run);
     let digits = run.bytes().filter(u8::is_ascii_digit).count();
     let hex = run.bytes().all(|b| b.is_ascii_hexdigit());
-    (hex && run.len() >= 8) || (run.len() >= 16 && digits >= 3) || (run.len() >= 10 && digits * 3 >= run.len() && !run.starts_with("0x"))
+    (hex && run.len() >= 8)
+        || (run.len() >= 16 && digits >= 3)
+        || (run.len() >= 10 && digits * 3 >= run.len() && !run.starts_with("0x"))
 }
 
 #[cfg(test)]
@@ -103,8 +118,14 @@ mod tests {
             ("AccessDenied, request id: 00c0ffee12345678", "AccessDenied, request id: 9184756102938475"),
             ("RequestID: abc, HostID: a/b+c=", "RequestID: xyz, HostID: qq+r/s/t="),
             (r#"{"requestId":"QWERTY"}"#, r#"{"requestId":"ASDFGH"}"#),
-            ("op 3f2a9c1e-77aa-4b1c-9d3e-0a1b2c3d4e5f failed", "op deadbeef-1234-4abc-8def-abcdefabcdef failed"),
-            ("403 9f86d081884c\n2026-12-25T08:13:48.626362911Z boom", "403 a665a4592042\n2026-12-25T08:13:59.1Z boom"),
+            (
+                "op 3f2a9c1e-77aa-4b1c-9d3e-0a1b2c3d4e5f failed",
+                "op deadbeef-1234-4abc-8def-abcdefabcdef failed",
+            ),
+            (
+                "403 9f86d081884c\n2026-12-25T08:13:48.626362911Z boom",
+                "403 a665a4592042\n2026-12-25T08:13:59.1Z boom",
+            ),
             ("E1225 08:13:48.626362 gave up after 1.52s", "E1225 08:14:01.000001 gave up after 998ms"),
             ("read tcp 10.0.0.1:40312->10.0.0.2:443: reset", "read tcp 10.0.0.1:51877->10.0.0.2:443: reset"),
         ] {
@@ -129,7 +150,8 @@ mod tests {
 
     #[test]
     fn noise_that_moves_the_cut_is_not_news() {
-        let log = |time: &str, cause: &str| format!("{time} {} {cause} {time}", "lorem ipsum dolor ".repeat(100));
+        let log =
+            |time: &str, cause: &str| format!("{time} {} {cause} {time}", "lorem ipsum dolor ".repeat(100));
         let cut = |text: String| cut(&text, 300).into_owned();
         assert!(is_same(&cut(log("08:13:48.1", "403")), &cut(log("08:13:48.123456789", "403"))));
         assert!(!is_same(&cut(log("08:13:48.1", "403")), &cut(log("08:13:48.123456789", "404"))));

@@ -48,10 +48,17 @@ pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Con
 
 impl ConditionList for Vec<Condition> {
     fn status_of(&self, type_: impl AsRef<str>) -> Option<ConditionStatus> {
-        self.iter().find(|entry| entry.type_ == type_.as_ref()).map(|entry| ConditionStatus::read(&entry.status))
+        self.iter()
+            .find(|entry| entry.type_ == type_.as_ref())
+            .map(|entry| ConditionStatus::read(&entry.status))
     }
 
-    fn set_condition(&mut self, seen: Observation<impl AsRef<str>>, generation: Option<i64>, now: Timestamp) -> bool {
+    fn set_condition(
+        &mut self,
+        seen: Observation<impl AsRef<str>>,
+        generation: Option<i64>,
+        now: Timestamp,
+    ) -> bool {
         let type_ = seen.type_.as_ref();
         let place = self.iter().position(|entry| entry.type_ == type_).unwrap_or(self.len());
         let time = match self.get(place) {

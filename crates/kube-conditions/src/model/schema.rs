@@ -1,4 +1,6 @@
-use super::{CommonStatus, ConditionType, Conditions, Declaration, HasCommonStatus, Polarity, message, names};
+use super::{
+    CommonStatus, ConditionType, Conditions, Declaration, HasCommonStatus, Polarity, message, names,
+};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceColumnDefinition as Column, CustomResourceDefinition,
 };
@@ -37,7 +39,8 @@ fn columns(declaration: &Declaration, authors: Vec<Column>) -> Vec<Column> {
     let field_of = |type_: &str, field| format!(r#".status.conditions[?(@.type=="{type_}")].{field}"#);
     let declared = declaration.types().iter().filter(|type_| type_.column).map(|type_| type_.name());
     let statuses = [names::READY, declaration.synced()].into_iter().chain(declared);
-    let mut first: Vec<_> = statuses.map(|type_| column(type_, "string", field_of(type_, "status"))).collect();
+    let mut first: Vec<_> =
+        statuses.map(|type_| column(type_, "string", field_of(type_, "status"))).collect();
     let mut last = vec![
         column("Status", "string", field_of(names::READY, "message")),
         column("Age", "date", ".metadata.creationTimestamp".into()),

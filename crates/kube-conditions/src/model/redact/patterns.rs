@@ -27,8 +27,20 @@ const AMBIGUOUS_KEYS: [&str; 5] = ["secret", "token", "signature", "credential",
 const QUERY_KEYS: [&str; 2] = ["sig", "pwd"];
 /// What follows "password:" in an error about a password.
 const COMPLAINTS: [&str; 14] = [
-    "required", "missing", "invalid", "expired", "empty", "forbidden", "unauthorized", "incorrect", "eof", "none",
-    "null", "nil", "true", "false",
+    "required",
+    "missing",
+    "invalid",
+    "expired",
+    "empty",
+    "forbidden",
+    "unauthorized",
+    "incorrect",
+    "eof",
+    "none",
+    "null",
+    "nil",
+    "true",
+    "false",
 ];
 
 pub(super) fn find(text: &str, found: &mut Vec<Range<usize>>) {
@@ -68,8 +80,10 @@ fn credential_after(text: &str, word: Range<usize>) -> Option<Range<usize>> {
         url_password(bytes, word.end + 3)
     } else if name.eq_ignore_ascii_case("bearer") && rest.starts_with(' ') {
         let token = word.end + 1..run_end(bytes, word.end + 1, is_token_byte);
-        let prose = bytes[token.clone()].iter().all(|b| b.is_ascii_lowercase() || *b == b'.') && token.len() < 16;
-        (token.len() >= 6 && !prose && !rest.starts_with(" realm=") && !rest.starts_with(" error=")).then_some(token)
+        let prose =
+            bytes[token.clone()].iter().all(|b| b.is_ascii_lowercase() || *b == b'.') && token.len() < 16;
+        (token.len() >= 6 && !prose && !rest.starts_with(" realm=") && !rest.starts_with(" error="))
+            .then_some(token)
     } else if name.starts_with("eyJ") && rest.starts_with(".eyJ") {
         Some(word.start..run_end(bytes, word.end, is_token_byte))
     } else if name == "KEY-----" && text[..word.start].ends_with("PRIVATE ") {
@@ -124,7 +138,8 @@ fn keyed_value(text: &str, word: Range<usize>) -> Option<Range<usize>> {
     }
     // The rest is looked at only where the start is promising, which keeps the scan linear.
     let in_query = word.start > 0 && b"?&".contains(&bytes[word.start - 1]);
-    let value_end = |bytes| run_end(bytes, start, |b| !b.is_ascii_whitespace() && b != b'"' && !(in_query && b == b'&'));
+    let value_end =
+        |bytes| run_end(bytes, start, |b| !b.is_ascii_whitespace() && b != b'"' && !(in_query && b == b'&'));
     let opening = text.get(start..value_end(&bytes[..text.ceil_char_boundary(start + 64)]))?;
     let opening = opening.trim_end_matches(CLOSERS);
     let prose = start > after_separator && !assigned && is_prose(opening, &text[start + opening.len()..]);
@@ -143,8 +158,12 @@ fn is_opaque(value: &[u8]) -> bool {
 
 /// "too short" or "Required value", rather than a value.
 fn is_prose(first: &str, rest: &str) -> bool {
-    let is_word = |word: &str| word.bytes().enumerate().all(|(at, b)| b.is_ascii_lowercase() || (at == 0 && b.is_ascii_uppercase()));
-    let goes_on = rest.strip_prefix(' ').is_some_and(|next| next.starts_with(|c: char| c.is_ascii_lowercase() || c == '"'));
+    let is_word = |word: &str| {
+        word.bytes().enumerate().all(|(at, b)| b.is_ascii_lowercase() || (at == 0 && b.is_ascii_uppercase()))
+    };
+    let goes_on = rest
+        .strip_prefix(' ')
+        .is_some_and(|next| next.starts_with(|c: char| c.is_ascii_lowercase() || c == '"'));
     first.len() <= 12 && is_word(first) && goes_on
 }
 
@@ -170,7 +189,9 @@ fn authorization(text: &str, at: usize) -> Option<Range<usize>> {
     let bytes = text.as_bytes();
     let scheme = run_end(bytes, at, |b| b"\\\"'[".contains(&b));
     let end = run_end(bytes, scheme, |b| b.is_ascii_alphabetic());
-    let known = ["basic", "bearer", "token"].iter().any(|known| text[scheme..end].eq_ignore_ascii_case(known));
-    let token = (known && bytes.get(end) == Some(&b' ')).then(|| end + 1..run_end(bytes, end + 1, is_token_byte))?;
+    let known =
+        ["basic", "bearer", "token"].iter().any(|known| text[scheme..end].eq_ignore_ascii_case(known));
+    let token =
+        (known && bytes.get(end) == Some(&b' ')).then(|| end + 1..run_end(bytes, end + 1, is_token_byte))?;
     (token.len() >= 8).then_some(token)
 }

@@ -106,7 +106,9 @@ fn until(text: &[u8], end: u8) -> Option<&[u8]> {
 fn escape(text: &[u8], c: char) -> Option<usize> {
     let hex = |digits: Range<usize>| number(text.get(digits)?, 16);
     let (code, length) = match text {
-        [b'u', b'{', rest @ ..] => until(rest, b'}').and_then(|digits| Some((number(digits, 16)?, digits.len() + 3)))?,
+        [b'u', b'{', rest @ ..] => {
+            until(rest, b'}').and_then(|digits| Some((number(digits, 16)?, digits.len() + 3)))?
+        }
         [b'u', ..] => match hex(1..5)? {
             high @ 0xd800..0xdc00 => {
                 let low = skip_backslashes(text, 5, Spelling::Backslashes);

@@ -14,7 +14,9 @@ fn json_escaped(text: &str) -> String {
 }
 
 fn percent_encoded(text: &str) -> String {
-    text.bytes().map(|b| if b.is_ascii_alphanumeric() { char::from(b).into() } else { format!("%{b:02X}") }).collect()
+    text.bytes()
+        .map(|b| if b.is_ascii_alphanumeric() { char::from(b).into() } else { format!("%{b:02X}") })
+        .collect()
 }
 
 #[test]
@@ -34,14 +36,19 @@ fn a_secret_is_hidden_in_each_encoding() {
         percent_encoded(&json_escaped(secret)),
         "p&quot;a\\s&amp;s &lt;é😀&gt;/&#39;x".to_owned(),
     ] {
-        assert_eq!(knowing(secret).message(&format!("before {form} after")), "before [redacted] after", "{form}");
+        assert_eq!(
+            knowing(secret).message(&format!("before {form} after")),
+            "before [redacted] after",
+            "{form}"
+        );
     }
 }
 
 #[test]
 fn a_secret_is_hidden_inside_longer_base64() {
     for user in ["", "a:", "ab:", "abc:"] {
-        let message = knowing("correct-horse-battery").message(&STANDARD.encode(format!("{user}correct-horse-battery!")));
+        let message = knowing("correct-horse-battery")
+            .message(&STANDARD.encode(format!("{user}correct-horse-battery!")));
         assert!(message.contains("[redacted]") && message.len() < 24, "{message}");
     }
 }
@@ -99,7 +106,8 @@ fn prose_about_credentials_stays() {
 
 #[test]
 fn a_long_message_keeps_its_first_and_last_lines() {
-    let message = Redactor::new().message(&format!("apply failed\n{}\nError: quota exceeded", "é noise\n".repeat(7000)));
+    let message = Redactor::new()
+        .message(&format!("apply failed\n{}\nError: quota exceeded", "é noise\n".repeat(7000)));
     assert!(message.len() <= 4096 && message.contains(message::CUT_MARK));
     assert!(message.starts_with("apply failed") && message.ends_with("Error: quota exceeded"));
 }
@@ -107,11 +115,44 @@ fn a_long_message_keeps_its_first_and_last_lines() {
 #[test]
 fn any_text_gives_a_valid_message_without_the_secret() {
     const PIECES: [&str; 34] = [
-        "a", "red", "acted]", "[", "cut", "…", " ", "\n", "\0", "\u{1b}[1m", "\r", "\u{202e}", "\"", "'", "\\", "\\u00", "&",
-        "%", "%2", "5", "+", "é", "😀", "*", "#", "password", "token", "=", ":", "://", "@", "Bearer ", "--", "&amp;",
+        "a",
+        "red",
+        "acted]",
+        "[",
+        "cut",
+        "…",
+        " ",
+        "\n",
+        "\0",
+        "\u{1b}[1m",
+        "\r",
+        "\u{202e}",
+        "\"",
+        "'",
+        "\\",
+        "\\u00",
+        "&",
+        "%",
+        "%2",
+        "5",
+        "+",
+        "é",
+        "😀",
+        "*",
+        "#",
+        "password",
+        "token",
+        "=",
+        ":",
+        "://",
+        "@",
+        "Bearer ",
+        "--",
+        "&amp;",
     ];
     let mut rng = fastrand::Rng::with_seed(1623);
-    let mut text = |most| (0..rng.usize(1..most)).map(|_| PIECES[rng.usize(..PIECES.len())]).collect::<String>();
+    let mut text =
+        |most| (0..rng.usize(1..most)).map(|_| PIECES[rng.usize(..PIECES.len())]).collect::<String>();
     for round in 0..20_000 {
         let secret = text(6);
         let forms = [

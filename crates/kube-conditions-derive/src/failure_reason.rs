@@ -1,0 +1,63 @@
+use crate::options::{Grammar, Mistake, Options, match_self, variants};
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::{DeriveInput, Variant};
+
+const ON_VARIANT: Grammar = Grammar {
+    attribute: "reason",
+    place: "a variant",
+    flags: &["terminal", "skip"],
+    texts: &["rename"],
+    repeatable: &[],
+};
+
+pub(crate) fn derive(input: &DeriveInput) -> TokenStream {
+    let mut mistake = Mistake::default();
+    let variants = variants(input, "FailureReason", &mut mistake);
+    if let Some(attribute) = input.attrs.iter().find(|attribute| attribute.path().is_ident("reason")) {
+        mistake.at(attribute, "`#[reason(…)]` goes on a variant");
+    }
+    let options: Vec<_> =
+        variants.iter().map(|variant| ON_VARIANT.read(&variant.attrs, &mut mistake)).collect();
+    variants.iter().zip(&options).for_each(|(variant, options)| validate(variant, options, &mut mistake));
+    let (error, impls) = (mistake.report(), expand(input, &variants, &options));
+    quote!(#error #impls)
+}
+
+fn validate(variant: &Variant, options: &Options, mistake: &mut Mistake) {
+    let literal = options.name_of(variant);
+    let name = literal.value();
+    let valid = name.len() <= 1024
+        && name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && !name.ends_with([',', ':'])
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_,:".contains(c));
+    if options.has("skip") && options.has("rename") {
+        mistake.at(literal, "a skipped variant has no reason to rename");
+    } else if !valid && !options.has("skip") {
+        mistake.at(literal, "a reason is one CamelCase word, such as `AccessDenied`");
+    }
+}
+
+fn expand(input: &DeriveInput, variants: &[&Variant], options: &[Options]) -> TokenStream {
+    let ident = &input.ident;
+    let (impl_generics, generics, where_clause) = input.generics.split_for_impl();
+    let reasons = variants.iter().zip(options).map(|(variant, options)| {
+        let name = options.name_of(variant);
+        if options.has("skip") {
+            quote!(::core::option::Option::None)
+        } else {
+            quote!(::core::option::Option::Some(::core::convert::From::from(#name)))
+        }
+    });
+    let reason = match_self(variants, reasons);
+    let terminal = options.iter().map(|options| options.has("terminal"));
+    let is_terminal = match_self(variants, terminal.map(|terminal| quote!(#terminal)));
+    quote! {
+        #[automatically_derived]
+        impl #impl_generics ::kube_conditions::FailureReason for #ident #generics #where_clause {
+            fn reason(&self) -> ::core::option::Option<::kube_conditions::Reason> { #reason }
+
+            fn is_terminal(&self) -> bool { #is_terminal }
+        }
+    }
+}
