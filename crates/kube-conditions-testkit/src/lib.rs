@@ -44,11 +44,16 @@ pub use recorder::{Recorder, Wait};
 #[doc = include_str!("../../../docs/testing.md")]
 struct Manual;
 
-/// `prefix` and a suffix that no other name has, even in a test that seeds `fastrand`.
-fn unique(prefix: &str) -> String {
+/// Randomness that neither follows nor disturbs a test that seeds `fastrand`.
+fn dice() -> fastrand::Rng {
     use std::hash::{BuildHasher, RandomState};
 
-    format!("{prefix}-{:010x}", RandomState::new().hash_one(prefix) >> 24)
+    fastrand::Rng::with_seed(RandomState::new().hash_one(0))
+}
+
+/// `prefix` and a suffix that no other name has.
+fn unique(prefix: &str) -> String {
+    format!("{prefix}-{:010x}", dice().u64(..1 << 40))
 }
 
 /// A failed assertion in one test must not poison what other tests share.

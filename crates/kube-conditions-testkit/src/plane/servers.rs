@@ -8,7 +8,7 @@ use std::{
 
 use tokio::process::Command;
 
-use crate::{Process, Result, access::certificate, error::During, unique, watchdog::Scratch};
+use crate::{Process, Result, access::certificate, dice, error::During, unique, watchdog::Scratch};
 
 const AUDIT_POLICY: &str = r#"{
   "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
@@ -30,7 +30,7 @@ pub(super) struct Layout {
 impl Layout {
     pub(super) fn new() -> Result<Self> {
         let scratch = Arc::new(Scratch::new()?);
-        let token = || std::iter::repeat_with(fastrand::alphanumeric).take(32).collect::<String>();
+        let token = || format!("{:016x}{:016x}", dice().u64(..), dice().u64(..));
         let (admin_token, controllers_token) = (token(), token());
         let users = format!(
             "{admin_token},admin,admin,system:masters\n\
@@ -68,7 +68,9 @@ impl Layout {
             .args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients])
             .args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers])
             .arg(format!("--initial-cluster=default={peers}"))
-            // As a variable, which an etcd without the option ignores.
+            // As variables, which an etcd without the option ignores. Progress reports keep the watch of a
+            // quiet kind recent, so that a recorder has little to read back after a restart.
+            .env("ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL", "5s")
             .env("ETCD_UNSAFE_NO_FSYNC", "true");
         if cfg!(target_arch = "aarch64") {
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
@@ -130,7 +132,7 @@ impl Layout {
 /// A port below the ephemeral range, which no outgoing connection takes while the API server is stopped.
 fn free_port() -> Result<(u16, TcpListener)> {
     let bind = || {
-        let port = fastrand::u16(12_000..30_000);
+        let port = dice().u16(12_000..30_000);
         TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map(|listener| (port, listener))
     };
     (0..100).fold(bind(), |found, _| found.or_else(|_| bind())).during("find a free port on 127.0.0.1")

@@ -112,5 +112,9 @@ impl Program {
 
 /// Writes past the test harness, which captures only `eprintln!` and its kin.
 fn announce(text: &str) {
+    if cfg!(test) {
+        // The unit tests only pretend to install.
+        return eprintln!("{text}");
+    }
     let _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
 }

@@ -15,6 +15,7 @@ use tokio::sync::watch::Sender;
 use super::log::{Listing, Log};
 use crate::Version;
 
+const EXPIRED: u16 = 410;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
 /// How many objects a replay may read in all, where a request counts as [`REQUEST_COST`] objects.
 const REPLAY_BUDGET: u64 = 200_000;
@@ -35,8 +36,7 @@ impl Source {
 
     /// Lists the present, or the past at `revision`.
     pub(super) async fn list(&self, revision: Option<u64>) -> kube::Result<Listing> {
-        let mut params = ListParams::default();
-        params.field_selector = self.selector();
+        let mut params = ListParams::default().fields(&self.selector());
         if let Some(revision) = revision {
             params = params.at(&revision.to_string()).matching(VersionMatch::Exact);
         }
@@ -48,7 +48,9 @@ impl Source {
     pub(super) async fn follow(self, log: Sender<Log>) {
         loop {
             let outcome = match self.watch(&log).await {
-                Err(error) if is_expired(&error) => self.replay(&log).await,
+                Err(Error::Api(status)) if status.code == EXPIRED => {
+                    self.replay(&log, oldest_watchable(&status.message)).await
+                }
                 outcome => outcome,
             };
             log.send_modify(|log| log.trouble = outcome.err().map(|error| error.to_string()));
@@ -57,8 +59,7 @@ impl Source {
     }
 
     async fn watch(&self, log: &Sender<Log>) -> kube::Result<()> {
-        let mut params = WatchParams::default();
-        params.field_selector = self.selector();
+        let params = WatchParams::default().fields(&self.selector());
         let from = log.borrow().through.to_string();
         let request = Request::new(&self.path).watch(&params, &from).map_err(Error::BuildRequest)?;
         let mut events = pin!(self.client.request_events::<Value>(request).await?);
@@ -84,10 +85,14 @@ impl Source {
 
     /// A restarted API server serves no watch from before its start. But etcd still has those revisions, and
     /// each holds one write, so listing them one by one recovers every version.
-    async fn replay(&self, log: &Sender<Log>) -> kube::Result<()> {
-        let present = self.list(None).await?;
-        let mut missed = log.borrow().through + 1..present.revision;
-        let cost = missed.end.saturating_sub(missed.start) * (present.objects.len() as u64 + REQUEST_COST);
+    async fn replay(&self, log: &Sender<Log>, watchable: Option<u64>) -> kube::Result<()> {
+        // Going no further than a watch needs keeps the replay short while others write.
+        let target = match self.list(watchable.filter(|revision| *revision > log.borrow().through)).await {
+            Err(error) if is_expired(&error) => self.list(None).await?,
+            listed => listed?,
+        };
+        let mut missed = log.borrow().through + 1..target.revision;
+        let cost = missed.end.saturating_sub(missed.start) * (target.objects.len() as u64 + REQUEST_COST);
         let mut loss = (cost > REPLAY_BUDGET).then_some("they are too many to read back");
         while loss.is_none()
             && let Some(revision) = missed.next()
@@ -99,20 +104,25 @@ impl Source {
             }
         }
         log.send_modify(|log| {
-            let (from, to) = (log.through, present.revision);
+            let (from, to) = (log.through, target.revision);
             let gap =
                 loss.map(|why| format!("the watch missed the revisions between {from} and {to}, and {why}"));
             log.history.gaps.extend(gap);
-            log.absorb(present, Timestamp::now());
+            log.absorb(target, Timestamp::now());
         });
         Ok(())
     }
 
-    fn selector(&self) -> Option<String> {
-        self.name.as_ref().map(|name| format!("metadata.name={name}"))
+    fn selector(&self) -> String {
+        self.name.as_ref().map(|name| format!("metadata.name={name}")).unwrap_or_default()
     }
 }
 
 fn is_expired(error: &Error) -> bool {
-    matches!(error, Error::Api(status) if status.code == 410)
+    matches!(error, Error::Api(status) if status.code == EXPIRED)
+}
+
+/// The number in brackets in "too old resource version: 12 (345)".
+fn oldest_watchable(message: &str) -> Option<u64> {
+    message.strip_suffix(')')?.rsplit_once('(')?.1.parse().ok()
 }

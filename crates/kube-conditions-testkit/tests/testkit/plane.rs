@@ -1,7 +1,9 @@
+use std::time::Duration;
+
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Resource};
-use kube_conditions_testkit::{ControlPlane, Process, Program, Recorder, Rule, Wait};
+use kube_conditions_testkit::{ControlPlane, Fault, FaultProxy, Process, Program, Recorder, Rule, Wait};
 use serde_json::json;
 
 use crate::{Outcome, Widgets, code_of, crd};
@@ -127,5 +129,24 @@ async fn ten_thousand_objects_are_held_and_recorded() -> Outcome {
     assert_eq!(history.objects().len(), 10_000);
     history.assert_went("Synced", &["True"]);
     assert_eq!(plane.audit_log().entries()?.iter().filter(|entry| entry.is_status_write()).count(), 10_000);
+    Ok(())
+}
+
+#[tokio::test]
+async fn every_wait_can_run_in_a_spawned_task() -> Outcome {
+    let task = tokio::spawn(async {
+        let plane = ControlPlane::shared().await?;
+        plane.start_api_server().await?;
+        plane.install_crd(&crd("Widget")).await?;
+        let proxy =
+            FaultProxy::start_as(&plane.user("spawned", [Rule::new("", &["*"], &["*"])]).await?).await?;
+        let maps = Api::<ConfigMap>::namespaced(proxy.client(), &plane.namespace("spawned").await?);
+        let listed = proxy.on_next("GET", "/configmaps", Fault::Delay(Duration::ZERO));
+        Wait::on(&maps, "none").gone().await?;
+        listed.hit().await?;
+        Process::spawn(plane.kubectl().arg("version"))?.wait_for_output("Server Version").await?;
+        Recorder::all(&maps).await?.wait_until("none", Duration::from_secs(60), <[_]>::is_empty).await
+    });
+    assert!(task.await??.is_empty());
     Ok(())
 }

@@ -1,4 +1,7 @@
-use std::{os::unix::process::ExitStatusExt, time::Duration};
+use std::{
+    os::unix::{fs::symlink, process::ExitStatusExt},
+    time::Duration,
+};
 
 use kube_conditions_testkit::{ControlPlane, Process, Program, eventually};
 use tokio::process::Command;
@@ -112,5 +115,30 @@ async fn a_missing_program_is_a_visible_skip_and_under_ci_a_failure() -> Outcome
     let failed = test.env("CI", "true").output().await?;
     assert!(!failed.status.success());
     assert_contains(&String::from_utf8([failed.stdout, failed.stderr].concat())?, &["under CI=true", "helm"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_server_that_loses_its_port_is_started_again_on_another() -> Outcome {
+    if std::env::var_os(AS_CHILD).is_some() {
+        ControlPlane::start().await?.namespace("second-try").await?;
+        return Ok(());
+    }
+    // An etcd that, the first time, is sent to a port which this test holds.
+    let taken = std::net::TcpListener::bind("127.0.0.1:0")?;
+    let assets = tempfile::tempdir()?;
+    let script = r#"#!/bin/sh
+        mkdir "$0.tried" && set -- "$@" --listen-peer-urls=http://ADDRESS
+        exec "$0.real" "$@""#;
+    let script = script.replace("ADDRESS", &taken.local_addr()?.to_string());
+    // Written by a child: a file that this process has open can't be run while another test forks.
+    let write = ["-c", r#"echo "$1" >etcd && chmod +x etcd"#, "sh", &script];
+    assert!(Command::new("sh").args(write).current_dir(&assets).status().await?.success());
+    symlink(Program::ETCD.find().await?, assets.path().join("etcd.real"))?;
+    symlink(Program::KUBE_APISERVER.find().await?, assets.path().join("kube-apiserver"))?;
+
+    let output = this_test_as_child()?.env("KUBEBUILDER_ASSETS", assets.path()).output().await?;
+    assert!(output.status.success(), "{output:?}");
+    assert!(assets.path().join("etcd.tried").exists());
     Ok(())
 }

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use kube::api::{ListParams, VersionMatch};
-use kube_conditions_testkit::{ControlPlane, FaultProxy, FaultRates, Recorder, eventually};
+use kube_conditions_testkit::{ControlPlane, FaultProxy, FaultRates, Recorder, Wait, eventually};
+use serde_json::json;
 
 use crate::{Outcome, Widgets, assert_contains, code_of, panic_of};
 
@@ -64,5 +65,33 @@ async fn versions_that_etcd_has_compacted_are_reported_as_a_gap() -> Outcome {
     let history = recorder.history().await?;
     assert!(history.last().unwrap().is("Synced", "True"));
     assert_contains(&panic_of(|| history.assert_status_written_at_most(9)), &["incomplete", "compacted"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_live_watch_loses_none_of_the_writes_around_a_crash() -> Outcome {
+    let plane = ControlPlane::start().await?;
+    let widgets = Widgets::on(&plane).await?;
+    let recorder = Recorder::object(&widgets.api, "a").await?;
+    widgets.create("a").await?;
+    let writer = async {
+        for count in 1..=100 {
+            let write = || widgets.set_status("a", json!({"count": count}));
+            eventually("a write", Duration::from_secs(180), write).await?;
+        }
+        Ok(())
+    };
+    let crash = async {
+        Wait::on(&widgets.api, "a")
+            .until("some writes", |it| it.status()["count"].as_u64() > Some(20))
+            .await?;
+        plane.stop_api_server().await?;
+        plane.start_api_server().await
+    };
+    tokio::try_join!(writer, crash)?;
+
+    let history = recorder.history().await?;
+    let counts = history.versions().iter().filter_map(|version| version.status()["count"].as_u64());
+    assert!(counts.eq(1..=100) && history.gaps().is_empty(), "{history}");
     Ok(())
 }
