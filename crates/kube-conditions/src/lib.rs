@@ -4,6 +4,7 @@
 #![cfg_attr(not(feature = "runtime"), allow(dead_code, unused_imports))]
 
 pub mod health;
+pub mod lint;
 mod model;
 
 #[cfg(feature = "derive")]

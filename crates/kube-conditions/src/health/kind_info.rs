@@ -1,5 +1,5 @@
-use super::Object;
-use super::json::{Json, Type};
+use super::{CrdVersion, Object};
+use crate::model::{Declaration, names};
 
 /// What a CRD says about its kind that bears on health: whether it has a status at all, and whether its
 /// operator is built on this library.
@@ -21,9 +21,15 @@ use super::json::{Json, Type};
 pub struct KindInfo {
     group: String,
     kind: String,
-    /// Each version's name, and whether it has the status subresource.
-    versions: Vec<(String, bool)>,
-    synced: Option<String>,
+    versions: Vec<Version>,
+    declaration: Option<Declaration>,
+}
+
+#[derive(Clone, Debug)]
+struct Version {
+    name: String,
+    has_status: bool,
+    has_standard_conditions: Option<bool>,
 }
 
 impl KindInfo {
@@ -35,18 +41,17 @@ impl KindInfo {
             return None;
         }
         let document = crd.in_full();
-        let spec = document.root().get("spec");
-        let has_status = |holder: Json<'_>| holder.at(&["subresources", "status"]).type_() == Type::Object;
-        let version = |version: Json<'_>| {
-            (version.get("name").str().to_owned(), has_status(version) || has_status(spec))
+        let root = document.root();
+        let version = |version: CrdVersion<'_>| Version {
+            name: version.name.to_owned(),
+            has_status: version.has_status,
+            has_standard_conditions: version.has_standard_conditions(),
         };
-        let annotation = document.root().at(&["metadata", "annotations", "kube-conditions/types"]).as_str();
-        let declared = annotation.and_then(|text| Object::parse(text).ok());
         Some(Self {
-            group: spec.get("group").str().to_owned(),
-            kind: spec.at(&["names", "kind"]).as_str()?.to_owned(),
-            versions: spec.get("versions").items().map(version).collect(),
-            synced: declared.map(|declared| declared.root().get("synced").str().to_owned()),
+            group: root.at(&["spec", "group"]).str().to_owned(),
+            kind: root.at(&["spec", "names", "kind"]).as_str()?.to_owned(),
+            versions: CrdVersion::all(root).map(version).collect(),
+            declaration: root.at(&["metadata", "annotations", names::TYPES_ANNOTATION]).str().parse().ok(),
         })
     }
 
@@ -60,13 +65,23 @@ impl KindInfo {
         &self.kind
     }
 
-    pub(super) fn synced(&self) -> Option<&str> {
-        self.synced.as_deref()
+    /// The annotation `kube-conditions/types`, if the CRD has a readable one.
+    pub fn declaration(&self) -> Option<&Declaration> {
+        self.declaration.as_ref()
     }
 
     /// Whether the object's version has the status subresource. One that the CRD doesn't list may have it.
     pub(super) fn has_status_for(&self, object: &Object<'_>) -> bool {
-        let version = object.api_version().and_then(|text| text.rsplit('/').next());
-        self.versions.iter().find(|(name, _)| Some(name.as_str()) == version).is_none_or(|&(_, has)| has)
+        self.version_of(object).is_none_or(|version| version.has_status)
+    }
+
+    /// Whether the object's version has the conditions of KEP-1623, if its schema tells.
+    pub(crate) fn has_standard_conditions(&self, object: &Object<'_>) -> Option<bool> {
+        self.version_of(object)?.has_standard_conditions
+    }
+
+    fn version_of(&self, object: &Object<'_>) -> Option<&Version> {
+        let name = object.api_version()?.rsplit('/').next()?;
+        self.versions.iter().find(|version| version.name == name)
     }
 }

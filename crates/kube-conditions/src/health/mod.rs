@@ -23,6 +23,7 @@
 //! ```
 
 mod condition;
+mod crd_version;
 pub(crate) mod json;
 mod kind_info;
 mod kstatus;
@@ -32,6 +33,7 @@ mod rules;
 mod verdict;
 
 pub use condition::ConditionView;
+pub(crate) use crd_version::{CrdVersion, is_standard_field};
 pub use json::ParseError;
 pub use kind_info::KindInfo;
 pub use kstatus::Kstatus;

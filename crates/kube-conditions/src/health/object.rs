@@ -4,7 +4,7 @@ use std::fmt;
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
-use super::json::{Document, Json, ParseError, Plan};
+use super::json::{Document, Json, ParseError, Plan, Type};
 use super::{ConditionView, KindInfo, Kstatus, Verdict, kstatus, rules};
 
 /// A lenient view of any Kubernetes object, over its JSON text.
@@ -175,6 +175,19 @@ impl<'a> Object<'a> {
     fn type_field<'s>(&'s self, key: &str, assumed: &'s str) -> Option<&'s str> {
         let own = self.root().get(key).as_str();
         if assumed.is_empty() { own } else { own.filter(|text| !text.is_empty()).or(Some(assumed)) }
+    }
+
+    /// Whether `status` holds anything.
+    pub(crate) fn has_status(&self) -> bool {
+        match self.status() {
+            status if status.type_() == Type::Object => status.members().any(|member| !member.is_nothing()),
+            status => !status.is_nothing(),
+        }
+    }
+
+    /// Whether the kind comes with Kubernetes.
+    pub(crate) fn is_built_in(&self) -> bool {
+        self.api_version().is_some() && rules::is_built_in_group(self.group())
     }
 
     pub(crate) fn is_crd(&self) -> bool {

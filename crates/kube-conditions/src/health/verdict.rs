@@ -96,6 +96,10 @@ impl Verdict {
         self.stale
     }
 
+    pub(crate) fn is_by_library(&self) -> bool {
+        self.rule == super::rules::LIBRARY
+    }
+
     pub(super) fn new(
         health: Health,
         reason: impl Into<Cow<'static, str>>,

@@ -5,6 +5,8 @@
 use super::{deletion_time, held_by_finalizers, unobserved};
 use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended, Terminating};
 use crate::health::{ConditionView, KindInfo, Object, Verdict};
+use crate::model::Declaration;
+use crate::model::names::{self, reason};
 
 /// Gives `None` for an object of any other operator.
 pub(super) fn judge(
@@ -12,25 +14,25 @@ pub(super) fn judge(
     conditions: &[ConditionView<'_>],
     info: Option<&KindInfo>,
 ) -> Option<Verdict> {
-    let synced = info.and_then(KindInfo::synced);
+    let synced = info.and_then(KindInfo::declaration).map(Declaration::synced);
     if synced.is_none() && !is_recognised(object, conditions) {
         return None;
     }
     let status = Status { conditions, generation: object.generation(), synced };
     Some(if object.is_deleting() {
         status.deletion(object)
-    } else if let Some(paused) = status.if_true("Paused") {
+    } else if let Some(paused) = status.if_true(names::PAUSED) {
         Verdict::citing(Suspended, &paused)
     } else if let Some(verdict) = unobserved(object) {
         verdict
-    } else if let Some(stalled) = status.if_true("Stalled") {
+    } else if let Some(stalled) = status.if_true(names::STALLED) {
         Verdict::citing(Failed, &stalled)
     } else if let Some(failure) = status.current_failure() {
         Verdict::citing(Degraded, &failure)
-    } else if let Some(reconciling) = status.if_true("Reconciling") {
+    } else if let Some(reconciling) = status.if_true(names::RECONCILING) {
         Verdict::citing(Progressing, &reconciling)
     } else {
-        match status.get("Ready") {
+        match status.get(names::READY) {
             Some(ready) if ready.is_stale(status.generation) => {
                 super::not_caught_up(ready.observed_generation()?, status.generation?)
             }
@@ -43,12 +45,12 @@ pub(super) fn judge(
 /// Whether the status has a field, a reason or a pair of conditions that no other known writer uses.
 fn is_recognised(object: &Object<'_>, conditions: &[ConditionView<'_>]) -> bool {
     let has_own_reason = |entry: &ConditionView<'_>| match entry.type_() {
-        "Reconciling" => {
-            matches!(entry.reason(), "ChildNotReady" | "GateNotMet" | "Queued" | "OperationRunning" | "Retrying")
+        names::RECONCILING => {
+            matches!(entry.reason(), reason::CHILD_NOT_READY | reason::GATE_NOT_MET | reason::QUEUED | reason::OPERATION_RUNNING | reason::RETRYING)
                 // Under the author's own reason, a waiting pass still says that it succeeded.
-                || conditions.iter().any(|other| other.reason() == "ReconcileSuccess")
+                || conditions.iter().any(|other| other.reason() == reason::RECONCILE_SUCCESS)
         }
-        "Stalled" => matches!(entry.reason(), "OutcomeUnknown" | "StatusSchemaOutdated"),
+        names::STALLED => matches!(entry.reason(), reason::OUTCOME_UNKNOWN | reason::STATUS_SCHEMA_OUTDATED),
         _ => false,
     };
     let (status, has_generation) = (object.status(), || object.observed_generation().is_some());
@@ -77,29 +79,29 @@ impl<'a> Status<'a> {
     fn current_failure(&self) -> Option<ConditionView<'a>> {
         let is_current_failure =
             |entry: &ConditionView<'_>| entry.is_false() && !entry.is_stale(self.generation);
-        let synced = self.get(self.synced.unwrap_or("Synced"));
+        let synced = self.get(self.synced.unwrap_or(names::SYNCED));
         if synced.is_some() || self.synced.is_some() {
             return synced.filter(is_current_failure);
         }
         // `Synced` goes by a name that only the CRD knows. These two tell the same.
-        let retrying = self.if_true("Reconciling").filter(|entry| entry.reason() == "Retrying");
-        retrying.or_else(|| self.get("LastAsyncOperation").filter(is_current_failure))
+        let retrying = self.if_true(names::RECONCILING).filter(|entry| entry.reason() == reason::RETRYING);
+        retrying.or_else(|| self.get(names::LAST_ASYNC_OPERATION).filter(is_current_failure))
     }
 
     fn deletion(&self, object: &Object<'_>) -> Verdict {
         let is_current = |entry: &ConditionView<'_>| !entry.is_stale(self.generation);
         let clean_up = self
-            .if_true("Stalled")
+            .if_true(names::STALLED)
             .or_else(|| self.current_failure())
-            .or_else(|| self.if_true("Reconciling"));
+            .or_else(|| self.if_true(names::RECONCILING));
         let verdict = match clean_up.filter(is_current) {
-            _ if self.if_true("Paused").is_some() => Verdict::new(
+            _ if self.if_true(names::PAUSED).is_some() => Verdict::new(
                 Terminating,
-                "Paused",
+                reason::PAUSED,
                 "it is paused, and its deletion waits until it is resumed",
             ),
             Some(entry) if !entry.message().is_empty() => Verdict::citing(Terminating, &entry),
-            _ => Verdict::new(Terminating, "Deleting", held_by_finalizers(object)),
+            _ => Verdict::new(Terminating, reason::DELETING, held_by_finalizers(object)),
         };
         verdict.dated(deletion_time(object))
     }

@@ -4,9 +4,14 @@ mod builtin;
 mod convention;
 mod library;
 
+pub(super) use builtin::is_built_in_group;
+
 use super::Health::{Healthy, Progressing, Terminating, Unknown};
 use super::json::{Json, Type};
 use super::{ConditionView, KindInfo, Object, Verdict};
+
+/// The name of the rule for the objects of this library.
+pub(super) const LIBRARY: &str = "library";
 
 pub(super) fn judge(object: &Object<'_>, info: Option<&KindInfo>) -> Verdict {
     let verdict = choose(object, info);
@@ -24,15 +29,15 @@ fn choose(object: &Object<'_>, info: Option<&KindInfo>) -> Verdict {
     }
     let conditions: Vec<_> = object.conditions().collect();
     if let Some(verdict) = library::judge(object, &conditions, info) {
-        return verdict.by("library");
+        return verdict.by(LIBRARY);
     }
     if object.is_deleting() {
         return deleting(object);
     }
 
-    let is_plain_data = || object.api_version().is_some() && builtin::needs_no_status(group, kind);
+    let is_plain_data = || object.is_built_in() || builtin::is_statusless_add_on(group, kind);
     let exists = || Verdict::new(Healthy, "Exists", "").by("statusless-kind");
-    if has_status(object) {
+    if object.has_status() {
         let verdict = convention::judge(object, conditions);
         return if verdict.health() == Unknown && is_plain_data() { exists() } else { verdict };
     }
@@ -44,14 +49,6 @@ fn choose(object: &Object<'_>, info: Option<&KindInfo>) -> Verdict {
             "it has no status yet; if nothing ever writes one for this kind, a wait for it never ends";
         no_status(object, message)
     })
-}
-
-/// Whether `status` holds anything.
-fn has_status(object: &Object<'_>) -> bool {
-    match object.status() {
-        status if status.type_() == Type::Object => status.members().any(|member| !member.is_nothing()),
-        status => !status.is_nothing(),
-    }
 }
 
 fn no_status(object: &Object<'_>, message: &'static str) -> Verdict {

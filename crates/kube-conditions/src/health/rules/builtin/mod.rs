@@ -36,31 +36,23 @@ pub(super) fn rule_for(group: &str, kind: &str) -> Option<(&'static str, Rule)> 
     })
 }
 
-/// Whether a kind without a rule above is one of Kubernetes' own, for which no controller need report.
-pub(super) fn needs_no_status(group: &str, kind: &str) -> bool {
-    match group.strip_suffix(".k8s.io") {
-        None => matches!(group, "" | "apps" | "batch" | "policy" | "autoscaling" | "extensions"),
-        Some("gateway.networking") => kind == "ReferenceGrant",
-        Some("snapshot.storage" | "groupsnapshot.storage") => kind.ends_with("Class"),
-        Some(prefix) => matches!(
-            prefix,
-            "admissionregistration"
-                | "authentication"
-                | "authorization"
-                | "certificates"
-                | "coordination"
-                | "discovery"
-                | "events"
-                | "flowcontrol.apiserver"
-                | "internal.apiserver"
-                | "metrics"
-                | "networking"
-                | "node"
-                | "rbac.authorization"
-                | "resource"
-                | "scheduling"
-                | "storage"
-        ),
+/// Whether the group is one of Kubernetes' own. Its kinds without a rule above need no controller's report.
+pub(in crate::health) fn is_built_in_group(group: &str) -> bool {
+    let Some(prefix) = group.strip_suffix(".k8s.io") else {
+        return matches!(group, "" | "apps" | "batch" | "policy" | "autoscaling" | "extensions");
+    };
+    const PREFIXES: &str = "admissionregistration apiextensions apiregistration authentication authorization \
+        certificates coordination discovery events flowcontrol.apiserver internal.apiserver metrics networking \
+        node rbac.authorization resource scheduling storage storagemigration";
+    PREFIXES.split(' ').any(|known| known == prefix)
+}
+
+/// Whether this is a kind with no status in one of the APIs that Kubernetes ships as CRDs.
+pub(super) fn is_statusless_add_on(group: &str, kind: &str) -> bool {
+    match group {
+        "gateway.networking.k8s.io" => kind == "ReferenceGrant",
+        "snapshot.storage.k8s.io" | "groupsnapshot.storage.k8s.io" => kind.ends_with("Class"),
+        _ => false,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::with_complaint;
 use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended};
-use crate::health::rules::{has_status, no_status, true_condition, unobserved};
+use crate::health::rules::{no_status, true_condition, unobserved};
 use crate::health::{Object, Verdict};
 
 /// How far a workload has come.
@@ -59,7 +59,7 @@ impl Rollout {
 fn unreported(object: &Object<'_>) -> Option<Verdict> {
     // The API server fills in zero counts at creation, which alone would read as complete for a DaemonSet.
     let never_seen = object.generation().is_some() && object.observed_generation().is_none();
-    if never_seen || !has_status(object) {
+    if never_seen || !object.has_status() {
         let message = "its controller has not reported yet";
         return Some(no_status(object, message));
     }

@@ -1,0 +1,50 @@
+//! Rules that a truthful status keeps, for any operator in any language. No I/O: the clock is an argument.
+//!
+//! [`check`] judges one object or one CRD, and a [`History`] the versions of one object as they are seen.
+//! An operator built on this library gives no finding. Rules may be added, or get better, between releases.
+//!
+//! ```
+//! use k8s_openapi::jiff::Timestamp;
+//! use kube_conditions::{health::Object, lint};
+//!
+//! let object = Object::parse(
+//!     r#"{"apiVersion": "example.com/v1", "kind": "Bucket", "metadata": {"generation": 1},
+//!         "status": {"observedGeneration": 1, "phase": "Failed"}}"#,
+//! )?;
+//! let findings = lint::check(&object, None, Timestamp::now());
+//! assert_eq!(findings[0].rule().id(), "false-green");
+//! println!("{}\n{}\n{}", findings[0], findings[0].rule().why(), findings[0].rule().fix());
+//! # Ok::<(), kube_conditions::health::ParseError>(())
+//! ```
+
+mod crd;
+mod entries;
+mod finding;
+mod history;
+mod rules;
+mod status;
+
+pub use finding::{Finding, Rule, Severity};
+pub use history::History;
+use k8s_openapi::jiff::Timestamp;
+
+use crate::health::{KindInfo, Object};
+
+/// Every rule: those on objects, then on CRDs, then on histories.
+pub fn rules() -> impl Iterator<Item = &'static Rule> + Clone {
+    rules::ALL.iter().copied()
+}
+
+/// Judges one object, with what its CRD says where that is at hand. A CRD is also judged as a definition.
+///
+/// Errors come before warnings.
+pub fn check(object: &Object<'_>, kind: Option<&KindInfo>, now: Timestamp) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    entries::check(object, kind, now, &mut findings);
+    status::check(object, kind, now, &mut findings);
+    if object.is_crd() {
+        crd::check(object, &mut findings);
+    }
+    findings.sort_by_key(|finding| finding.severity() != Severity::Error);
+    findings
+}

@@ -1,0 +1,116 @@
+//! Rules on what a status says as a whole.
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::entries::claims_standard_schema;
+use super::finding::excerpt;
+use super::{Finding, rules};
+use crate::health::json::{Json, Type};
+use crate::health::{ConditionView, Health, KindInfo, Kstatus, Object};
+use crate::model::{holds_credential, names};
+
+pub(super) fn check(
+    object: &Object<'_>,
+    kind: Option<&KindInfo>,
+    now: Timestamp,
+    findings: &mut Vec<Finding>,
+) {
+    let is_true = |type_| object.conditions().any(|entry| entry.type_() == type_ && entry.is_true());
+    if is_true(names::RECONCILING) && is_true(names::STALLED) {
+        findings.push(rules::RECONCILING_AND_STALLED.found("Reconciling and Stalled are both True"));
+    }
+    credentials(object.status(), "status", findings);
+
+    let verdict = object.health_with(kind);
+    let ready = object.condition(names::READY).filter(ConditionView::is_true);
+    let helm_succeeds = object.kstatus(now) == Kstatus::Current;
+    if let Some(generation) = object.generation() {
+        if let Some(old) = ready.filter(|ready| helm_succeeds && ready.is_stale(Some(generation))) {
+            let old = old.observed_generation().unwrap_or_default();
+            let problem =
+                format!("is True for generation {old} of {generation}, and nothing makes Helm wait");
+            findings.push(rules::STALE_READY.found_on(names::READY, problem));
+        }
+        generation_out_of_step(object, generation, ready, findings);
+    }
+    if !object.is_built_in() {
+        missing_generations(object, kind, verdict.is_by_library(), findings);
+    }
+
+    let is_green = !matches!(verdict.health(), Health::Progressing | Health::Degraded | Health::Failed);
+    if helm_succeeds && !is_green && !is_manifest(object) {
+        let (health, reason) = (verdict.health(), excerpt(verdict.reason()));
+        findings
+            .push(rules::FALSE_GREEN.found(format!("kstatus says Current, but it is {health} ({reason})")));
+    }
+}
+
+/// Whether this is what someone would apply, rather than what a server holds.
+fn is_manifest(object: &Object<'_>) -> bool {
+    let stored = ["uid", "resourceVersion", "generation", "creationTimestamp"];
+    !object.has_status() && stored.iter().all(|key| object.metadata().get(key).is_nothing())
+}
+
+/// Searches every text in `holder` that explains something. Other fields may hold a URL or a token on purpose.
+fn credentials(holder: Json<'_>, name: &str, findings: &mut Vec<Finding>) {
+    let explains = |key: &str| {
+        let key = key.to_ascii_lowercase();
+        ["message", "reason", "error"].iter().any(|word| key.ends_with(word))
+    };
+    let name = holder.get("type").as_str().unwrap_or(name);
+    for child in holder.members().chain(holder.items()) {
+        match child.type_() {
+            Type::String if explains(child.key()) && holds_credential(child.str()) => {
+                let problem = format!("has a credential in its {}", excerpt(child.key()));
+                findings.push(rules::SECRET_IN_MESSAGE.found_on(name, problem));
+            }
+            Type::Object | Type::Array => {
+                credentials(child, if child.key().is_empty() { name } else { child.key() }, findings);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn generation_out_of_step(
+    object: &Object<'_>,
+    generation: i64,
+    ready: Option<ConditionView<'_>>,
+    findings: &mut Vec<Finding>,
+) {
+    let own = object.conditions().map(|entry| (entry.observed_generation(), entry.type_()));
+    let newest = own.chain([(object.observed_generation(), "status")]).max();
+    if let Some((Some(seen), subject)) = newest.filter(|(seen, _)| *seen > Some(generation)) {
+        let problem = format!("has observedGeneration {seen}, but the object is at generation {generation}");
+        findings.push(rules::GENERATION_AHEAD.found_on(subject, problem));
+    }
+    if let Some(seen) = object.observed_generation().filter(|&seen| seen < generation)
+        && ready.is_some_and(|ready| ready.observed_generation() == Some(generation))
+    {
+        let problem = format!("is True for generation {generation}, but status.observedGeneration is {seen}");
+        findings.push(rules::GENERATION_BEHIND.found_on(names::READY, problem));
+    }
+}
+
+fn missing_generations(
+    object: &Object<'_>,
+    kind: Option<&KindInfo>,
+    by_library: bool,
+    findings: &mut Vec<Finding>,
+) {
+    // An `Unknown` entry may be a schema's default, or not evaluated yet, and then has no generation to give.
+    let mut evaluated = object.conditions().filter(|entry| entry.status() != "Unknown").peekable();
+    if evaluated.peek().is_some() && object.status().get("observedGeneration").is_nothing() {
+        findings.push(rules::MISSING_GENERATION.found_on("status", "has no observedGeneration"));
+    }
+    if !claims_standard_schema(object, kind) {
+        return;
+    }
+    // The library carries the entries of other writers along as they are, which is not its operator's fault.
+    let is_judged = |type_| {
+        !by_library || [names::READY, names::SYNCED, names::RECONCILING, names::STALLED].contains(&type_)
+    };
+    for entry in evaluated.filter(|entry| entry.observed_generation() < Some(1) && is_judged(entry.type_())) {
+        findings.push(rules::MISSING_GENERATION.found_on(entry.type_(), "has no observedGeneration"));
+    }
+}
