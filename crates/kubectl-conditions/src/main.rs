@@ -1,2 +1,70 @@
-//! The kubectl plugin.
-fn main() {}
+//! `kubectl conditions`: see, wait for, lint and export the status of anything in a cluster.
+
+mod args;
+mod cluster;
+mod commands;
+mod input;
+mod item;
+mod select;
+mod terminal;
+
+use std::{env, path::Path, process::ExitCode};
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::{
+    args::{Cli, Command},
+    commands::{annotate::Action, complete},
+};
+
+/// The exit codes, which are a compatibility promise.
+#[derive(Clone, Copy)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    Error = 2,
+    TimedOut = 3,
+}
+
+fn main() -> ExitCode {
+    terminal::choose_colours();
+    let exit = run().unwrap_or_else(|error| {
+        if terminal::is_closed_pipe(&error) {
+            return Exit::Done;
+        }
+        terminal::error(format_args!("{error:#}"));
+        Exit::Error
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn run() -> Result<Exit> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let exit = tokio::task::LocalSet::new().block_on(&runtime, dispatch());
+    // A name look-up or a credential plugin that hangs must not outlast `--timeout`.
+    runtime.shutdown_background();
+    exit
+}
+
+async fn dispatch() -> Result<Exit> {
+    let mut words = env::args_os();
+    if words.next().is_some_and(|program| Path::new(&program).file_stem() == Some(complete::PROGRAM.as_ref()))
+    {
+        return complete::for_kubectl(words.map(|word| word.to_string_lossy().into_owned()).collect()).await;
+    }
+    let Cli { command, connection } = Cli::parse();
+    match command {
+        Command::Get(args) => commands::get::run(&args, &connection).await,
+        Command::Explain(objects) => commands::explain::run(&objects, &connection).await,
+        Command::Tree(args) => commands::tree::run(&args, &connection).await,
+        Command::Wait(args) => commands::wait::run(&args, &connection).await,
+        Command::Watch(objects) => commands::watch::run(&objects, &connection).await,
+        Command::Lint(args) => commands::lint::run(&args, &connection).await,
+        Command::Export(args) => commands::export::run(&args, &connection).await,
+        Command::Pause(objects) => commands::annotate::run(Action::Pause, &objects, &connection).await,
+        Command::Resume(objects) => commands::annotate::run(Action::Resume, &objects, &connection).await,
+        Command::Retry(objects) => commands::annotate::run(Action::Retry, &objects, &connection).await,
+        Command::Completion { shell } => complete::script(shell),
+    }
+}

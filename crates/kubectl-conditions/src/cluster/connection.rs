@@ -1,0 +1,231 @@
+//! kubectl's connection flags, laid over the kubeconfig.
+
+use std::{env, path::PathBuf, time::Duration};
+
+use anyhow::{Context as _, Result, anyhow, bail};
+use clap::{ArgAction, Args};
+use kube::config::{
+    AuthInfo, Cluster, Config, Context, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext,
+};
+
+use crate::args::duration;
+
+// All but the common flags are left out of `-h`, so that a command's own stay in sight.
+#[derive(Args, Default)]
+#[command(next_help_heading = "Connection, as with kubectl")]
+pub(crate) struct Connection {
+    /// The namespace to look in
+    #[arg(short, long, global = true)]
+    pub(crate) namespace: Option<String>,
+    /// The kubeconfig file to use
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+    /// The kubeconfig's cluster to use
+    #[arg(long, global = true, hide_short_help = true, value_name = "NAME")]
+    cluster: Option<String>,
+    /// The kubeconfig's user to use
+    #[arg(long, global = true, hide_short_help = true, value_name = "NAME")]
+    user: Option<String>,
+    /// The address of the API server
+    #[arg(short, long, global = true, hide_short_help = true, value_name = "URL")]
+    server: Option<String>,
+    /// A bearer token for the API server
+    #[arg(long, global = true, hide_short_help = true, allow_hyphen_values = true)]
+    token: Option<String>,
+    /// The user to impersonate
+    #[arg(long = "as", global = true, hide_short_help = true, value_name = "USER")]
+    as_user: Option<String>,
+    /// A group to impersonate (repeatable)
+    #[arg(long, global = true, hide_short_help = true, value_name = "GROUP")]
+    as_group: Vec<String>,
+    /// The uid to impersonate
+    #[arg(long, global = true, hide_short_help = true, value_name = "UID")]
+    as_uid: Option<String>,
+    /// The certificate of the server's authority
+    #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
+    certificate_authority: Option<String>,
+    /// The client's certificate
+    #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
+    client_certificate: Option<String>,
+    /// The client's key
+    #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
+    client_key: Option<String>,
+    /// The name to expect in the server's certificate
+    #[arg(long, global = true, hide_short_help = true, value_name = "NAME")]
+    tls_server_name: Option<String>,
+    /// Don't check the server's certificate
+    #[arg(long, global = true, hide_short_help = true, value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    insecure_skip_tls_verify: Option<bool>,
+    /// The time allowed for one request; 0 is no limit
+    #[arg(long, global = true, hide_short_help = true, value_name = "DURATION", value_parser = duration)]
+    request_timeout: Option<Duration>,
+    /// Accepted for kubectl's sake: nothing is cached on disk
+    #[arg(long, global = true, hide_short_help = true, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+    /// Don't ask for compressed responses
+    #[arg(long, global = true, hide_short_help = true, value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    disable_compression: Option<bool>,
+}
+
+impl Connection {
+    pub(crate) fn namespace(&self) -> Option<&str> {
+        given(&self.namespace).map(String::as_str)
+    }
+
+    pub(super) fn request_timeout(&self) -> Option<Duration> {
+        self.request_timeout.filter(|timeout| !timeout.is_zero())
+    }
+
+    pub(super) fn config(&self) -> Result<Config> {
+        if given(&self.as_user).is_none() && (given(&self.as_uid).is_some() || !self.as_group.is_empty()) {
+            bail!("--as-group and --as-uid need a user: add --as");
+        }
+        let (mut cluster, mut user, namespace) = self.choose(self.read_kubeconfig()?)?;
+        let mut config = if cluster.server.is_none() && given(&self.server).is_none() {
+            let mut config = Config::incluster().map_err(|_| {
+                anyhow!("no cluster is configured: set KUBECONFIG or --kubeconfig, or read files with --local -f FILE")
+            })?;
+            self.override_user(&mut config.auth_info);
+            config
+        } else {
+            self.override_cluster(&mut cluster);
+            if given(&self.server).is_some_and(|server| server.starts_with("http://")) {
+                // Like kubectl, keep the kubeconfig's credentials off a connection in the clear.
+                user = AuthInfo::default();
+            }
+            self.override_user(&mut user);
+            Config::try_from(single_context(cluster, user, namespace)).context("can't use the kubeconfig")?
+        };
+        if let Some(namespace) = self.namespace() {
+            namespace.clone_into(&mut config.default_namespace);
+        }
+        config.disable_compression = self.disable_compression.unwrap_or(config.disable_compression);
+        // kube would spend minutes on the 503 of an API group that is down.
+        config.default_retry = false;
+        Ok(config)
+    }
+
+    /// The flags that lead another command to the same cluster, without any credential.
+    pub(crate) fn route(&self) -> Vec<(&'static str, String)> {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display().to_string());
+        [("--kubeconfig", &kubeconfig), ("--context", &self.context), ("--cluster", &self.cluster)]
+            .into_iter()
+            .filter_map(|(flag, value)| Some((flag, given(value)?.clone())))
+            .collect()
+    }
+
+    pub(crate) fn contexts(&self) -> Vec<String> {
+        self.read_kubeconfig().unwrap_or_default().contexts.into_iter().map(|context| context.name).collect()
+    }
+
+    fn read_kubeconfig(&self) -> Result<Kubeconfig> {
+        let mut paths: Vec<PathBuf> = match (&self.kubeconfig, env::var_os("KUBECONFIG")) {
+            (Some(path), _) => vec![path.clone()],
+            (None, Some(paths)) if !paths.is_empty() => env::split_paths(&paths).collect(),
+            (None, _) => env::home_dir().map(|home| home.join(".kube").join("config")).into_iter().collect(),
+        };
+        // kubectl passes over a missing file, unless the flag names it.
+        paths.retain(|path| self.kubeconfig.is_some() || path.exists());
+        paths.iter().try_fold(Kubeconfig::default(), |merged, path| {
+            Kubeconfig::read_from(path).and_then(|next| merged.merge(next)).map_err(|error| {
+                // Further lines of a parse error quote the file, credentials included.
+                let error = error.to_string();
+                anyhow!(
+                    "can't read the kubeconfig {}: {}",
+                    path.display(),
+                    error.lines().next().unwrap_or("")
+                )
+            })
+        })
+    }
+
+    fn choose(&self, file: Kubeconfig) -> Result<(Cluster, AuthInfo, Option<String>)> {
+        let missing = |what: &str, name: &str| {
+            anyhow!("the kubeconfig has no {what} \"{name}\": `kubectl config get-{what}s` lists them")
+        };
+        let context = match given(&self.context).or(given(&file.current_context)) {
+            Some(name) => file
+                .contexts
+                .iter()
+                .find(|c| c.name == *name)
+                .ok_or_else(|| missing("context", name))?
+                .context
+                .clone(),
+            None => None,
+        }
+        .unwrap_or_default();
+
+        let name = given(&self.cluster).unwrap_or(&context.cluster);
+        let cluster = file.clusters.into_iter().find(|cluster| cluster.name == *name);
+        if cluster.is_none() && given(&self.cluster).is_some() {
+            return Err(missing("cluster", name));
+        }
+        let name = given(&self.user).or(context.user.as_ref());
+        let user = file.auth_infos.into_iter().find(|user| Some(&user.name) == name);
+        if let (None, Some(name)) = (&user, given(&self.user)) {
+            return Err(missing("user", name));
+        }
+        Ok((
+            cluster.and_then(|named| named.cluster).unwrap_or_default(),
+            user.and_then(|named| named.auth_info).unwrap_or_default(),
+            given(&context.namespace).cloned(),
+        ))
+    }
+
+    fn override_cluster(&self, cluster: &mut Cluster) {
+        if let Some(server) = given(&self.server) {
+            cluster.server =
+                Some(if server.contains("://") { server.clone() } else { format!("https://{server}") });
+            cluster.tls_server_name = None;
+        }
+        if let Some(name) = given(&self.tls_server_name) {
+            cluster.tls_server_name = Some(name.clone());
+        }
+        let authority = given(&self.certificate_authority);
+        if authority.is_some() || self.insecure_skip_tls_verify == Some(true) {
+            cluster.certificate_authority = authority.cloned();
+            cluster.certificate_authority_data = None;
+            cluster.insecure_skip_tls_verify = self.insecure_skip_tls_verify;
+        }
+    }
+
+    fn override_user(&self, user: &mut AuthInfo) {
+        if let Some(token) = given(&self.token) {
+            user.token = Some(token.clone().into());
+            (user.token_file, user.exec, user.auth_provider, user.username) = (None, None, None, None);
+        }
+        if let Some(path) = given(&self.client_certificate) {
+            (user.client_certificate, user.client_certificate_data) = (Some(path.clone()), None);
+        }
+        if let Some(path) = given(&self.client_key) {
+            (user.client_key, user.client_key_data) = (Some(path.clone()), None);
+        }
+        if let Some(name) = given(&self.as_user) {
+            user.impersonate = Some(name.clone());
+            user.impersonate_uid = given(&self.as_uid).cloned();
+            user.impersonate_groups = Some(self.as_group.clone());
+        }
+    }
+}
+
+/// kubectl takes an empty value for none, which scripts rely on: `--context "$CONTEXT"`.
+fn given(value: &Option<String>) -> Option<&String> {
+    value.as_ref().filter(|value| !value.is_empty())
+}
+
+fn single_context(cluster: Cluster, user: AuthInfo, namespace: Option<String>) -> Kubeconfig {
+    let name = || "chosen".to_owned();
+    let context = Context { cluster: name(), user: Some(name()), namespace, ..Context::default() };
+    Kubeconfig {
+        clusters: vec![NamedCluster { name: name(), cluster: Some(cluster), ..NamedCluster::default() }],
+        auth_infos: vec![NamedAuthInfo { name: name(), auth_info: Some(user), ..NamedAuthInfo::default() }],
+        contexts: vec![NamedContext { name: name(), context: Some(context), ..NamedContext::default() }],
+        current_context: Some(name()),
+        ..Kubeconfig::default()
+    }
+}

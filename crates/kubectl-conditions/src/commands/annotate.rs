@@ -1,0 +1,84 @@
+//! `pause`, `resume` and `retry`, which each set or clear one annotation.
+
+use std::collections::HashSet;
+
+use anyhow::{Result, bail};
+use k8s_openapi::jiff::Timestamp;
+use kube_conditions::names::{PAUSED_ANNOTATION, RETRY_ANNOTATION, TYPES_ANNOTATION};
+use serde_json::{Value, json};
+
+use super::export::annotation;
+use crate::{
+    Exit,
+    args::Objects,
+    cluster::{Cluster, Connection, Query, Resource},
+    item::{Item, label},
+    select::{NOTHING_FOUND, Remote, Selection},
+    terminal,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Action {
+    Pause,
+    Resume,
+    Retry,
+}
+
+pub(crate) async fn run(action: Action, objects: &Objects, connection: &Connection) -> Result<Exit> {
+    if objects.local {
+        bail!("this changes objects in a cluster: leave --local out");
+    }
+    if objects.words.is_empty() && objects.files.is_empty() {
+        bail!("name the objects, such as `database/orders`, `databases -l team=shop` or `-f FILE`");
+    }
+    let (key, value, done) = match action {
+        Action::Pause => (PAUSED_ANNOTATION, json!("true"), "paused"),
+        Action::Resume => (PAUSED_ANNOTATION, Value::Null, "resumed"),
+        Action::Retry => (RETRY_ANNOTATION, json!(format!("{:.9}", Timestamp::now())), "asked to retry"),
+    };
+    let remote = Remote::open(&Selection::new(objects, connection)?, connection).await?.whole()?;
+
+    // All is checked before anything is changed.
+    let mut checked = HashSet::new();
+    for query in remote.queries.iter().filter(|query| checked.insert(query.resource.clone())) {
+        check_kind(&remote.cluster, &query.resource, key).await?;
+    }
+    let mut found = Vec::new();
+    let take = |query: &Query, item: Item| {
+        found.push((Query::all(&query.resource, item.object.namespace()), item));
+        Ok(())
+    };
+    remote.cluster.read(&remote.queries, take).await?;
+    if found.is_empty() {
+        bail!(NOTHING_FOUND);
+    }
+
+    let patch = json!({"metadata": {"annotations": {key: value}}});
+    for (query, item) in found {
+        remote.cluster.patch(&query, item.object.name().unwrap_or_default(), &patch).await?;
+        // A closed pipe must not leave half of the objects as they were.
+        _ = terminal::print(&format!("{} {done}\n", label(&item.object)));
+        if action == Action::Retry && item.is_paused() {
+            terminal::warn(format_args!(
+                "it is paused, so nothing starts until `{}`",
+                item.command("resume", connection)
+            ));
+        }
+    }
+    Ok(Exit::Done)
+}
+
+async fn check_kind(cluster: &Cluster, resource: &Resource, key: &str) -> Result<()> {
+    match cluster.crd(resource).await {
+        Ok(Some(crd)) if annotation(&crd).is_some() => Ok(()),
+        Ok(_) => bail!(
+            "{resource} has no CRD with the annotation {TYPES_ANNOTATION}: its controller is not built on kube-conditions, and would ignore {key}"
+        ),
+        Err(error) if error.code() == Some(403) => {
+            bail!(
+                "{error}. It tells whether the operator heeds {key}: if you know that it does, use `kubectl annotate`"
+            )
+        }
+        Err(error) => Err(error.into()),
+    }
+}

@@ -1,0 +1,168 @@
+//! `lint`: the library's rules, over objects, CRDs and histories.
+
+use std::{
+    collections::{HashMap, HashSet},
+    io,
+    pin::pin,
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+use console::style;
+use k8s_openapi::jiff::Timestamp;
+use kube_conditions::{
+    health::Object,
+    lint::{self, Finding, History, Severity},
+};
+use serde::Serialize;
+
+use crate::{
+    Exit,
+    args::{Format, Lint},
+    cluster::{Change, Connection, Live},
+    item::{Identity, Names, label},
+    select::{Files, NOTHING_FOUND, Remote, Selection, each_item},
+    terminal::{self, Records, Stdout, clean, count, paragraph},
+};
+
+/// The fields of `-o json`, which are a compatibility promise.
+#[derive(Serialize)]
+struct Record<'a> {
+    #[serde(flatten)]
+    names: Names<'a>,
+    rule: &'a str,
+    severity: Severity,
+    message: &'a str,
+}
+
+pub(crate) async fn run(args: &Lint, connection: &Connection) -> Result<Exit> {
+    let records =
+        (args.output != Format::Text).then(|| Records::new(terminal::stdout(), args.output == Format::Json));
+    let mut report = Report { records, explained: HashSet::new(), objects: 0, errors: 0, warnings: 0 };
+    let mut check = |object: &Object<'_>, info: Option<&_>| {
+        report.objects += 1;
+        report.add(object, &lint::check(object, info, Timestamp::now()))
+    };
+    let read = match args.watch {
+        Some(duration) => watch(args, connection, duration, &mut report).await,
+        None if args.objects.local => {
+            Files::new(&args.objects, connection)?.read(|object, info| check(object, info.map(AsRef::as_ref)))
+        }
+        None => {
+            each_item(&args.objects, connection, |item| check(&item.object, item.kind_info.as_deref())).await
+        }
+    };
+    let exit = if report.errors > 0 { Exit::Failed } else { Exit::Done };
+    let finished = if read.is_ok() || report.errors + report.warnings > 0 {
+        report.finish(read.is_ok())
+    } else {
+        Ok(())
+    };
+    match read.and(finished) {
+        // An error that was found counts, though nobody reads on.
+        Err(error) if terminal::is_closed_pipe(&error) => Ok(exit),
+        other => other.map(|()| exit),
+    }
+}
+
+async fn watch(args: &Lint, connection: &Connection, duration: Duration, report: &mut Report) -> Result<()> {
+    let remote =
+        Remote::open(&Selection::new(&args.objects, connection)?.merged(), connection).await?.whole()?;
+    let has_names = remote.queries.iter().any(|query| !query.names.is_empty());
+    let mut live = Live::new(&remote.cluster, remote.queries);
+    let mut histories: HashMap<Identity, History> = HashMap::new();
+    let (mut end, mut interrupt) = (pin!(tokio::time::sleep(duration)), pin!(tokio::signal::ctrl_c()));
+    let mut has_gaps = false;
+    terminal::note(format_args!("Watching for {duration:?}. Ctrl-C ends it early."));
+    loop {
+        let batch = tokio::select! {
+            batch = live.next() => batch?,
+            () = &mut end, if live.has_started() => break,
+            Ok(()) = &mut interrupt => break,
+        };
+        for change in batch.changes {
+            match change {
+                Change::Gone(item) => _ = histories.remove(&item.identity()),
+                Change::Applied(item) => {
+                    let history = histories.entry(item.identity()).or_insert_with(|| {
+                        report.objects += 1;
+                        History::new()
+                    });
+                    if batch.is_listing {
+                        has_gaps |= !batch.is_first;
+                        history.gap();
+                    }
+                    report.add(
+                        &item.object,
+                        &history.observe(&item.object, item.kind_info.as_deref(), Timestamp::now()),
+                    )?;
+                    report.records.iter_mut().try_for_each(Records::flush)?;
+                }
+            }
+        }
+    }
+    if has_gaps || !live.is_current() {
+        terminal::warn(
+            "some versions were not seen, since a watch broke or is not allowed: a loop may have gone unnoticed",
+        );
+    }
+    if has_names && report.objects == 0 {
+        bail!(NOTHING_FOUND);
+    }
+    Ok(())
+}
+
+struct Report {
+    records: Option<Records<Stdout>>,
+    /// The rules whose reason and fix have been shown.
+    explained: HashSet<&'static str>,
+    objects: usize,
+    errors: usize,
+    warnings: usize,
+}
+
+impl Report {
+    fn add(&mut self, object: &Object<'_>, findings: &[Finding]) -> Result<()> {
+        for finding in findings {
+            let (rule, severity) = (finding.rule(), finding.severity());
+            *if severity == Severity::Error { &mut self.errors } else { &mut self.warnings } += 1;
+            match &mut self.records {
+                Some(records) => records.push(&Record {
+                    names: Names::of(object),
+                    rule: rule.id(),
+                    severity,
+                    message: finding.message(),
+                })?,
+                None => self.print(object, finding)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn print(&mut self, object: &Object<'_>, finding: &Finding) -> io::Result<()> {
+        let (rule, severity) = (finding.rule(), finding.severity());
+        let tag = style(format!("{severity}[{}]", rule.id()));
+        let tag = if severity == Severity::Error { tag.red().bold() } else { tag.yellow() };
+        let mut text = paragraph(&format!("{tag} {}: {}", label(object), clean(finding.message())), "", "  ");
+        if self.explained.insert(rule.id()) {
+            text += &paragraph(rule.why(), "  why: ", "       ");
+            text += &paragraph(rule.fix(), "  fix: ", "       ");
+        }
+        terminal::print(&text)
+    }
+
+    fn finish(self, is_complete: bool) -> Result<()> {
+        let objects = count(self.objects, "object");
+        match (self.records, self.errors, self.warnings) {
+            (Some(records), ..) => records.finish()?,
+            _ if !is_complete => {}
+            (None, 0, 0) => terminal::note(format_args!("No findings in {objects}.")),
+            (None, errors, warnings) => terminal::note(format_args!(
+                "{} and {} in {objects}.",
+                count(errors, "error"),
+                count(warnings, "warning")
+            )),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,42 @@
+//! Why a file can't be read, and the limits on what is.
+
+use std::io;
+
+const MIB: usize = 1024 * 1024;
+/// As JSON. The API server stores no object above 3 MiB; indentation can multiply that.
+pub(super) const MAX_OBJECT_BYTES: usize = 16 * MIB;
+/// Levels of maps and lists: the same as the health reader allows.
+pub(super) const MAX_DEPTH: usize = 256;
+/// The JSON that the anchors of one YAML document may hold, and that the aliases of one object may add.
+pub(super) const MAX_ALIAS_BYTES: usize = 4 * MIB;
+/// How many times its own size a YAML file's aliases may add in all, beyond [`MAX_ALIAS_BYTES`].
+pub(super) const MAX_ALIAS_FACTOR: usize = 100;
+
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {problem}")]
+pub(super) struct Fault {
+    pub(super) line: usize,
+    pub(super) problem: Problem,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Problem {
+    #[error("{0}")]
+    Io(io::Error),
+    #[error("this is not UTF-8: save the file as UTF-8, or as UTF-16 with a byte-order mark")]
+    Encoding,
+    #[error("invalid JSON: {0}")]
+    Json(String),
+    #[error("invalid YAML: {0}")]
+    Yaml(String),
+    #[error("expected a Kubernetes object, or a list of them")]
+    NotAnObject,
+    #[error("one object is larger than the size limit of {} MiB", MAX_OBJECT_BYTES / MIB)]
+    TooLarge,
+    #[error("nesting is deeper than the limit of {MAX_DEPTH} levels")]
+    TooDeep,
+    #[error("YAML anchors and aliases expand to more than the limit of {} MiB", MAX_ALIAS_BYTES / MIB)]
+    AliasesTooLarge,
+    #[error("YAML aliases expand to more than the limit of {MAX_ALIAS_FACTOR} times the file's size")]
+    TooManyAliases,
+}

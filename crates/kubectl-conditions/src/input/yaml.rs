@@ -1,0 +1,315 @@
+//! YAML, turned into JSON one object at a time.
+//!
+//! This reads the parser's events, since serde-saphyr's own limits count per document: they would either
+//! refuse a long list, or let one of its items be of any size.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    mem,
+};
+
+use anyhow::Result;
+use kube_conditions::health::Object;
+use serde_json::value::RawValue;
+use serde_saphyr::granit_parser::{ErrorKind, Event, Options, ParseResult, Parser, ScalarStyle};
+
+use super::{
+    Sink,
+    error::{Fault, MAX_ALIAS_BYTES, MAX_ALIAS_FACTOR, MAX_DEPTH, MAX_OBJECT_BYTES, Problem},
+    json,
+    list::{self, Items},
+    scalar,
+    text::Text,
+};
+
+/// What the parser's supply of characters and the reader of its events tell each other.
+#[derive(Default)]
+struct Supply {
+    bytes: Cell<usize>,
+    bytes_at_last_event: Cell<usize>,
+    fault: RefCell<Option<Fault>>,
+}
+
+impl Supply {
+    fn next(&self, text: &mut Text<'_>) -> Result<Option<char>, Fault> {
+        if text.rest().is_empty()
+            && text.read_more()?
+            && self.bytes.get() - self.bytes_at_last_event.get() > MAX_OBJECT_BYTES
+        {
+            return Err(text.fault_at(0, Problem::TooLarge));
+        }
+        let next = text.rest().chars().next();
+        // The parser would take this one for the end of the file.
+        if next == Some('\0') {
+            return Err(text.fault_at(0, Problem::Encoding));
+        }
+        let length = next.map_or(0, char::len_utf8);
+        text.consume(length);
+        self.bytes.set(self.bytes.get() + length);
+        Ok(next)
+    }
+}
+
+pub(super) fn read(text: &mut Text<'_>, sink: &mut Sink<'_>) -> Result<()> {
+    let lines_before = text.line_at(0) - 1;
+    let supply = Supply::default();
+    let characters = std::iter::from_fn(|| {
+        let next = supply.next(text).map_err(|fault| {
+            supply.fault.replace(Some(fault));
+            ErrorKind::UnexpectedEof
+        });
+        next.transpose()
+    });
+    let mut options = Options::default();
+    options.set_emit_comments(false);
+    (options.flow_nesting_limit, options.block_nesting_limit) = (MAX_DEPTH, MAX_DEPTH);
+    let mut reader = Reader {
+        events: Parser::new_from_fallible_iter_with_options(characters, options),
+        supply: &supply,
+        lines_before,
+        line: 1,
+        anchors: HashMap::new(),
+        anchored_bytes: 0,
+        aliased_in_object: 0,
+        aliased_in_file: 0,
+    };
+    loop {
+        match reader.next()? {
+            Event::StreamEnd => return Ok(()),
+            Event::StreamStart | Event::DocumentStart(..) => {}
+            Event::DocumentEnd => {
+                reader.anchors.clear();
+                (reader.anchored_bytes, reader.aliased_in_object) = (0, 0);
+            }
+            Event::MappingStart(..) => reader.top_map(sink)?,
+            Event::SequenceStart(..) => {
+                while let Some(first) = reader.element()? {
+                    reader.objects(first, sink)?.into_result(&reader)?;
+                }
+            }
+            other => reader.objects(other, sink)?.into_result(&reader)?,
+        }
+    }
+}
+
+struct Reader<'s, E> {
+    events: E,
+    supply: &'s Supply,
+    lines_before: usize,
+    line: usize,
+    /// The JSON of each anchored node.
+    anchors: HashMap<usize, String>,
+    anchored_bytes: usize,
+    aliased_in_object: usize,
+    aliased_in_file: usize,
+}
+
+enum Found {
+    Objects,
+    Nothing,
+    Other,
+}
+
+impl Found {
+    fn into_result<E>(self, reader: &Reader<'_, E>) -> Result<(), Fault> {
+        if matches!(self, Self::Other) { Err(reader.fault(Problem::NotAnObject)) } else { Ok(()) }
+    }
+}
+
+impl<E> Reader<'_, E> {
+    fn fault(&self, problem: Problem) -> Fault {
+        Fault { line: self.lines_before + self.line, problem }
+    }
+
+    fn parse<'j>(&self, json: &'j str) -> Result<Object<'j>, Fault> {
+        Object::parse(json).map_err(|error| self.fault(Problem::Yaml(error.to_string())))
+    }
+}
+
+impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
+    /// A document's own map, whose `items` are streamed.
+    fn top_map(&mut self, sink: &mut Sink<'_>) -> Result<()> {
+        let mut json = String::from("{");
+        let mut items = None;
+        while let Some(key) = self.element()? {
+            let key = self.key(key, 1)?;
+            let value = self.next()?;
+            if key.as_deref() == Some("items") && items.is_none() && matches!(value, Event::SequenceStart(..))
+            {
+                let mut head = json.clone();
+                close(&mut head, '}');
+                items = Items::open(&self.parse(&head)?);
+                if let Some(items) = &mut items {
+                    while let Some(first) = self.element()? {
+                        if !matches!(self.objects(first, &mut |item| items.push(item, sink))?, Found::Objects)
+                        {
+                            items.push(&list::not_an_object(), sink)?;
+                        }
+                    }
+                    continue;
+                }
+            }
+            self.member(key, value, &mut json, 0, 1)?;
+        }
+        close(&mut json, '}');
+        list::close(&self.parse(&json)?, items, sink)
+    }
+
+    /// Reads the node that begins with `first`, and passes it on if it is an object or a list of them.
+    fn objects(&mut self, first: Event<'static>, sink: &mut Sink<'_>) -> Result<Found> {
+        let mut json = String::new();
+        self.aliased_in_object = 0;
+        self.node(first, &mut json, 0)?;
+        if !json.starts_with('{') {
+            return Ok(if json == "null" { Found::Nothing } else { Found::Other });
+        }
+        let object = self.parse(&json)?;
+        if object.kind().is_some_and(|kind| kind.ends_with("List")) {
+            json::read(&mut Text::new(json.as_bytes()), sink)?;
+        } else {
+            sink(&object)?;
+        }
+        Ok(Found::Objects)
+    }
+
+    fn node(&mut self, first: Event<'static>, json: &mut String, depth: usize) -> Result<(), Fault> {
+        if depth > MAX_DEPTH {
+            return Err(self.fault(Problem::TooDeep));
+        }
+        let (start, anchor) = (json.len(), first.anchor_id());
+        match first {
+            Event::Scalar(text, style, _, tag) => scalar::write(&text, style, tag.as_deref(), json),
+            Event::Alias(id) => self.alias(id, json)?,
+            Event::SequenceStart(..) => {
+                json.push('[');
+                while let Some(element) = self.element()? {
+                    self.node(element, json, depth + 1)?;
+                    json.push(',');
+                }
+                close(json, ']');
+            }
+            Event::MappingStart(..) => {
+                json.push('{');
+                while let Some(key) = self.element()? {
+                    let key = self.key(key, depth + 1)?;
+                    let value = self.next()?;
+                    self.member(key, value, json, start, depth + 1)?;
+                }
+                close(json, '}');
+            }
+            _ => return Err(self.fault(Problem::Yaml("expected a value".into()))),
+        }
+        if json.len() > MAX_OBJECT_BYTES {
+            return Err(self.fault(Problem::TooLarge));
+        }
+        if let Some(anchor) = anchor {
+            // Each entry has a cost of its own, so that many tiny anchors count too.
+            self.anchored_bytes += json.len() - start + mem::size_of::<(usize, String)>();
+            if self.anchored_bytes > MAX_ALIAS_BYTES {
+                return Err(self.fault(Problem::AliasesTooLarge));
+            }
+            self.anchors.insert(anchor, json[start..].to_owned());
+        }
+        Ok(())
+    }
+
+    /// The text of a key, or `None` for the merge key `<<`.
+    fn key(&mut self, first: Event<'static>, depth: usize) -> Result<Option<String>, Fault> {
+        match first {
+            Event::Scalar(text, ScalarStyle::Plain, ..) if text == "<<" => Ok(None),
+            Event::Scalar(text, _, 0, _) => Ok(Some(text.into_owned())),
+            Event::MappingStart(..) | Event::SequenceStart(..) => Err(self
+                .fault(Problem::Yaml("a key must be text. If this is a template, render it first".into()))),
+            other => {
+                let mut json = String::new();
+                self.node(other, &mut json, depth)?;
+                Ok(Some(serde_json::from_str(&json).unwrap_or(json)))
+            }
+        }
+    }
+
+    /// Adds a member to the JSON object that opens at `start`.
+    fn member(
+        &mut self,
+        key: Option<String>,
+        value: Event<'static>,
+        json: &mut String,
+        start: usize,
+        depth: usize,
+    ) -> Result<(), Fault> {
+        if let Some(key) = key {
+            scalar::write_string(&key, json);
+            json.push(':');
+            self.node(value, json, depth)?;
+            json.push(',');
+            return Ok(());
+        }
+        let mut merged = String::new();
+        self.node(value, &mut merged, depth)?;
+        let maps = serde_json::from_str::<Vec<&RawValue>>(&merged);
+        let maps =
+            maps.map_or_else(|_| vec![merged.as_str()], |maps| maps.into_iter().map(RawValue::get).collect());
+        // Of equal keys the last counts. A map's own override merged ones, and those of earlier maps later ones.
+        let mut members = String::new();
+        for map in maps.into_iter().rev() {
+            match map.strip_prefix('{').and_then(|map| map.strip_suffix('}')) {
+                Some("") => {}
+                Some(inner) => members.extend([inner, ","]),
+                None => return Err(self.fault(Problem::Yaml("<< takes a map, or a list of maps".into()))),
+            }
+        }
+        json.insert_str(start + 1, &members);
+        if json.len() > MAX_OBJECT_BYTES { Err(self.fault(Problem::TooLarge)) } else { Ok(()) }
+    }
+
+    fn alias(&mut self, id: usize, json: &mut String) -> Result<(), Fault> {
+        let Some(anchored) = self.anchors.get(&id) else {
+            return Err(self.fault(Problem::Yaml(
+                "an alias refers to a node that holds it, or to another document".into(),
+            )));
+        };
+        self.aliased_in_object += anchored.len();
+        self.aliased_in_file += anchored.len();
+        if self.aliased_in_object > MAX_ALIAS_BYTES {
+            return Err(self.fault(Problem::AliasesTooLarge));
+        }
+        if self.aliased_in_file > MAX_ALIAS_BYTES + MAX_ALIAS_FACTOR.saturating_mul(self.supply.bytes.get()) {
+            return Err(self.fault(Problem::TooManyAliases));
+        }
+        json.push_str(anchored);
+        Ok(())
+    }
+
+    /// The first event of a collection's next element, or `None` at its end.
+    fn element(&mut self) -> Result<Option<Event<'static>>, Fault> {
+        Ok(Some(self.next()?).filter(|event| !matches!(event, Event::SequenceEnd | Event::MappingEnd)))
+    }
+
+    fn next(&mut self) -> Result<Event<'static>, Fault> {
+        match self.events.next() {
+            Some(Ok((event, span))) => {
+                self.line = span.start.line();
+                self.supply.bytes_at_last_event.set(self.supply.bytes.get());
+                Ok(event)
+            }
+            Some(Err(error)) => {
+                self.line = error.marker().line();
+                let problem = match error.kind() {
+                    ErrorKind::RecursionLimitExceeded => Problem::TooDeep,
+                    _ => Problem::Yaml(error.info()),
+                };
+                Err(self.supply.fault.take().unwrap_or_else(|| self.fault(problem)))
+            }
+            None => Ok(Event::StreamEnd),
+        }
+    }
+}
+
+/// Puts the closing bracket in place of the last comma.
+fn close(json: &mut String, bracket: char) {
+    if json.ends_with(',') {
+        json.pop();
+    }
+    json.push(bracket);
+}

@@ -1,0 +1,140 @@
+//! The objects in the files of `-f`, narrowed by the other arguments, with the CRDs that are among them.
+
+use std::{collections::HashMap, rc::Rc};
+
+use anyhow::Result;
+use kube_conditions::health::{KindInfo, Object};
+use serde_json::{Map, Value};
+
+use super::{labels::Labels, words};
+use crate::{
+    args::Objects,
+    cluster::Connection,
+    input::{self, Sink, Source},
+    item::{Item, field},
+};
+
+/// Files up to this size are read twice, so that a CRD counts for the objects before it too.
+const READ_AHEAD: u64 = 8 * 1024 * 1024;
+
+pub(crate) struct Files<'a> {
+    sources: Vec<Source>,
+    named: Vec<(&'a str, Option<&'a str>)>,
+    labels: Option<Labels>,
+    namespace: Option<&'a str>,
+}
+
+impl<'a> Files<'a> {
+    pub(crate) fn new(objects: &'a Objects, connection: &'a Connection) -> Result<Self> {
+        Ok(Self {
+            sources: input::sources(&objects.files, objects.recursive)?,
+            named: words::parse(&objects.words)?,
+            labels: objects.selector().map(str::parse).transpose()?,
+            namespace: connection.namespace().filter(|_| objects.local && !objects.all_namespaces),
+        })
+    }
+
+    /// Whether the arguments name some of the objects.
+    pub(crate) fn are_narrowed(&self) -> bool {
+        !self.named.is_empty() || self.labels.is_some()
+    }
+
+    /// Passes on the selected objects, with no regard for CRDs.
+    pub(crate) fn scan(&self, take: &mut Sink<'_>) -> Result<()> {
+        self.sources.iter().try_for_each(|source| {
+            source.read(&mut |object| if self.selects(object) { take(object) } else { Ok(()) })
+        })
+    }
+
+    /// Passes on the selected objects.
+    pub(crate) fn read(
+        &self,
+        mut take: impl FnMut(&Object<'_>, Option<&Rc<KindInfo>>) -> Result<()>,
+    ) -> Result<()> {
+        self.read_all(|object, info| if self.selects(object) { take(object, info) } else { Ok(()) })
+    }
+
+    pub(crate) fn read_items(&self, mut take: impl FnMut(Item) -> Result<()>) -> Result<()> {
+        self.read(|object, info| take(Item::new(object.clone(), info.cloned())))
+    }
+
+    /// Passes on every object, selected or not.
+    pub(crate) fn read_all(
+        &self,
+        mut take: impl FnMut(&Object<'_>, Option<&Rc<KindInfo>>) -> Result<()>,
+    ) -> Result<()> {
+        let mut kinds = Kinds::default();
+        for source in
+            self.sources.iter().filter(|source| source.size().is_some_and(|size| size <= READ_AHEAD))
+        {
+            // The second reading reports any error, after the objects that come before it.
+            _ = source.read(&mut |object| {
+                kinds.learn(object);
+                Ok(())
+            });
+        }
+        self.sources.iter().try_for_each(|source| {
+            source.read(&mut |object| {
+                kinds.learn(object);
+                take(object, kinds.of(object))
+            })
+        })
+    }
+
+    pub(crate) fn selects(&self, object: &Object<'_>) -> bool {
+        let is_named = |(type_, name): &(&str, Option<&str>)| {
+            is_of_type(object, type_) && name.is_none_or(|name| object.name() == Some(name))
+        };
+        let has_labels = |wanted: &Labels| {
+            let labels: Map<String, Value> = field(object.json(), &["metadata", "labels"]);
+            wanted.matches(labels.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))))
+        };
+        (self.named.is_empty() || self.named.iter().any(is_named))
+            && self.namespace.is_none_or(|wanted| object.namespace().is_none_or(|own| own == wanted))
+            && self.labels.as_ref().is_none_or(has_labels)
+    }
+}
+
+/// With no discovery to ask, a type is a kind or its regular plural.
+pub(crate) fn is_of_type(object: &Object<'_>, word: &str) -> bool {
+    const SHORT_NAMES: [(&str, &str); 10] = [
+        ("cj", "cronjob"),
+        ("cm", "configmap"),
+        ("crd", "customresourcedefinition"),
+        ("deploy", "deployment"),
+        ("ds", "daemonset"),
+        ("po", "pod"),
+        ("pvc", "persistentvolumeclaim"),
+        ("rs", "replicaset"),
+        ("sts", "statefulset"),
+        ("svc", "service"),
+    ];
+    let (word, kind) = (word.to_lowercase(), object.kind().unwrap_or_default().to_lowercase());
+    let (name, qualifier) = word.split_once('.').unwrap_or((&word, ""));
+    let singulars = [Some(name), name.strip_suffix('s'), name.strip_suffix("es")];
+    let is_kind = singulars.contains(&Some(&kind))
+        || name.strip_suffix("ies").is_some_and(|stem| kind.strip_suffix('y') == Some(stem))
+        || SHORT_NAMES.contains(&(name, &kind));
+    is_kind
+        && (qualifier.is_empty()
+            || qualifier == object.group()
+            || qualifier.split_once('.').is_some_and(|(_, group)| group == object.group()))
+}
+
+/// What the CRDs seen so far say, by kind and then group.
+#[derive(Default)]
+struct Kinds(HashMap<String, HashMap<String, Rc<KindInfo>>>);
+
+impl Kinds {
+    fn learn(&mut self, object: &Object<'_>) {
+        if object.kind() == Some("CustomResourceDefinition")
+            && let Some(info) = KindInfo::from_crd(object)
+        {
+            self.0.entry(info.kind().to_owned()).or_default().insert(info.group().to_owned(), Rc::new(info));
+        }
+    }
+
+    fn of(&self, object: &Object<'_>) -> Option<&Rc<KindInfo>> {
+        self.0.get(object.kind()?)?.get(object.group())
+    }
+}

@@ -1,0 +1,251 @@
+//! From the arguments to the objects that they name, in a cluster or in files.
+
+mod files;
+mod labels;
+mod words;
+
+use std::{fmt, rc::Rc};
+
+use anyhow::{Result, bail};
+
+pub(crate) use self::files::{Files, is_of_type};
+use crate::{
+    args::Objects,
+    cluster::{Cluster, Connection, Discovery, Query, split_api_version},
+    item::{Item, field_text, label},
+    terminal,
+};
+
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Type {
+    /// As the user typed it: a kind, a resource, a short name or a category.
+    Word(String),
+    /// As a manifest has it.
+    Kind {
+        api_version: String,
+        kind: String,
+    },
+    Every,
+}
+
+impl Type {
+    pub(crate) fn group(&self) -> &str {
+        match self {
+            Self::Word(word) => word.split_once('.').map_or("", |(_, group)| group),
+            Self::Kind { api_version, .. } => split_api_version(api_version).0,
+            Self::Every => "",
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Word(word) => write!(f, "type \"{word}\""),
+            Self::Kind { api_version, kind } => write!(f, "kind {kind} of {api_version}"),
+            Self::Every => f.write_str("type that can be listed"),
+        }
+    }
+}
+
+/// Objects that the user named, before the cluster says what their type is.
+#[derive(Clone)]
+pub(crate) struct Target {
+    pub(crate) type_: Type,
+    /// A manifest's own.
+    namespace: Option<String>,
+    pub(crate) names: Vec<String>,
+}
+
+pub(crate) struct Selection {
+    pub(crate) targets: Vec<Target>,
+    pub(crate) labels: Option<String>,
+    all_namespaces: bool,
+    /// The flag `-n`, which no manifest may contradict.
+    namespace: Option<String>,
+    /// Whether a manifest leaves its object's name to the API server.
+    pub(crate) has_generated_names: bool,
+}
+
+impl Selection {
+    pub(crate) fn new(objects: &Objects, connection: &Connection) -> Result<Self> {
+        let mut selection = Self {
+            targets: Vec::new(),
+            labels: objects.selector().map(str::to_owned),
+            all_namespaces: objects.all_namespaces,
+            namespace: connection.namespace().map(str::to_owned),
+            has_generated_names: false,
+        };
+        match (&objects.words[..], &objects.files[..]) {
+            ([], []) if objects.all_namespaces => {
+                selection.targets.push(Target { type_: Type::Every, namespace: None, names: Vec::new() })
+            }
+            ([], []) => bail!(
+                "name some objects, such as `deployments`, `deploy/web` or `-f FILE`, or use -A for all that the cluster has"
+            ),
+            ([], _) => selection.add_files(&Files::new(objects, connection)?)?,
+            (words, []) => selection.add_words(words)?,
+            _ => bail!("give either -f or TYPE and NAME. To pick some objects out of files, add --local"),
+        }
+        Ok(selection)
+    }
+
+    fn add_words(&mut self, words: &[String]) -> Result<()> {
+        for (type_, name) in words::parse(words)? {
+            if name.is_some() && self.labels.is_some() {
+                bail!("give either names or -l, not both");
+            }
+            let names = name.map(str::to_owned).into_iter().collect();
+            self.targets.push(Target { type_: Type::Word(type_.to_owned()), namespace: None, names });
+        }
+        Ok(())
+    }
+
+    fn add_files(&mut self, files: &Files<'_>) -> Result<()> {
+        // As with kubectl, the selector picks among the manifests.
+        (self.labels, self.all_namespaces) = (None, false);
+        files.scan(&mut |object| {
+            match (object.api_version(), object.kind(), object.name().filter(|name| !name.is_empty())) {
+                (Some(api_version), Some(kind), Some(name)) => self.targets.push(Target {
+                    type_: Type::Kind { api_version: api_version.to_owned(), kind: kind.to_owned() },
+                    namespace: object.namespace().filter(|name| !name.is_empty()).map(str::to_owned),
+                    names: vec![name.to_owned()],
+                }),
+                _ => {
+                    self.has_generated_names |=
+                        field_text(object.json(), &["metadata", "generateName"]).is_some();
+                    terminal::warn(format_args!(
+                        "left out {}: to be looked up, it needs apiVersion, kind and metadata.name",
+                        label(object)
+                    ));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Joins the targets of one type and namespace, so that one watch serves them all.
+    pub(crate) fn merged(mut self) -> Self {
+        for target in std::mem::take(&mut self.targets) {
+            match self
+                .targets
+                .iter_mut()
+                .find(|other| other.type_ == target.type_ && other.namespace == target.namespace)
+            {
+                Some(other) => other.names.extend(target.names),
+                None => self.targets.push(target),
+            }
+        }
+        self
+    }
+
+    /// The queries for `target`: several for a category, and none for a type that the cluster lacks.
+    pub(crate) fn resolve(
+        &self,
+        target: &Target,
+        discovery: &Discovery,
+        cluster: &Cluster,
+    ) -> Result<Vec<Query>> {
+        let resources = match &target.type_ {
+            Type::Every => discovery.listable().cloned().collect(),
+            Type::Kind { api_version, kind } => Vec::from_iter(discovery.by_kind(api_version, kind)),
+            Type::Word(word) => match discovery.category(word) {
+                members if members.is_empty() => Vec::from_iter(discovery.by_word(word)),
+                members => members,
+            },
+        };
+        let namespace = target.namespace.as_deref().unwrap_or(cluster.namespace());
+        if resources.iter().any(|resource| resource.namespaced) {
+            if let Some(flag) = self.namespace.as_deref().filter(|flag| *flag != namespace) {
+                bail!("a manifest has the namespace \"{namespace}\", and -n says \"{flag}\": leave -n out");
+            }
+            if !namespace.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+                bail!("\"{namespace}\" is not the name of a namespace");
+            }
+            if self.all_namespaces && !target.names.is_empty() {
+                bail!("a name can't be looked up in all namespaces: use -n in place of -A");
+            }
+        }
+        let namespace = Some(namespace).filter(|_| !self.all_namespaces);
+        let query = |resource| Query {
+            names: target.names.clone(),
+            labels: self.labels.clone(),
+            is_implied: resources.len() > 1,
+            ..Query::all(resource, namespace)
+        };
+        Ok(resources.iter().map(query).collect())
+    }
+
+    /// Resolves every target. The error, if any, is for after the rest has been shown.
+    fn resolve_all(&self, discovery: &Discovery, cluster: &Cluster) -> Result<(Vec<Query>, Result<()>)> {
+        let (mut queries, mut unknown, mut is_broad) = (Vec::new(), Vec::new(), false);
+        for target in &self.targets {
+            let found = self.resolve(target, discovery, cluster)?;
+            let is_down = discovery.is_down(target.type_.group()) && target.names.is_empty();
+            if found.is_empty() && !(is_down && self.targets.len() > 1) && !unknown.contains(&target.type_) {
+                unknown.push(target.type_.clone());
+            }
+            is_broad |= found.len() != 1;
+            queries.extend(found);
+        }
+        if is_broad {
+            warn_of_groups_down(discovery);
+        }
+        Ok((queries, unknown_types(&unknown)))
+    }
+}
+
+pub(crate) fn unknown_types(types: &[Type]) -> Result<()> {
+    if types.is_empty() {
+        return Ok(());
+    }
+    let types: Vec<_> = types.iter().map(ToString::to_string).collect();
+    bail!("the cluster serves no {}: `kubectl api-resources` lists what it has", types.join(" and no "))
+}
+
+pub(crate) fn warn_of_groups_down(discovery: &Discovery) {
+    for group in &discovery.down {
+        terminal::warn(format_args!("the API group {group} is down, and its kinds are left out"));
+    }
+}
+
+/// A connection to a cluster, and the queries that the arguments come to there.
+pub(crate) struct Remote {
+    pub(crate) cluster: Rc<Cluster>,
+    pub(crate) discovery: Discovery,
+    pub(crate) queries: Vec<Query>,
+    unknown_types: Result<()>,
+}
+
+impl Remote {
+    pub(crate) async fn open(selection: &Selection, connection: &Connection) -> Result<Self> {
+        let cluster = Cluster::connect(connection)?;
+        let discovery = cluster.discover().await?;
+        let (queries, unknown_types) = selection.resolve_all(&discovery, &cluster)?;
+        Ok(Self { cluster, discovery, queries, unknown_types })
+    }
+
+    /// For a command that does all that was asked, or nothing.
+    pub(crate) fn whole(mut self) -> Result<Self> {
+        std::mem::replace(&mut self.unknown_types, Ok(())).map(|()| self)
+    }
+}
+
+/// Passes on each object that the arguments name, from the cluster or, with `--local`, the files.
+pub(crate) async fn each_item(
+    objects: &Objects,
+    connection: &Connection,
+    mut take: impl FnMut(Item) -> Result<()>,
+) -> Result<()> {
+    if objects.local {
+        return Files::new(objects, connection)?.read_items(take);
+    }
+    let remote = Remote::open(&Selection::new(objects, connection)?, connection).await?;
+    let read = remote.cluster.read(&remote.queries, |_, item| take(item)).await;
+    if let (Err(error), Err(_)) = (&remote.unknown_types, &read) {
+        terminal::error(error);
+    }
+    read.and(remote.unknown_types)
+}
+
+pub(crate) const NOTHING_FOUND: &str = "no objects found: check the type, -n and -l";

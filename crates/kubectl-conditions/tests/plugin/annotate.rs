@@ -1,0 +1,43 @@
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+async fn annotations(shop: &Shop<'_>, kind: &str, name: &str) -> Value {
+    json!(shop.api(kind).get(name).await.unwrap().metadata.annotations)
+}
+
+#[tokio::test]
+async fn pause_resume_and_retry_touch_only_their_annotation() {
+    let shop = Shop::open().await;
+    shop.create(with(object("Widget", "a"), json!({"metadata": {"annotations": {"keep": "me"}}}))).await;
+    shop.run("pause wd/a").await.exits(0).prints("paused");
+    assert_eq!(
+        annotations(&shop, "Widget", "a").await,
+        json!({"keep": "me", "kube-conditions/paused": "true"})
+    );
+    shop.run("resume wd").await.exits(0).prints("resumed");
+    assert_eq!(annotations(&shop, "Widget", "a").await, json!({"keep": "me"}));
+
+    shop.run("retry wd/a").await.exits(0);
+    let first = annotations(&shop, "Widget", "a").await["kube-conditions/retry"].take();
+    shop.run("pause wd/a").await.exits(0);
+    shop.run("retry wd/a").await.exits(0).complains("it is paused");
+    assert!(first.is_string() && first != annotations(&shop, "Widget", "a").await["kube-conditions/retry"]);
+}
+
+#[tokio::test]
+async fn a_kind_of_another_operator_is_refused_before_anything_changes() {
+    let shop = Shop::open().await;
+    for kind in ["Widget", "Gizmo", "ConfigMap"] {
+        shop.create(object(kind, "a")).await;
+    }
+    for words in ["pause wd/a gizmo/a", "retry wd/a cm/a", "resume gizmo/a"] {
+        shop.run(words).await.exits(2).complains("kube-conditions/types");
+    }
+    shop.run("pause wd a ghost").await.exits(2).complains("not found");
+    shop.run_with(shop.widget_user(&["get", "patch"]).await.command(plugin()), "pause wd/a")
+        .await
+        .exits(2)
+        .complains("kubectl annotate");
+    assert_eq!(annotations(&shop, "Widget", "a").await, Value::Null);
+}

@@ -1,0 +1,17 @@
+//! The plugin's binary, driven as a user would drive it: on files, and on a real API server.
+
+mod annotate;
+mod completion;
+mod connection;
+mod explain;
+mod export;
+mod get;
+mod input;
+mod interpreters;
+mod lint;
+mod output;
+mod support;
+mod tree;
+mod wait;
+mod wait_selection;
+mod watch;
