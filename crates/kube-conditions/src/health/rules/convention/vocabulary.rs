@@ -4,17 +4,18 @@
 
 /// Something went wrong.
 pub(super) const FAILURE: &str = "
-    fail fails failed failing failure failures error errors errored erroring erroneous err exception panic
     degraded degrading degradation impaired broken crash crashed crashing crashloop crashloopbackoff backoff
     back-off fault faults faulted faulty bad wrong malformed corrupt corrupted corruption misconfigured
-    misconfiguration incorrect illegal incompatible inconsistent insufficient inaccessible inoperable
-    denied deny forbidden rejected rejection refused declined revoked disallowed prohibited
-    timeout timeouts timed-out timedout expired exceeded exceeds exhausted overloaded throttled oom oomkilled
-    killed evicted lost missing absent orphaned dangling conflict conflicts conflicted conflicting mismatch
-    mismatched collision duplicate duplicated violation violations violated unable cannot could-not couldn
-    offline down outage dead red critical severe problem problems trouble stuck hung disconnected abnormal
-    rolled-back rolledback reverted unrecognized unexpected unschedulable unsatisfiable unresolvable
-    unresponsive unstable unusable nonexistent invalid alarm alerting pressure interrupted disrupted
+    misconfiguration incorrect illegal incompatible inconsistent insufficient inaccessible inoperable denied
+    deny forbidden rejected rejection refused declined revoked disallowed prohibited timeout timeouts
+    timed-out timedout expired exceeded exceeds exhausted overloaded throttled oom oomkilled killed evicted
+    lost missing absent orphaned dangling conflict conflicts conflicted conflicting mismatch mismatched
+    collision duplicate duplicated violation violations violated unable cannot could-not couldn offline down
+    outage dead red critical severe problem problems trouble stuck hung disconnected abnormal rolled-back
+    rolledback reverted unrecognized unexpected unschedulable unsatisfiable unresolvable unresponsive
+    unstable unusable nonexistent invalid alarm alerting pressure interrupted disrupted already-exists
+    fallback inadmissible overdue starved breached quarantined deadlock locked-out unknown-host too-many
+    too-long too-large too-few not-enough damaged defunct ill sick blocked not-properly improper improperly
 ";
 
 /// It went wrong, and will stay so.
@@ -25,8 +26,7 @@ pub(super) const FATAL: &str = "
 
 /// Worth a look, and no failure by itself.
 pub(super) const CAUTION: &str = "
-    warning warnings warn deprecated deprecation yellow amber orange partial partially limited drift drifted
-    blocked inconclusive
+    warning warnings warn deprecated deprecation drift drifted inconclusive
 ";
 
 /// Good, and the lack of it is a failure: `NotFound`, `Unhealthy`.
@@ -38,11 +38,12 @@ pub(super) const REQUIRED: &str = "
 
 /// Good, and the lack of it may be only a matter of time: `NotReady`, `Unavailable`.
 pub(super) const GOOD: &str = "
-    ready readiness available availability succeeded success succeed succeeds complete completed done finished ok
-    okay good green normal nominal fine well passed pass passing active online alive live operational functional
-    stable steady established bound current latest to-date uptodate in-sync insync synchronised present
-    serving working watching listening protected connected consistent converged enforced effective idle standby
-    up open met fulfilled granted approved programmed signed sent built set in-use usable leader primary
+    ready readiness available availability succeeded success succeed succeeds complete completed done
+    finished ok okay good green normal nominal fine well passed pass passing active online alive live
+    operational functional stable steady established bound current latest to-date uptodate in-sync insync
+    synchronised serving working watching listening protected connected consistent converged enforced
+    effective idle standby met fulfilled granted approved programmed signed sent built in-use usable is-up
+    responsive sufficient enough quorum settled rolled-out backed-up
 ";
 
 /// Up, which for a job means not done.
@@ -50,27 +51,31 @@ pub(super) const RUNNING: &str = "running started executing";
 
 /// Not finished, whatever else the phrase says: `WaitingForReady`.
 pub(super) const WAITING: &str = "
-    pending waiting wait waits awaiting await progressing progress inprogress ongoing underway queued enqueued
-    requeued requeue new initial init requested submitted retrying retry yet outdated stale behind of-date
-    of-sync outofsync outofdate needs needed changed transitioning busy inflight in-flight deferred postponed
-    rolling rollout
+    pending waiting wait waits awaiting await progressing inprogress ongoing underway queued enqueued
+    requeued requeue requested submitted retrying retry yet outdated stale behind of-date of-sync outofsync
+    outofdate needs needed transitioning busy inflight in-flight deferred postponed in-progress
+    approval-required requires-approval yellow amber partial partially
 ";
 
-/// A step on the way: good as a condition, and not yet the end as a phase.
-pub(super) const INTERIM: &str =
-    "initialized initialised initiated scheduled assigned planned acknowledged received";
+/// A step on the way: no complaint, and not yet the end.
+pub(super) const INTERIM: &str = "
+    initialized initialised initiated scheduled assigned planned acknowledged received launched registered
+    allocated
+";
 
 /// Verbs of work. Their `-ing` form is work under way, and their `-ed` form is work done.
 pub(super) const VERBS: &str = "
     activate add adopt allocate analyze apply archive associate attach bind boot bootstrap build calculate
-    change check claim clean clone compile configure connect converge copy create deliver deploy discover
-    distribute download drain elect enable enrol evaluate expand export expose fetch finalize generate handle
-    import index ingest initialize initialise initiate inject install instantiate issue join launch load
-    maintain merge migrate modify mount move patch plan populate prepare process promote propagate provision
-    publish pull push rebalance reboot rebuild reconcile reconfigure recover recreate redeploy refresh register
-    release reload render renew repair replace replicate reserve resize resolve restart restore resume rotate
-    save scale scan schedule seal setup setting stage start store submit switch sync synchronize terminate
-    test transfer unpack unseal update upgrade upload validate verify warm
+    change check claim clean clone compile configure converge copy create deliver deploy discover distribute
+    download drain elect enable enrol evaluate expand export expose fetch finalize generate handle import
+    index ingest initialize initialise initiate inject install instantiate issue join launch load maintain
+    merge migrate modify mount move patch plan populate prepare process promote propagate provision publish
+    pull push rebalance reboot rebuild reconcile reconfigure recover recreate redeploy refresh register
+    release reload render renew repair replace replicate reserve resize resolve restart restore resume
+    rotate save scale scan schedule seal setup setting stage start store submit switch sync synchronize
+    terminate test transfer unpack unseal update upgrade upload validate verify warm approve assign
+    authenticate cache connect convert decrypt detach encrypt execute inspect link notify observe open order
+    package probe program rebase resync retrieve review send sign transition trigger write
 ";
 
 /// Stopped on purpose.
@@ -93,12 +98,26 @@ pub(super) const EXCUSED: &str = "
 
 /// Pairs that mean less than one of their words would alone.
 pub(super) const NEUTRAL: &str = "
-    scale-down scaled-down scale-up set-up cool-down step-down new-replica dry-run
+    scale-down scaled-down scale-up set-up cool-down step-down new-replica dry-run replica-set
 ";
 
-/// Pairs that are work under way.
-pub(super) const WORKING: &str =
-    "scaling-down scaling-up setting-up starting-up backing-up spinning-up warming-up";
+/// Work under way, beside the forms of [`VERBS`].
+pub(super) const WORKING: &str = "
+    scaling-down scaling-up setting-up starting-up backing-up spinning-up warming-up progress new initial
+    init rolling rollout changed startup switchover failover maintenance failing-over rolling-back
+    rolling-out running-reconciliation
+";
+
+/// The plainest words of failure, which count even where the status is not False.
+pub(super) const ERROR: &str = "
+    fail fails failed failing failure failures error errors errored erroring erroneous err exception panic
+";
+
+/// Condition types that report the last attempt, so that False is a failure unless it says otherwise.
+pub(super) const OUTCOME: &str = "synced synchronized synchronised reconciled applied succeeded success";
+
+/// Words of a key whose value is a record of the past, and says nothing of the present.
+pub(super) const PAST: &str = "last previous prev old history histories past recent events";
 
 /// Words that turn the next meaningful one round.
 pub(super) const NEGATION: &str = "not no non never without none isn doesn didn hasn";
@@ -109,9 +128,11 @@ pub(super) const OVERALL: &str = "ready succeeded";
 /// Words that say nothing of which part a condition is about. A type made of these, and of words with a
 /// meaning above, is about the whole object: `ReconcileError`, but not `BackupError`.
 pub(super) const GENERAL: &str = "
-    is has all last overall resource resources object status state condition reconcile reconciliation reconciler
-    sync synchronization spec configuration config validation operation async in to apply install installation
-    deploy deployment update upgrade create creation provision health cluster controller operator
+    is has all last overall resource resources object status state condition reconcile reconciliation
+    reconciler sync synchronization spec configuration config validation operation async in to apply install
+    installation deploy deployment update upgrade create creation provision health cluster controller
+    operator phase current replica replicas pod pods occurred detected fully use app application service
+    result outcome stage
 ";
 
 /// The last word of a key that holds a phase.
@@ -138,15 +159,22 @@ pub(super) const RUN_KEYS: [&str; 9] = [
     "endTime",
 ];
 
-/// Keys of counts that have arrived, each with the key of its goal in `status`.
-pub(super) const COUNT_KEYS: [(&str, &str); 9] = [
-    ("updatedReplicas", "replicas"),
-    ("readyReplicas", "replicas"),
-    ("availableReplicas", "replicas"),
-    ("updatedNumberScheduled", "desiredNumberScheduled"),
-    ("numberReady", "desiredNumberScheduled"),
-    ("numberAvailable", "desiredNumberScheduled"),
-    ("readyInstances", "instances"),
-    ("ready", "desired"),
-    ("ready", "total"),
+/// Keys of `status` that count what is up.
+pub(super) const READY_COUNT_KEYS: [&str; 10] = [
+    "readyReplicas",
+    "availableReplicas",
+    "updatedReadyReplicas",
+    "numberReady",
+    "numberAvailable",
+    "readyInstances",
+    "readyNodes",
+    "availableNodes",
+    "currentHealthy",
+    "ready",
 ];
+
+/// Keys of `status` that count what runs the current spec.
+pub(super) const UPDATED_COUNT_KEYS: [&str; 2] = ["updatedReplicas", "updatedNumberScheduled"];
+
+/// Keys of `spec` or `status` that give the goal of those counts, the best first.
+pub(super) const GOAL_KEYS: [&str; 5] = ["replicas", "instances", "size", "count", "total"];

@@ -7,15 +7,15 @@ use std::sync::LazyLock;
 
 use super::vocabulary as v;
 
-/// What a phrase says. Of the words of one phrase, the later variant wins.
+/// What a phrase says. Of the words of one phrase, the one whose variant comes later wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Tone {
     #[default]
     Neutral,
-    Working,
     Interim,
     Running,
     Good,
+    Working,
     Excused,
     Caution,
     /// Something good is denied: `NotReady`.
@@ -37,18 +37,42 @@ impl Tone {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+/// The lists of the vocabulary that tell something beside a tone.
+#[derive(Clone, Copy)]
+pub(super) enum Mark {
+    Error,
+    Required,
+    Outcome,
+    Overall,
+    General,
+    PhaseKey,
+    Past,
+    Negation,
+    /// The first word of a pair.
+    StartsPair,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Marks(u16);
+
+impl Marks {
+    fn has(self, mark: Mark) -> bool {
+        self.0 & 1 << mark as u16 != 0
+    }
+
+    fn add(&mut self, mark: Mark) {
+        self.0 |= 1 << mark as u16;
+    }
+}
+
+#[derive(Clone, Copy, Default)]
 pub(super) struct Phrase {
     pub(super) tone: Tone,
     /// Some word names a part of the object, as `Backup` does in `BackupFailed`.
     pub(super) names_a_part: bool,
-    /// Its last word is one of [`v::OVERALL`].
-    pub(super) ends_overall: bool,
-    /// Its last word is one of [`v::PHASE_KEYS`].
-    pub(super) ends_in_phase_key: bool,
-    /// It has a word of [`v::REQUIRED`].
-    pub(super) is_required: bool,
     pub(super) words: usize,
+    of_any_word: Marks,
+    of_last_word: Marks,
 }
 
 impl Phrase {
@@ -57,30 +81,41 @@ impl Phrase {
         const LIMIT: usize = 240;
         let dictionary = &*DICTIONARY;
         let mut words = Words { rest: &text.as_bytes()[..text.len().min(LIMIT)] };
-        let (mut phrase, mut negated) = (Self::default(), false);
+        let (mut phrase, mut negated, mut tone) = (Self::default(), false, Tone::Neutral);
         while let Some(key) = words.next_key(EMPTY_KEY) {
             let mut entry = dictionary.get(&key).copied().unwrap_or_default();
-            if entry.starts_pair {
+            if entry.marks.has(Mark::StartsPair) {
                 let mut ahead = words.clone();
                 if let Some(pair) = ahead.next_key(key).and_then(|key| dictionary.get(&key)) {
                     (entry, words) = (*pair, ahead);
                 }
             }
-            let tone = match entry.tone {
-                tone if !negated => tone,
-                Tone::Good if entry.is_required => Tone::Failure,
-                Tone::Good | Tone::Running | Tone::Interim => Tone::Unmet,
-                Tone::Neutral => Tone::Neutral,
-                _ => Tone::Excused,
-            };
-            negated = entry.negates || (negated && tone == Tone::Neutral);
+            tone = if negated { entry.negated() } else { entry.tone };
+            negated = entry.marks.has(Mark::Negation) || (negated && tone == Tone::Neutral);
             phrase.tone = phrase.tone.max(tone);
-            phrase.names_a_part |= tone == Tone::Neutral && !entry.is_general && !entry.negates;
-            phrase.is_required |= entry.is_required;
-            (phrase.ends_overall, phrase.ends_in_phase_key) = (entry.is_overall, entry.is_phase_key);
+            phrase.names_a_part |= tone == Tone::Neutral && !entry.marks.has(Mark::General);
+            phrase.of_any_word.0 |= entry.marks.0;
+            phrase.of_last_word = entry.marks;
             phrase.words += 1;
         }
+        // In `ProvisioningSucceeded` the work is only the subject.
+        if phrase.tone == Tone::Working && tone == Tone::Good {
+            phrase.tone = Tone::Good;
+        }
         phrase
+    }
+
+    pub(super) fn has(self, mark: Mark) -> bool {
+        self.of_any_word.has(mark)
+    }
+
+    pub(super) fn ends_in(self, mark: Mark) -> bool {
+        self.of_last_word.has(mark)
+    }
+
+    /// Whether it says `failed`, `error` or the like, and doesn't deny it.
+    pub(super) fn is_plain_error(self) -> bool {
+        self.tone.is_failure() && self.has(Mark::Error)
     }
 }
 
@@ -137,12 +172,18 @@ impl Hasher for KeyHasher {
 #[derive(Clone, Copy, Default)]
 struct Entry {
     tone: Tone,
-    is_required: bool,
-    is_general: bool,
-    is_overall: bool,
-    is_phase_key: bool,
-    negates: bool,
-    starts_pair: bool,
+    marks: Marks,
+}
+
+impl Entry {
+    fn negated(self) -> Tone {
+        match self.tone {
+            Tone::Neutral => Tone::Neutral,
+            Tone::Good if self.marks.has(Mark::Required) => Tone::Failure,
+            Tone::Good | Tone::Running | Tone::Interim => Tone::Unmet,
+            _ => Tone::Excused,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -151,13 +192,13 @@ struct Builder(HashMap<u64, Entry, BuildHasherDefault<KeyHasher>>);
 impl Builder {
     fn entry(&mut self, word: &str) -> &mut Entry {
         if let Some((first, _)) = word.split_once('-') {
-            self.entry(first).starts_pair = true;
+            self.entry(first).marks.add(Mark::StartsPair);
         }
         self.0.entry(word.bytes().filter(|&byte| byte != b'-').fold(EMPTY_KEY, extend)).or_default()
     }
 
-    fn mark(&mut self, list: &str, mark: impl Fn(&mut Entry)) {
-        list.split_whitespace().for_each(|word| mark(self.entry(word)));
+    fn update(&mut self, list: &str, change: impl Fn(&mut Entry)) {
+        list.split_whitespace().for_each(|word| change(self.entry(word)));
     }
 
     /// Adds a good word, and its opposites that are written as one word.
@@ -199,14 +240,23 @@ static DICTIONARY: LazyLock<HashMap<u64, Entry, BuildHasherDefault<KeyHasher>>> 
         (v::LEAVING, Tone::Leaving),
         (v::PAUSED, Tone::Paused),
         (v::FAILURE, Tone::Failure),
+        (v::ERROR, Tone::Failure),
         (v::FATAL, Tone::Fatal),
     ] {
-        builder.mark(list, |entry| entry.tone = tone);
+        builder.update(list, |entry| entry.tone = tone);
     }
-    builder.mark(v::REQUIRED, |entry| entry.is_required = true);
-    builder.mark(v::GENERAL, |entry| entry.is_general = true);
-    builder.mark(v::OVERALL, |entry| entry.is_overall = true);
-    builder.mark(v::PHASE_KEYS, |entry| entry.is_phase_key = true);
-    builder.mark(v::NEGATION, |entry| entry.negates = true);
+    for (list, mark) in [
+        (v::ERROR, Mark::Error),
+        (v::REQUIRED, Mark::Required),
+        (v::OUTCOME, Mark::Outcome),
+        (v::OVERALL, Mark::Overall),
+        (v::GENERAL, Mark::General),
+        (v::PHASE_KEYS, Mark::PhaseKey),
+        (v::PAST, Mark::Past),
+        (v::NEGATION, Mark::Negation),
+        (v::NEGATION, Mark::General),
+    ] {
+        builder.update(list, |entry| entry.marks.add(mark));
+    }
     builder.0
 });

@@ -1,0 +1,122 @@
+//! Reads conditions: the type gives the polarity, and the reason tells a failure from work under way.
+
+use super::Evidence;
+use super::signal::{Says, Scope, Signal};
+use super::words::{Mark, Phrase, Tone};
+use crate::health::ConditionView;
+use crate::model::names;
+
+impl<'a> Evidence<'a> {
+    /// Reads a list of conditions, none of which speaks for more than `widest`.
+    pub(super) fn read_conditions(&mut self, mut list: Vec<ConditionView<'a>>, widest: Scope) {
+        // Some controllers append instead of replacing, and then only the newest of a type holds.
+        list.sort_unstable_by(|a, b| a.type_.cmp(b.type_).then_with(|| b.cmp_age(a)));
+        list.dedup_by_key(|entry| entry.type_);
+        let ready = list.iter().find(|entry| entry.type_ == names::READY && entry.is_true());
+        for entry in list.iter().filter(|entry| !ready.is_some_and(|ready| is_left_over(entry, ready))) {
+            let type_ = Phrase::read(self.without_kind(entry.type_));
+            if let Some(says) = self.condition_says(type_, entry) {
+                self.signals.push(Signal {
+                    says,
+                    scope: Scope::of(type_).min(widest),
+                    entry: *entry,
+                    holder: None,
+                });
+            }
+        }
+    }
+
+    /// `WidgetReady` on a Widget is `Ready`, and so is `example.com/Ready`.
+    fn without_kind(&self, type_: &'a str) -> &'a str {
+        let type_ = &type_[type_.bytes().rposition(|byte| byte == b'/').map_or(0, |slash| slash + 1)..];
+        type_.strip_prefix(self.kind).filter(|rest| rest.starts_with(char::is_uppercase)).unwrap_or(type_)
+    }
+
+    fn condition_says(&self, type_: Phrase, entry: &ConditionView<'_>) -> Option<Says> {
+        // An entry with no status is a line of a log: its type is what happened.
+        if entry.is_true() || entry.status.is_empty() {
+            return self.when_true(type_, entry);
+        }
+        let reason = || Phrase::read(entry.reason);
+        let is_positive = matches!(type_.tone, Tone::Good | Tone::Running | Tone::Interim | Tone::Excused);
+        if entry.is_false() {
+            return match type_.tone {
+                Tone::Running if self.runs_to_completion() || reason().tone == Tone::Good => None,
+                _ if is_positive => why_not(type_, entry),
+                Tone::Failure | Tone::Fatal | Tone::Unmet => Some(Says::NoComplaint),
+                Tone::Paused | Tone::Leaving | Tone::Caution => None,
+                _ if reason().tone.is_failure() => Some(Says::Failure),
+                Tone::Neutral if reason().tone.is_unfinished() => Some(Says::Working),
+                Tone::Neutral => Some(Says::Unfamiliar),
+                _ => Some(Says::NoComplaint),
+            };
+        }
+        match Phrase::read(entry.status).tone {
+            Tone::Neutral if !is_positive || reason().tone == Tone::Excused => None,
+            Tone::Neutral if reason().is_plain_error() => Some(Says::Failure),
+            Tone::Neutral => Some(Says::Undecided),
+            // The status is a phase of its own, as in `Available=Degraded`.
+            tone => Some(Says::of_phase(tone, false)),
+        }
+    }
+
+    fn when_true(&self, type_: Phrase, entry: &ConditionView<'_>) -> Option<Says> {
+        let reason = Phrase::read(entry.reason);
+        Some(match type_.tone {
+            Tone::Fatal => Says::Fatal,
+            Tone::Failure => Says::of_phase(Tone::Failure, type_.words == 1 && self.runs_to_completion()),
+            Tone::Paused => Says::Paused,
+            Tone::Caution => return None,
+            Tone::Unmet => return why_not(type_, entry),
+            // `Complete=True` may only mean that it is over.
+            _ if reason.is_plain_error() => Says::Failure,
+            Tone::Working | Tone::Waiting | Tone::Leaving => match reason.tone {
+                // A Deployment's `Progressing` stays True once it is done, and many copy that.
+                Tone::Good if entry.type_ != names::RECONCILING => Says::NoComplaint,
+                Tone::Running if entry.type_ == "Progressing" => Says::Step,
+                _ => Says::Working,
+            },
+            _ if reason.tone == Tone::Paused => Says::Paused,
+
+            Tone::Neutral | Tone::Running if reason.tone.is_unfinished() => Says::Working,
+            Tone::Neutral | Tone::Running if reason.tone == Tone::Good => Says::Good,
+            Tone::Running if Phrase::read(entry.message).tone.is_unfinished() => Says::Working,
+            // Types are adjectives and participles, and one that is in no list is most likely good.
+            Tone::Neutral if entry.type_.ends_with("ed") || entry.type_.ends_with("able") => Says::Good,
+            tone => Says::of_phase(tone, tone == Tone::Running && self.runs_to_completion()),
+        })
+    }
+}
+
+/// Whether the entry is from before `Ready` became True, in a list that is kept as a log of past states.
+fn is_left_over(entry: &ConditionView<'_>, ready: &ConditionView<'_>) -> bool {
+    let is_older = !entry.transition_time.is_empty() && entry.transition_time < ready.transition_time;
+    // Whoever writes these, or a generation, keeps them up to date.
+    let is_kept_up = entry.generation.is_some()
+        || [names::RECONCILING, names::STALLED, names::PAUSED, "Degraded"].contains(&entry.type_);
+    is_older && !is_kept_up && !entry.is_false()
+}
+
+/// Reads why something good is not so: from the severity, else the reason, else the message, else the type.
+fn why_not(type_: Phrase, entry: &ConditionView<'_>) -> Option<Says> {
+    let reason = Phrase::read(entry.reason).tone;
+    let is_summary = Scope::of(type_) == Scope::Whole || entry.type_ == "Available";
+    Some(match (entry.severity, reason) {
+        (_, Tone::Fatal) => Says::Fatal,
+        ("Error", _) | (_, Tone::Failure) => Says::Failure,
+        (_, Tone::Paused) => Says::Paused,
+        ("Info", _) | (_, Tone::Working | Tone::Waiting | Tone::Leaving | Tone::Running | Tone::Interim) => {
+            Says::Working
+        }
+        (_, Tone::Excused) if !is_summary => return None,
+        // Prose is too loose to prove a pause or a lasting failure.
+        _ => match Phrase::read(entry.message).tone {
+            message if message.is_failure() => Says::Failure,
+            message if message.is_unfinished() => Says::Working,
+            _ if type_.has(Mark::Required) || type_.has(Mark::Outcome) => Says::Failure,
+            // Progress is told in few and common words, and each failure in its own.
+            _ if reason != Tone::Unmet && !entry.reason.is_empty() && is_summary => Says::Failure,
+            _ => Says::Unmet,
+        },
+    })
+}

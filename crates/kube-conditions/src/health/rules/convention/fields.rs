@@ -1,0 +1,147 @@
+//! Reads the rest of a status: phases, flags, error fields, and the lists of conditions nested in it.
+
+use super::Evidence;
+use super::signal::{Says, Scope, Signal, explanation};
+use super::words::{Mark, Phrase, Tone};
+use crate::health::ConditionView;
+use crate::health::json::{Json, Type};
+
+/// A member of `status`, or of an object inside it.
+#[derive(Clone, Copy)]
+struct Field<'a> {
+    value: Json<'a>,
+    holder: Json<'a>,
+    key: Phrase,
+    /// The most that the holder speaks for.
+    widest: Scope,
+}
+
+impl<'a> Evidence<'a> {
+    /// Reads all of `status` but its own list of conditions.
+    pub(super) fn read_status(&mut self) {
+        let (value, widest) = (self.status, Scope::Whole);
+        match value.type_() {
+            Type::String => {
+                self.phase(Field { value, holder: value.absent(), key: Phrase::default(), widest })
+            }
+            _ => self.members(value, widest, true),
+        }
+    }
+
+    fn members(&mut self, holder: Json<'a>, widest: Scope, is_top: bool) {
+        let inner = if is_top { Scope::Part } else { Scope::Detail };
+        for value in holder.members() {
+            match (value.type_(), value.key()) {
+                (Type::Null, _) => {}
+                (Type::Number, _) if !is_top => {}
+                (Type::Array, "conditions") if is_top => {}
+                (Type::Array, "conditions") => {
+                    self.read_conditions(ConditionView::all(value).collect(), widest)
+                }
+                (Type::Object, "conditions") => {
+                    self.read_conditions(value.members().map(named).collect(), widest)
+                }
+                (_, key) => self.field(Field { value, holder, key: Phrase::read(key), widest }, inner),
+            }
+        }
+    }
+
+    fn field(&mut self, mut field: Field<'a>, mut inner: Scope) {
+        let Field { value, key, .. } = field;
+        if key.has(Mark::Past) {
+            // `lastOperation` is the latest news of the object itself.
+            let is_news = !key.names_a_part && !key.tone.is_failure() && value.type_() != Type::Array;
+            inner = if is_news { inner } else { Scope::Detail };
+            field.widest = inner;
+        }
+        let is_phase = key.ends_in(Mark::PhaseKey);
+        match value.type_() {
+            Type::String if is_phase => self.phase(field),
+            Type::Bool => self.flag(field, value.is_true()),
+            _ if key.is_plain_error() => self.error(field),
+            Type::String if key.tone == Tone::Good && key.words == 1 => self.answer(field),
+            Type::Object if is_phase && !key.names_a_part => self.members(value, field.widest, false),
+            Type::Object => self.members(value, inner, false),
+            Type::Array => value.items().for_each(|item| self.members(item, inner, false)),
+            _ => {}
+        }
+    }
+
+    fn phase(&mut self, field: Field<'a>) {
+        let text = field.value.str();
+        let tone = Phrase::read(text).tone;
+        let says = match tone {
+            _ if text.is_empty() => return,
+            Tone::Neutral if text.eq_ignore_ascii_case("unknown") => Says::Undecided,
+            Tone::Neutral if text.ends_with("ing") => Says::Working,
+            Tone::Neutral | Tone::Unmet if Phrase::read(explanation(field.holder)).tone.is_failure() => {
+                Says::Failure
+            }
+            Tone::Running | Tone::Failure => Says::of_phase(tone, self.runs_to_completion()),
+            _ => Says::of_phase(tone, false),
+        };
+        let scope = if field.key.names_a_part { Scope::Part } else { Scope::Whole };
+        self.push(field, says, scope, ConditionView { status: text, reason: text, ..Default::default() });
+    }
+
+    /// Reads text under a key such as `ready`: `"True"`, `"2/3"`, or a phase.
+    fn answer(&mut self, field: Field<'a>) {
+        let text = field.value.str();
+        let count = |text: &str| text.trim().parse::<u32>().ok();
+        if let Ok(holds) = text.to_ascii_lowercase().parse() {
+            self.flag(field, holds);
+        } else if let Some((have, want)) = text.split_once('/').and_then(|(a, b)| count(a).zip(count(b))) {
+            self.flag(field, have >= want);
+        } else if field.key.has(Mark::Required) || field.key.has(Mark::Overall) {
+            self.phase(field);
+        }
+    }
+
+    fn flag(&mut self, field: Field<'a>, holds: bool) {
+        let key = field.key;
+        let says = match (key.tone, holds) {
+            (Tone::Good, true) => Says::Good,
+            (Tone::Good, false) if key.has(Mark::Required) && !key.names_a_part => Says::Failure,
+            (Tone::Good, false) if key.has(Mark::Overall) || key.words == 1 => Says::Unmet,
+            (Tone::Failure | Tone::Fatal, true) => Says::Failure,
+            (Tone::Paused, true) => Says::Paused,
+            (Tone::Working | Tone::Waiting, true) => Says::Working,
+            _ => return,
+        };
+        self.push(
+            field,
+            says,
+            Scope::of(key),
+            ConditionView { status: field.value.text(), ..Default::default() },
+        );
+    }
+
+    fn error(&mut self, field: Field<'a>) {
+        let value = field.value;
+        let text_of = |item: Json<'a>| item.as_str().unwrap_or_else(|| explanation(item));
+        let message = value.items().map(text_of).max().unwrap_or_else(|| text_of(value));
+        // `failedAt` outlives the failure, and a count of failures may be of past ones.
+        let is_time = message.starts_with(|first: char| first.is_ascii_digit()) && value.as_time().is_some();
+        if value.int() > 0 {
+            let entry = ConditionView { status: value.text(), reason: "Error", ..Default::default() };
+            self.push(field, Says::Failure, Scope::Detail, entry);
+        } else if !message.is_empty() && !is_time {
+            let entry = ConditionView { reason: "Error", message, ..Default::default() };
+            self.push(field, Says::Failure, Scope::Aspect, entry);
+        }
+    }
+
+    fn push(&mut self, field: Field<'a>, says: Says, scope: Scope, entry: ConditionView<'a>) {
+        let entry = ConditionView { type_: field.value.key(), ..entry };
+        self.signals.push(Signal { says, scope: scope.min(field.widest), entry, holder: Some(field.holder) });
+    }
+}
+
+/// An entry of conditions that are kept as a map.
+fn named(member: Json<'_>) -> ConditionView<'_> {
+    match member.type_() {
+        Type::Object => ConditionView { type_: member.key(), ..ConditionView::read(member) },
+        Type::Array => ConditionView::default(),
+        _ => ConditionView { type_: member.key(), status: member.text(), ..Default::default() },
+    }
+}

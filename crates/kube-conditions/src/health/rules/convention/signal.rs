@@ -1,0 +1,96 @@
+//! The one form in which the rules see conditions, phases, flags and error fields.
+
+use super::vocabulary::MESSAGE_KEYS;
+use super::words::{Mark, Phrase, Tone};
+use crate::health::json::Json;
+use crate::health::{ConditionView, Health, Verdict};
+
+/// What a signal says of the object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Says {
+    /// Nothing that is known: a condition or a phase in unfamiliar words.
+    Unfamiliar,
+    /// Some trouble is absent, as with `Degraded=False`.
+    NoComplaint,
+    /// A step is behind it, and not the last.
+    Step,
+    Good,
+    Undecided,
+    /// Something good is not so, and nothing tells why.
+    Unmet,
+    Working,
+    Paused,
+    Failure,
+    Fatal,
+}
+
+impl Says {
+    /// What a phase of this tone says.
+    pub(super) fn of_phase(tone: Tone, runs_to_completion: bool) -> Self {
+        match tone {
+            Tone::Neutral => Self::Unfamiliar,
+            Tone::Interim => Self::Step,
+            Tone::Running if runs_to_completion => Self::Step,
+            Tone::Good | Tone::Running | Tone::Excused => Self::Good,
+            Tone::Working | Tone::Waiting | Tone::Leaving => Self::Working,
+            Tone::Unmet => Self::Unmet,
+            Tone::Paused => Self::Paused,
+            Tone::Failure if runs_to_completion => Self::Fatal,
+            Tone::Failure | Tone::Caution => Self::Failure,
+            Tone::Fatal => Self::Fatal,
+        }
+    }
+}
+
+/// How much of the object a signal speaks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Scope {
+    /// A field deep inside the status, or a record of the past.
+    Detail,
+    /// One part: `BackupReady`, an entry of a list in `status`.
+    Part,
+    /// One side of the whole: `Available`, `Synced`, `Degraded`.
+    Aspect,
+    /// The summary: `Ready`, `status.phase`.
+    Whole,
+}
+
+impl Scope {
+    /// The scope of a condition of this type, or of a flag with this key.
+    pub(super) fn of(name: Phrase) -> Self {
+        match name {
+            Phrase { names_a_part: true, .. } => Self::Part,
+            Phrase { words: 1, .. } if name.has(Mark::Overall) => Self::Whole,
+            _ => Self::Aspect,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Signal<'a> {
+    pub(super) says: Says,
+    pub(super) scope: Scope,
+    /// The condition, or a field in the form of one: its key as the type and its value as the status.
+    pub(super) entry: ConditionView<'a>,
+    /// For a field, the object that holds it.
+    pub(super) holder: Option<Json<'a>>,
+}
+
+impl Signal<'_> {
+    pub(super) fn is_condition(&self) -> bool {
+        self.holder.is_none()
+    }
+
+    pub(super) fn message(&self) -> &str {
+        self.holder.filter(|_| self.entry.message.is_empty()).map_or(self.entry.message, explanation)
+    }
+
+    pub(super) fn verdict(&self, health: Health) -> Verdict {
+        Verdict::citing(health, &ConditionView { message: self.message(), ..self.entry })
+    }
+}
+
+/// The text with which an object explains its phase.
+pub(super) fn explanation(holder: Json<'_>) -> &str {
+    MESSAGE_KEYS.iter().map(|key| holder.get(key).str()).find(|text| !text.is_empty()).unwrap_or_default()
+}
