@@ -4,7 +4,7 @@ use std::fmt;
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
-use super::json::{Document, Json, ParseError, Plan, Type};
+use super::json::{Document, Json, ParseError, Place, Plan, Type};
 use super::{ConditionView, KindInfo, Kstatus, Verdict, kstatus, rules};
 
 /// A lenient view of any Kubernetes object, over its JSON text.
@@ -26,6 +26,8 @@ use super::{ConditionView, KindInfo, Kstatus, Verdict, kstatus, rules};
 #[derive(Clone)]
 pub struct Object<'a> {
     document: Document<'a>,
+    /// Where `apiVersion`, `kind`, `metadata`, `spec` and `status` are.
+    places: [Place; 5],
     /// The `apiVersion` and `kind` to assume where the text has none.
     assumed_type: [Cow<'a, str>; 2],
 }
@@ -80,7 +82,8 @@ impl<'a> Object<'a> {
     }
 
     fn new(document: Document<'a>) -> Self {
-        Self { document, assumed_type: Default::default() }
+        let places = document.locate(["apiVersion", "kind", "metadata", "spec", "status"]);
+        Self { document, places, assumed_type: Default::default() }
     }
 
     /// Gives the `apiVersion` and `kind` to assume where the object has none, as in the items of a list
@@ -93,7 +96,7 @@ impl<'a> Object<'a> {
     /// Copies the text, so that the view can outlive its buffer.
     pub fn into_owned(self) -> Object<'static> {
         let assumed_type = self.assumed_type.map(|text| Cow::Owned(text.into_owned()));
-        Object { document: self.document.into_owned(), assumed_type }
+        Object { document: self.document.into_owned(), places: self.places, assumed_type }
     }
 
     /// The object's health, read without its CRD.
@@ -119,7 +122,7 @@ impl<'a> Object<'a> {
 
     /// `apiVersion`.
     pub fn api_version(&self) -> Option<&str> {
-        self.type_field("apiVersion", &self.assumed_type[0])
+        self.type_field(0)
     }
 
     /// The API group, which is empty for the core group.
@@ -129,7 +132,7 @@ impl<'a> Object<'a> {
 
     /// `kind`.
     pub fn kind(&self) -> Option<&str> {
-        self.type_field("kind", &self.assumed_type[1])
+        self.type_field(1)
     }
 
     /// `metadata.namespace`.
@@ -172,8 +175,8 @@ impl<'a> Object<'a> {
         ConditionView::newest(self.conditions().filter(|condition| condition.type_() == type_))
     }
 
-    fn type_field<'s>(&'s self, key: &str, assumed: &'s str) -> Option<&'s str> {
-        let own = self.root().get(key).as_str();
+    fn type_field(&self, index: usize) -> Option<&str> {
+        let (own, assumed) = (self.document.at(self.places[index]).as_str(), &*self.assumed_type[index]);
         if assumed.is_empty() { own } else { own.filter(|text| !text.is_empty()).or(Some(assumed)) }
     }
 
@@ -199,15 +202,15 @@ impl<'a> Object<'a> {
     }
 
     pub(crate) fn metadata(&self) -> Json<'_> {
-        self.root().get("metadata")
+        self.document.at(self.places[2])
     }
 
     pub(crate) fn spec(&self) -> Json<'_> {
-        self.root().get("spec")
+        self.document.at(self.places[3])
     }
 
     pub(crate) fn status(&self) -> Json<'_> {
-        self.root().get("status")
+        self.document.at(self.places[4])
     }
 
     /// Scans the text again, and indexes all of it. For the few readers that go deep, such as a CRD's.

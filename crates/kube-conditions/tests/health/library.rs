@@ -65,6 +65,8 @@ fn states() -> Vec<(Value, Health, &'static str)> {
             "Booting",
         ),
         (once_done(&["Ready=True@1", "Synced=False/Quota", "Stalled=True/Quota"]), Failed, "Quota"),
+        (widget(&["Ready=False/Stopped", "Synced=False/Odd", "Stalled=True/Odd"]), Failed, "Odd"),
+        (deleted(behind(widget(&["Paused=True/Paused"]), -1)), Terminating, "Paused"),
         (widget(&["Ready=Unknown/Pending", "Synced=False/Odd", "Stalled=True/Odd"]), Failed, "Odd"),
         (
             widget(&[

@@ -180,7 +180,8 @@ fn no_ready_column() {
 
 #[test]
 fn a_finding_is_one_short_printable_line() {
-    let found = findings(&ready_with("type", format!("\u{1b}[31m\n{}", "é".repeat(5000))));
+    let type_ = format!("\u{1b}[31m\n{}", "é".repeat(5000));
+    let found = findings(&with(widget(&["Ready=True", "Odd=True"]), "/status/conditions/1/type", type_));
     assert_eq!(ids(&found), ["invalid-type"]);
     assert!(found[0].message().len() < 200 && !found[0].message().contains(char::is_control));
 }

@@ -72,8 +72,10 @@ pub(crate) fn kind_info(crd: &Value) -> KindInfo {
     KindInfo::from_crd(&Object::of(crd)).unwrap()
 }
 
-pub(crate) fn health(object: &Value) -> Health {
-    kube_conditions::health::of(object).health()
+#[track_caller]
+pub(crate) fn assert_reads(object: &Value, health: Health, rule: &str) {
+    let verdict = kube_conditions::health::of(object);
+    assert_eq!((verdict.health(), verdict.rule()), (health, rule), "{object}");
 }
 
 pub(crate) fn findings(object: &Value) -> Vec<Finding> {

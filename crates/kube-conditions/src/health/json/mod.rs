@@ -63,6 +63,13 @@ struct Node {
     type_: Type,
 }
 
+/// Where a value is in its [`Document`].
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Place {
+    start: u32,
+    end: u32,
+}
+
 /// The text of one JSON object, with its index.
 #[derive(Clone)]
 pub(crate) struct Document<'a> {
@@ -104,6 +111,24 @@ impl<'a> Document<'a> {
     #[inline]
     pub(crate) fn root(&self) -> Json<'_> {
         Json { document: self, nodes: &self.nodes }
+    }
+
+    /// Where the members of the root with these keys are, so that each is searched for only once.
+    pub(crate) fn locate<const N: usize>(&self, keys: [&str; N]) -> [Place; N] {
+        let (mut places, mut start) = ([Place::default(); N], 1);
+        for member in self.root().members() {
+            let end = start + member.nodes.len() as u32;
+            if let Some(index) = keys.iter().position(|key| member.has_key(key)) {
+                places[index] = Place { start, end };
+            }
+            start = end;
+        }
+        places
+    }
+
+    #[inline]
+    pub(crate) fn at(&self, place: Place) -> Json<'_> {
+        Json { document: self, nodes: &self.nodes[place.start as usize..place.end as usize] }
     }
 
     #[inline]

@@ -28,7 +28,7 @@ pub(super) fn object(bytes: &[u8], plan: Plan) -> Result<Scanned, ParseError> {
     let bytes = &bytes[..bytes.len().min(Span::MAX_OFFSET)];
     let mut recorder = Recorder { bytes, nodes: Vec::with_capacity(48), unescaped: String::new() };
     let scanned = token(bytes, 0).and_then(|(at, first)| match first {
-        b'{' => recorder.value(at, Span::default(), plan, 0),
+        b'{' => recorder.non_string(at, Span::default(), plan, 0),
         _ => Err(Stop(at, Problem::NotAnObject)),
     });
     match scanned {
@@ -51,14 +51,21 @@ struct Recorder<'a> {
 }
 
 impl Recorder<'_> {
-    fn value(&mut self, at: usize, key: Span, plan: Plan, depth: usize) -> Step {
-        let (start, first) = token(self.bytes, at)?;
-        let type_ = match first {
-            b'"' => {
+    /// Most values are strings, which need neither a call nor a plan.
+    #[inline(always)]
+    fn value(&mut self, at: usize, key: Span, plan: impl FnOnce(&Self) -> Plan, depth: usize) -> Step {
+        match token(self.bytes, at)? {
+            (start, b'"') => {
                 let (end, text) = self.string(start)?;
                 self.nodes.push(Node { key, text, size: 1, type_: Type::String });
-                return Ok(end);
+                Ok(end)
             }
+            (start, _) => self.non_string(start, key, plan(self), depth),
+        }
+    }
+
+    fn non_string(&mut self, start: usize, key: Span, plan: Plan, depth: usize) -> Step {
+        let type_ = match self.bytes[start] {
             b'{' => Type::Object,
             b'[' => Type::Array,
             b'n' => Type::Null,
@@ -71,7 +78,7 @@ impl Recorder<'_> {
             (_, Plan::Levels(0)) => skip(self.bytes, start, depth)?,
             (Type::Object, _) => self.members(start, plan, depth)?,
             (Type::Array, Plan::Levels(levels)) => each(self.bytes, start, b']', depth, |at| {
-                self.value(at, Span::default(), Plan::Levels(levels - 1), depth + 1)
+                self.value(at, Span::default(), |_| Plan::Levels(levels - 1), depth + 1)
             })?,
             _ => skip(self.bytes, start, depth)?,
         };
@@ -84,9 +91,9 @@ impl Recorder<'_> {
         each(self.bytes, start, b'}', depth, |at| {
             let (after_key, key) = self.string(expect(self.bytes, at, b'"', Problem::ExpectedKey)?)?;
             let colon = expect(self.bytes, after_key, b':', Problem::ExpectedColon)?;
-            let plan = match plan {
+            let plan = |this: &Self| match plan {
                 Plan::Levels(levels) => Plan::Levels(levels - 1),
-                Plan::ByKey(choose) => choose(key.of(self.bytes, self.unescaped.as_bytes())),
+                Plan::ByKey(choose) => choose(key.of(this.bytes, this.unescaped.as_bytes())),
             };
             self.value(colon + 1, key, plan, depth + 1)
         })
@@ -98,6 +105,11 @@ impl Recorder<'_> {
         if self.bytes.get(stop) == Some(&b'"') {
             return Ok((stop + 1, Span::source(quote + 1, stop)));
         }
+        self.escaped_string(quote, stop)
+    }
+
+    #[cold]
+    fn escaped_string(&mut self, quote: usize, stop: usize) -> Step<(usize, Span)> {
         let end = finish_string(self.bytes, stop)?;
         let start = self.unescaped.len();
         let raw = std::str::from_utf8(&self.bytes[quote + 1..end - 1])
@@ -185,7 +197,7 @@ fn skip_string(bytes: &[u8], quote: usize) -> Step {
 #[inline(always)]
 fn plain_run(bytes: &[u8], mut at: usize) -> usize {
     const ONES: u64 = u64::MAX / 255;
-    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+    while let Some(chunk) = bytes.get(at..at + 8).and_then(<[u8]>::first_chunk) {
         let word = u64::from_le_bytes(*chunk);
         // Flipping bit 1 turns a quote into a space, so that one comparison finds it and the controls.
         let quote_or_control = (word ^ (ONES * 0x02)).wrapping_sub(ONES * 0x21);

@@ -42,7 +42,7 @@ pub(super) fn judge(
     })
 }
 
-/// Whether the status has a field, a reason or a pair of conditions that no other known writer uses.
+/// Whether the status has a field, a reason or a pair of conditions that is typical of this library.
 fn is_recognised(object: &Object<'_>, conditions: &[ConditionView<'_>]) -> bool {
     let has_own_reason = |entry: &ConditionView<'_>| match entry.type_() {
         names::RECONCILING => {
@@ -50,13 +50,23 @@ fn is_recognised(object: &Object<'_>, conditions: &[ConditionView<'_>]) -> bool 
                 // Under the author's own reason, a waiting pass still says that it succeeded.
                 || conditions.iter().any(|other| other.reason() == reason::RECONCILE_SUCCESS)
         }
-        names::STALLED => matches!(entry.reason(), reason::OUTCOME_UNKNOWN | reason::STATUS_SCHEMA_OUTDATED),
+        names::STALLED => {
+            // `Synced`, under whatever name, has the same failure.
+            let repeats = |other: &ConditionView<'_>| {
+                other.is_false()
+                    && other.type_() != names::READY
+                    && (other.reason(), other.message()) == (entry.reason(), entry.message())
+            };
+            matches!(entry.reason(), reason::OUTCOME_UNKNOWN | reason::STATUS_SCHEMA_OUTDATED)
+                || conditions.iter().any(repeats)
+        }
+        names::PAUSED => entry.reason() == reason::PAUSED,
         _ => false,
     };
     let (status, has_generation) = (object.status(), || object.observed_generation().is_some());
     status.get("lastDoneGeneration").as_int().is_some()
         || (status.at(&["operation", "uid"]).as_str().is_some() && has_generation())
-        || (conditions.iter().any(|entry| has_own_reason(entry) && entry.is_true()) && has_generation())
+        || (conditions.iter().any(|entry| entry.is_true() && has_own_reason(entry)) && has_generation())
 }
 
 struct Status<'a> {

@@ -105,8 +105,10 @@ fn why_not(type_: Phrase, entry: &ConditionView<'_>) -> Option<Says> {
         (_, Tone::Fatal) => Says::Fatal,
         ("Error", _) | (_, Tone::Failure) => Says::Failure,
         (_, Tone::Paused) => Says::Paused,
-        ("Info", _) | (_, Tone::Working | Tone::Waiting | Tone::Leaving | Tone::Running | Tone::Interim) => {
-            Says::Working
+        ("Info", _) => Says::Working,
+        // The reason may only name the step that failed.
+        (_, Tone::Working | Tone::Waiting | Tone::Leaving | Tone::Running | Tone::Interim) => {
+            if Phrase::read(entry.message).is_plain_error() { Says::Failure } else { Says::Working }
         }
         (_, Tone::Excused) if !is_summary => return None,
         // Prose is too loose to prove a pause or a lasting failure.

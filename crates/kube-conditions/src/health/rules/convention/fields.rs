@@ -34,6 +34,10 @@ impl<'a> Evidence<'a> {
             match (value.type_(), value.key()) {
                 (Type::Null, _) => {}
                 (Type::Number, _) if !is_top => {}
+                // Times, addresses and versions, which are most of a status, are told apart without reading their keys.
+                (Type::String, _)
+                    if value.str().starts_with(|c: char| c.is_ascii_digit())
+                        && !value.str().contains([' ', '/']) => {}
                 (Type::Array, "conditions") if is_top => {}
                 (Type::Array, "conditions") => {
                     self.read_conditions(ConditionView::all(value).collect(), widest)
@@ -56,10 +60,12 @@ impl<'a> Evidence<'a> {
         }
         let is_phase = key.ends_in(Mark::PhaseKey);
         match value.type_() {
+            _ if key.has(Mark::Wish) => {}
             Type::String if is_phase => self.phase(field),
+            Type::Number if is_phase && key.words == 1 => self.coded_phase(field),
             Type::Bool => self.flag(field, value.is_true()),
             _ if key.is_plain_error() => self.error(field),
-            Type::String if key.tone == Tone::Good && key.words == 1 => self.answer(field),
+            Type::String if key.tone == Tone::Good || value.key().ends_with("Replicas") => self.answer(field),
             Type::Object if is_phase && !key.names_a_part => self.members(value, field.widest, false),
             Type::Object => self.members(value, inner, false),
             Type::Array => value.items().for_each(|item| self.members(item, inner, false)),
@@ -84,15 +90,36 @@ impl<'a> Evidence<'a> {
         self.push(field, says, scope, ConditionView { status: text, reason: text, ..Default::default() });
     }
 
+    /// Reads a phase that is the number of an enum's variant. Zero is unset, and trouble comes with an explanation.
+    fn coded_phase(&mut self, field: Field<'a>) {
+        let says = match explanation(field.holder) {
+            "" if field.value.int() == 0 => Says::Undecided,
+            "" => Says::NoComplaint,
+            text => Says::of_phase(Phrase::read(text).tone, false),
+        };
+        self.push(
+            field,
+            says,
+            Scope::Whole,
+            ConditionView { status: field.value.text(), ..Default::default() },
+        );
+    }
+
     /// Reads text under a key such as `ready`: `"True"`, `"2/3"`, or a phase.
     fn answer(&mut self, field: Field<'a>) {
         let text = field.value.str();
         let count = |text: &str| text.trim().parse::<u32>().ok();
-        if let Ok(holds) = text.to_ascii_lowercase().parse() {
-            self.flag(field, holds);
+        if let "true" | "True" | "false" | "False" = text {
+            self.flag(field, text.eq_ignore_ascii_case("true"));
         } else if let Some((have, want)) = text.split_once('/').and_then(|(a, b)| count(a).zip(count(b))) {
-            self.flag(field, have >= want);
-        } else if field.key.has(Mark::Required) || field.key.has(Mark::Overall) {
+            let says = if have >= want { Says::Good } else { Says::Unmet };
+            self.push(
+                field,
+                says,
+                Scope::of(field.key),
+                ConditionView { status: text, ..Default::default() },
+            );
+        } else if field.key.words == 1 && (field.key.has(Mark::Required) || field.key.has(Mark::Overall)) {
             self.phase(field);
         }
     }
@@ -120,12 +147,13 @@ impl<'a> Evidence<'a> {
         let value = field.value;
         let text_of = |item: Json<'a>| item.as_str().unwrap_or_else(|| explanation(item));
         let message = value.items().map(text_of).max().unwrap_or_else(|| text_of(value));
-        // `failedAt` outlives the failure, and a count of failures may be of past ones.
-        let is_time = message.starts_with(|first: char| first.is_ascii_digit()) && value.as_time().is_some();
+        // A count of failures may be of past ones.
         if value.int() > 0 {
             let entry = ConditionView { status: value.text(), reason: "Error", ..Default::default() };
             self.push(field, Says::Failure, Scope::Detail, entry);
-        } else if !message.is_empty() && !is_time {
+        } else if message.is_empty() || message.eq_ignore_ascii_case("none") {
+            self.push(field, Says::NoComplaint, Scope::Detail, ConditionView::default());
+        } else {
             let entry = ConditionView { reason: "Error", message, ..Default::default() };
             self.push(field, Says::Failure, Scope::Aspect, entry);
         }

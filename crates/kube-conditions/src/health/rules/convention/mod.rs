@@ -4,14 +4,16 @@
 //! first of [`RULES`] that has something to say decides.
 
 mod conditions;
+mod counts;
 mod fields;
 mod signal;
 mod vocabulary;
 mod words;
 
+use counts::Counts;
 use signal::Scope::{Aspect, Detail, Part, Whole};
 use signal::{Says, Scope, Signal};
-use words::Phrase;
+use words::{Mark, Phrase};
 
 use super::not_caught_up;
 use crate::health::Health::{self, Degraded, Failed, Healthy, Progressing, Suspended, Unknown};
@@ -26,15 +28,16 @@ const RULES: &[(&str, Rule)] = &[
     ("unobserved", unobserved),
     ("stale-summary", stale_summary),
     ("terminal", |e| e.cite(Says::Fatal, Aspect, Failed)),
-    ("failure", |e| e.cite(Says::Failure, Aspect, Degraded)),
+    ("failure", failure),
     ("working", |e| e.cite(Says::Working, Aspect, Progressing)),
     ("failed-part", failed_part),
     ("not-ready", not_ready),
-    ("replicas", short_of_replicas),
+    ("replicas", |e| Counts::read(e)?.shortfall()),
     ("unfinished-part", unfinished_part),
     ("good", good),
     ("no-summary", no_summary),
     ("message", by_message),
+    ("no-status", blank_status),
     ("no-complaint", no_complaint),
 ];
 
@@ -104,21 +107,6 @@ impl<'a> Evidence<'a> {
             field => field.text().parse().ok(),
         }
     }
-
-    /// The lowest of these counts with its key, and the goal.
-    fn count(&self, keys: &[&str]) -> Option<(i64, &'a str, i64)> {
-        let counts = self
-            .status
-            .members()
-            .filter(|field| field.type_() == Type::Number && keys.contains(&field.key()));
-        let (count, key) = counts.filter_map(|field| Some((field.as_int()?, field.key()))).min()?;
-        let goal_in =
-            |holder: Json<'_>| vocabulary::GOAL_KEYS.iter().find_map(|key| holder.get(key).as_int());
-        let is_goal =
-            |field: &Json<'_>| ["desired", "expected"].iter().any(|word| field.key().starts_with(word));
-        let named_goal = || self.status.members().filter(is_goal).filter_map(Json::as_int).min();
-        Some((count, key, goal_in(self.object.spec()).or_else(|| goal_in(self.status)).or_else(named_goal)?))
-    }
 }
 
 fn most_telling<'s, 'a>(signals: impl Iterator<Item = &'s Signal<'a>>) -> Option<&'s Signal<'a>> {
@@ -160,17 +148,33 @@ fn stale_summary(evidence: &Evidence<'_>) -> Option<Verdict> {
     Some(not_caught_up(stale.entry.generation?, evidence.generation?))
 }
 
+fn failure(evidence: &Evidence<'_>) -> Option<Verdict> {
+    let is_at_work = |signal: &Signal<'_>| {
+        signal.says == Says::Working
+            && signal.scope >= Aspect
+            && signal.entry.is_true()
+            && !signal.entry.reason.contains("Retry")
+    };
+    // What doesn't exist yet is no failure while the controller says that it is making it.
+    let is_being_made = |signal: &Signal<'_>| {
+        let reason = Phrase::read(signal.entry.reason);
+        reason.has(Mark::Absence) && !reason.is_plain_error() && evidence.signals.iter().any(is_at_work)
+    };
+    let failures =
+        evidence.signals.iter().filter(|signal| signal.says == Says::Failure && signal.scope >= Aspect);
+    most_telling(failures.filter(|signal| !is_being_made(signal))).map(|signal| signal.verdict(Degraded))
+}
+
 fn failed_part(evidence: &Evidence<'_>) -> Option<Verdict> {
     let scope = if evidence.good >= Some(Aspect) { Part } else { Detail };
-    // Beside a good summary, a part that is merely not so may be one that nobody asked for.
+    // Beside `Ready=True`, a part that is merely not so may be one that nobody asked for.
     let is_plain = |entry: &ConditionView<'_>| {
         [entry.type_, entry.reason].iter().any(|text| Phrase::read(text).is_plain_error())
     };
     let failures =
         evidence.signals.iter().filter(|signal| matches!(signal.says, Says::Failure | Says::Fatal));
-    let counts = |signal: &&Signal<'_>| {
-        signal.scope >= scope && (evidence.good != Some(Whole) || is_plain(&signal.entry))
-    };
+    let counts =
+        |signal: &&Signal<'_>| signal.scope >= scope && (!evidence.is_ready() || is_plain(&signal.entry));
     most_telling(failures.filter(counts)).map(|signal| signal.verdict(Degraded))
 }
 
@@ -179,20 +183,15 @@ fn not_ready(evidence: &Evidence<'_>) -> Option<Verdict> {
     evidence.cite_first(&[Says::Unmet, Says::Undecided], scope, Progressing)
 }
 
-fn short_of_replicas(evidence: &Evidence<'_>) -> Option<Verdict> {
-    let is_short = |&(count, _, goal): &(i64, &str, i64)| count < goal;
-    let strategy = evidence.object.spec().get("updateStrategy");
-    let is_partial = [strategy, strategy.get("rollingUpdate")]
-        .iter()
-        .any(|s| !matches!(s.get("partition").text(), "" | "0"));
-    let (count, key, goal) = (evidence.count(&vocabulary::READY_COUNT_KEYS).filter(is_short))
-        .or_else(|| evidence.count(&vocabulary::UPDATED_COUNT_KEYS).filter(|c| is_short(c) && !is_partial))?;
-    Some(Verdict::new(Progressing, "ReplicasUnavailable", format!("{key} is {count} of {goal}")))
-}
-
 fn unfinished_part(evidence: &Evidence<'_>) -> Option<Verdict> {
     let (says, scope) = match evidence.good {
-        Some(Whole) if evidence.is_ready() => return None,
+        Some(Whole) if evidence.is_ready() => {
+            let is_at_work = |s: &&Signal<'_>| {
+                s.says == Says::Working && s.scope == Part && s.is_condition() && s.entry.is_true()
+            };
+            return most_telling(evidence.signals.iter().filter(is_at_work))
+                .map(|signal| signal.verdict(Progressing));
+        }
         Some(Whole) => (&[Says::Working][..], Part),
         Some(Aspect) => (&[Says::Working, Says::Unmet][..], Part),
         good => (&[Says::Working, Says::Unmet, Says::Undecided][..], good.unwrap_or(Detail)),
@@ -224,23 +223,19 @@ fn by_message(evidence: &Evidence<'_>) -> Option<Verdict> {
     Some(Verdict::new(health, "", message.to_owned()))
 }
 
+fn blank_status(evidence: &Evidence<'_>) -> Option<Verdict> {
+    let is_zero = |field: Json<'_>| matches!(field.text(), "" | "0" | "false" | "null" | "[]" | "{}");
+    let is_blank = evidence.status.type_() == Type::Object && evidence.status.members().all(is_zero);
+    (is_blank || has_empty_conditions(evidence.status))
+        .then(|| super::no_status(evidence.object, "its controller has not reported yet"))
+}
+
 fn no_complaint(evidence: &Evidence<'_>) -> Option<Verdict> {
     let has_reported = evidence.signals.iter().any(|signal| signal.says == Says::NoComplaint)
-        || evidence.count(&vocabulary::READY_COUNT_KEYS).is_some()
-        || (evidence.observed_generation().is_some() && !has_empty_conditions(evidence.status));
-    if has_reported {
-        return Some(Verdict::new(
-            Healthy,
-            "NoComplaint",
-            "its controller has reported, and names no trouble",
-        ));
-    }
-    let is_blank = evidence
-        .status
-        .members()
-        .all(|field| matches!(field.text(), "" | "0" | "false" | "null" | "[]" | "{}"));
-    (has_empty_conditions(evidence.status) || is_blank)
-        .then(|| super::no_status(evidence.object, "its controller has not reported yet"))
+        || Counts::read(evidence).is_some()
+        || evidence.observed_generation().is_some();
+    has_reported
+        .then(|| Verdict::new(Healthy, "NoComplaint", "its controller has reported, and names no trouble"))
 }
 
 fn has_empty_conditions(holder: Json<'_>) -> bool {

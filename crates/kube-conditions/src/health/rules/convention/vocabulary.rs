@@ -16,6 +16,7 @@ pub(super) const FAILURE: &str = "
     unstable unusable nonexistent invalid alarm alerting pressure interrupted disrupted already-exists
     fallback inadmissible overdue starved breached quarantined deadlock locked-out unknown-host too-many
     too-long too-large too-few not-enough damaged defunct ill sick blocked not-properly improper improperly
+    terminated action-required ineffective
 ";
 
 /// It went wrong, and will stay so.
@@ -31,19 +32,19 @@ pub(super) const CAUTION: &str = "
 
 /// Good, and the lack of it is a failure: `NotFound`, `Unhealthy`.
 pub(super) const REQUIRED: &str = "
-    valid found exist exists accepted admitted allowed permitted authorized authorised authenticated supported
-    compliant compatible reachable resolved healthy successful successfully matching match matches verified
-    licensed schedulable satisfied
+    valid found exist exists accepted admitted allowed permitted authorized authorised authenticated
+    supported compliant compatible reachable resolved healthy successful successfully matching match matches
+    verified licensed schedulable satisfied pass passed passing
 ";
 
 /// Good, and the lack of it may be only a matter of time: `NotReady`, `Unavailable`.
 pub(super) const GOOD: &str = "
     ready readiness available availability succeeded success succeed succeeds complete completed done
-    finished ok okay good green normal nominal fine well passed pass passing active online alive live
-    operational functional stable steady established bound current latest to-date uptodate in-sync insync
-    synchronised serving working watching listening protected connected consistent converged enforced
-    effective idle standby met fulfilled granted approved programmed signed sent built in-use usable is-up
-    responsive sufficient enough quorum settled rolled-out backed-up
+    finished ok okay good green normal nominal fine well active online alive live operational functional
+    stable steady established bound current latest to-date uptodate in-sync insync synchronised serving
+    working watching listening protected connected consistent converged enforced effective idle standby met
+    fulfilled granted approved programmed signed sent built in-use usable is-up responsive sufficient enough
+    quorum settled rolled-out backed-up
 ";
 
 /// Up, which for a job means not done.
@@ -54,7 +55,7 @@ pub(super) const WAITING: &str = "
     pending waiting wait waits awaiting await progressing inprogress ongoing underway queued enqueued
     requeued requeue requested submitted retrying retry yet outdated stale behind of-date of-sync outofsync
     outofdate needs needed transitioning busy inflight in-flight deferred postponed in-progress
-    approval-required requires-approval yellow amber partial partially
+    approval-required requires-approval yellow amber partial partially being
 ";
 
 /// A step on the way: no complaint, and not yet the end.
@@ -87,7 +88,7 @@ pub(super) const PAUSED: &str = "
 /// On its way out.
 pub(super) const LEAVING: &str = "
     deleting deletion terminating destroying removing uninstalling deprovisioning decommissioning stopping
-    shutting-down tearing-down
+    shutting-down tearing-down deleted
 ";
 
 /// Nothing was due, so a False beside it is no complaint.
@@ -118,6 +119,15 @@ pub(super) const OUTCOME: &str = "synced synchronized synchronised reconciled ap
 
 /// Words of a key whose value is a record of the past, and says nothing of the present.
 pub(super) const PAST: &str = "last previous prev old history histories past recent events";
+
+/// Something good is denied, beside the forms with `un`, `not` and `non`.
+pub(super) const UNMET: &str = "inactive incomplete";
+
+/// Words of something that isn't there, which work under way may be about to make.
+pub(super) const ABSENCE: &str = "found exist exists missing absent nonexistent notfound";
+
+/// Words of a key whose value is a wish, and no observation.
+pub(super) const WISH: &str = "desired target expected wanted next";
 
 /// Words that turn the next meaningful one round.
 pub(super) const NEGATION: &str = "not no non never without none isn doesn didn hasn";

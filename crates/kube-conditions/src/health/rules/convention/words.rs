@@ -47,6 +47,8 @@ pub(super) enum Mark {
     General,
     PhaseKey,
     Past,
+    Wish,
+    Absence,
     Negation,
     /// The first word of a pair.
     StartsPair,
@@ -86,7 +88,7 @@ impl Phrase {
             let mut entry = dictionary.get(&key).copied().unwrap_or_default();
             if entry.marks.has(Mark::StartsPair) {
                 let mut ahead = words.clone();
-                if let Some(pair) = ahead.next_key(key).and_then(|key| dictionary.get(&key)) {
+                if let Some(pair) = ahead.next_key(extend(key, b'-')).and_then(|key| dictionary.get(&key)) {
                     (entry, words) = (*pair, ahead);
                 }
             }
@@ -129,18 +131,26 @@ impl Words<'_> {
     /// Extends `key` by the next word.
     #[inline]
     fn next_key(&mut self, mut key: u64) -> Option<u64> {
-        let text = &self.rest[self.rest.iter().position(u8::is_ascii_alphabetic)?..];
-        let capitals = text.iter().take_while(|byte| byte.is_ascii_uppercase()).count();
-        let small = || text[capitals..].iter().take_while(|byte| byte.is_ascii_lowercase()).count();
-        let length = match (capitals, small()) {
-            // The last capital of `TLSReady` begins the next word.
-            (2.., 1..) => capitals - 1,
-            (_, small) => capitals + small,
-        };
-        for &letter in &text[..length] {
-            key = extend(key, letter);
+        let mut text = self.rest;
+        while !text.first()?.is_ascii_alphabetic() {
+            text = &text[1..];
         }
-        self.rest = &text[length..];
+        key = extend(key, text[0]);
+        if text[0].is_ascii_uppercase() && text.get(1).is_some_and(u8::is_ascii_uppercase) {
+            text = &text[1..];
+            // The last capital of `TLSReady` begins the next word.
+            while let [letter @ b'A'..=b'Z', rest @ ..] = text
+                && !rest.first().is_some_and(u8::is_ascii_lowercase)
+            {
+                (key, text) = (extend(key, *letter), rest);
+            }
+        } else {
+            text = &text[1..];
+            while let [letter @ b'a'..=b'z', rest @ ..] = text {
+                (key, text) = (extend(key, *letter), rest);
+            }
+        }
+        self.rest = text;
         Some(key)
     }
 }
@@ -191,20 +201,23 @@ struct Builder(HashMap<u64, Entry, BuildHasherDefault<KeyHasher>>);
 
 impl Builder {
     fn entry(&mut self, word: &str) -> &mut Entry {
-        if let Some((first, _)) = word.split_once('-') {
-            self.entry(first).marks.add(Mark::StartsPair);
-        }
-        self.0.entry(word.bytes().filter(|&byte| byte != b'-').fold(EMPTY_KEY, extend)).or_default()
+        self.0.entry(word.bytes().fold(EMPTY_KEY, extend)).or_default()
     }
 
     fn update(&mut self, list: &str, change: impl Fn(&mut Entry)) {
-        list.split_whitespace().for_each(|word| change(self.entry(word)));
+        for word in list.split_whitespace() {
+            change(self.entry(word));
+            if let Some((first, second)) = word.split_once('-') {
+                self.entry(first).marks.add(Mark::StartsPair);
+                change(self.entry(&[first, second].concat()));
+            }
+        }
     }
 
     /// Adds a good word, and its opposites that are written as one word.
     fn good(&mut self, word: &str, opposite: Tone) {
         self.entry(word).tone = Tone::Good;
-        for prefix in ["un", "not", "non", "in"] {
+        for prefix in ["un", "not", "non"] {
             self.entry(&[prefix, word].concat()).tone = opposite;
         }
     }
@@ -230,8 +243,10 @@ static DICTIONARY: LazyLock<HashMap<u64, Entry, BuildHasherDefault<KeyHasher>>> 
     v::GOOD.split_whitespace().for_each(|word| builder.good(word, Tone::Unmet));
     v::REQUIRED.split_whitespace().for_each(|word| builder.good(word, Tone::Failure));
     for (list, tone) in [
+        (v::GOOD, Tone::Good),
         (v::NEUTRAL, Tone::Neutral),
         (v::WORKING, Tone::Working),
+        (v::UNMET, Tone::Unmet),
         (v::INTERIM, Tone::Interim),
         (v::RUNNING, Tone::Running),
         (v::EXCUSED, Tone::Excused),
@@ -253,6 +268,8 @@ static DICTIONARY: LazyLock<HashMap<u64, Entry, BuildHasherDefault<KeyHasher>>> 
         (v::GENERAL, Mark::General),
         (v::PHASE_KEYS, Mark::PhaseKey),
         (v::PAST, Mark::Past),
+        (v::WISH, Mark::Wish),
+        (v::ABSENCE, Mark::Absence),
         (v::NEGATION, Mark::Negation),
         (v::NEGATION, Mark::General),
     ] {

@@ -1,0 +1,240 @@
+//! The kinds that come with Kubernetes.
+
+use kube_conditions::health::Health::{self, Degraded, Failed, Healthy, Progressing, Suspended, Terminating};
+use kube_conditions::health::{self, Kstatus, Object};
+use serde_json::{Value, json};
+
+use crate::objects::{TIME, assert_reads, conditions, object, with};
+
+fn workload(kind: &str, spec: Value, status: Value) -> Value {
+    with(object("apps/v1", kind, spec, status), "/status/observedGeneration", 2)
+}
+
+/// A Deployment of three, with its total, updated and available replicas.
+fn deployment([total, updated, available]: [i64; 3], list: &[&str]) -> Value {
+    let status = json!({
+        "replicas": total, "updatedReplicas": updated, "availableReplicas": available, "conditions": conditions(list),
+    });
+    workload("Deployment", json!({"replicas": 3}), status)
+}
+
+#[track_caller]
+fn assert_says(object: &Value, health: Health, message: &str) {
+    let verdict = health::of(object);
+    assert_eq!((verdict.health(), verdict.message()), (health, message));
+}
+
+#[test]
+fn a_rollout_gives_moving_counts() {
+    assert_says(&deployment([4, 1, 3], &[]), Progressing, "1 of 3 replicas updated, 3 available");
+    assert_says(&deployment([4, 3, 3], &[]), Progressing, "3 replicas wanted, 1 more still running");
+    assert_says(&deployment([3, 3, 2], &[]), Progressing, "2 of 3 replicas available");
+    assert_says(&deployment([3, 3, 3], &[]), Healthy, "3 of 3 replicas available");
+}
+
+#[test]
+fn a_quota_that_stops_the_first_new_pod_is_named() {
+    let blocked =
+        deployment([3, 0, 3], &["Available=True", "ReplicaFailure=True/FailedCreate exceeded quota"]);
+    assert_says(&blocked, Degraded, "0 of 3 replicas updated, 3 available: exceeded quota");
+
+    let wordy = deployment([3, 0, 3], &[&format!("ReplicaFailure=True {}", "é".repeat(5000))]);
+    assert!(health::of(&wordy).message().len() < 600);
+}
+
+#[test]
+fn a_missed_deadline_fails_only_its_own_generation() {
+    let late = deployment([4, 1, 3], &["Progressing=False/ProgressDeadlineExceeded"]);
+    assert_reads(&late, Failed, "deployment");
+    let edited = health::of(&with(late.clone(), "/metadata/generation", 3));
+    assert_eq!((edited.health(), edited.is_stale()), (Progressing, true));
+    assert_reads(&with(late, "/spec/paused", true), Suspended, "deployment");
+}
+
+#[test]
+fn what_was_just_created_is_progressing() {
+    let zeroes = json!({"desiredNumberScheduled": 0, "currentNumberScheduled": 0, "numberReady": 0});
+    for (api_version, kind, status) in [
+        ("apps/v1", "Deployment", json!({})),
+        ("apps/v1", "StatefulSet", json!({"replicas": 0, "availableReplicas": 0})),
+        ("apps/v1", "DaemonSet", zeroes),
+        ("apps/v1", "ReplicaSet", json!({"replicas": 0})),
+        ("batch/v1", "Job", json!({})),
+        ("v1", "Pod", json!({"phase": "Pending"})),
+        ("v1", "PersistentVolumeClaim", json!({"phase": "Pending"})),
+        ("networking.k8s.io/v1", "Ingress", json!({"loadBalancer": {}})),
+        ("autoscaling/v2", "HorizontalPodAutoscaler", json!({"desiredReplicas": 0})),
+        ("policy/v1", "PodDisruptionBudget", json!({"currentHealthy": 0, "desiredHealthy": 0})),
+    ] {
+        assert_eq!(health::of(&object(api_version, kind, json!({}), status)).health(), Progressing, "{kind}");
+    }
+}
+
+#[test]
+fn kinds_with_nothing_to_report_are_healthy() {
+    for (api_version, kind) in [
+        ("v1", "ConfigMap"),
+        ("v1", "Secret"),
+        ("v1", "ServiceAccount"),
+        ("rbac.authorization.k8s.io/v1", "Role"),
+        ("networking.k8s.io/v1", "NetworkPolicy"),
+        ("gateway.networking.k8s.io/v1beta1", "ReferenceGrant"),
+    ] {
+        assert_reads(&object(api_version, kind, json!({}), Value::Null), Healthy, "statusless-kind");
+    }
+    let quota = object("v1", "ResourceQuota", json!({}), json!({"used": {"pods": "3"}}));
+    assert_reads(&quota, Healthy, "statusless-kind");
+}
+
+#[test]
+fn a_stateful_set_follows_its_update_strategy() {
+    let set = |strategy, ready| {
+        let status = json!({
+            "replicas": 3, "readyReplicas": ready, "updatedReplicas": 1, "currentRevision": "a", "updateRevision": "b",
+        });
+        workload("StatefulSet", json!({"replicas": 3, "updateStrategy": strategy}), status)
+    };
+    assert_reads(&set(json!({"rollingUpdate": {"partition": 0}}), 3), Progressing, "stateful-set");
+    assert_reads(&set(json!({"rollingUpdate": {"partition": 2}}), 3), Healthy, "stateful-set");
+    assert_reads(&set(json!({"type": "OnDelete"}), 3), Healthy, "stateful-set");
+    assert_reads(&set(json!({"type": "OnDelete"}), 0), Progressing, "stateful-set");
+}
+
+#[test]
+fn a_daemon_set_that_updates_on_delete_is_not_waited_for() {
+    let status = json!({"desiredNumberScheduled": 2, "numberAvailable": 2});
+    assert_says(
+        &workload("DaemonSet", json!({}), status.clone()),
+        Progressing,
+        "0 of 2 pods updated, 2 available",
+    );
+    let on_delete = json!({"updateStrategy": {"type": "OnDelete"}});
+    assert_says(&workload("DaemonSet", on_delete, status), Healthy, "2 of 2 pods available, 0 updated");
+}
+
+#[test]
+fn a_pod_names_the_container_that_cannot_start() {
+    let pod = |list: &str, reason: &str| {
+        let state = json!({"waiting": {"reason": reason, "message": "back-off 5m0s"}});
+        let container = json!({"name": "app", "state": state, "lastState": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}});
+        object("v1", "Pod", json!({}), json!({"phase": "Pending", list: [container]}))
+    };
+    assert_says(
+        &pod("initContainerStatuses", "CrashLoopBackOff"),
+        Degraded,
+        "container app exited with code 137: OOMKilled",
+    );
+    for (reason, health) in [
+        ("ImagePullBackOff", Degraded),
+        ("CreateContainerConfigError", Degraded),
+        ("InvalidImageName", Failed),
+        ("ContainerCreating", Progressing),
+    ] {
+        assert_reads(&pod("containerStatuses", reason), health, "pod");
+    }
+}
+
+#[test]
+fn only_kstatus_fails_an_unschedulable_pod_after_fifteen_seconds() {
+    let status =
+        json!({"phase": "Pending", "conditions": conditions(&["PodScheduled=False/Unschedulable no node"])});
+    let pod = |created: &str| {
+        with(object("v1", "Pod", json!({}), status.clone()), "/metadata/creationTimestamp", created)
+    };
+    let kstatus = |created, now: &str| Object::of(&pod(created)).kstatus(now.parse().unwrap());
+
+    assert_says(&pod(TIME), Progressing, "no node");
+    assert_eq!(kstatus(TIME, "2030-01-01T00:00:14.9Z"), Kstatus::InProgress);
+    assert_eq!(kstatus(TIME, "2030-01-01T00:00:15Z"), Kstatus::Failed);
+    assert_eq!(kstatus("2030-01-01T02:00:00.5+02:00", TIME), Kstatus::InProgress);
+    assert_eq!(kstatus("2030-01-01t00:00:00z", TIME), Kstatus::Failed);
+}
+
+#[test]
+fn each_other_kind_has_its_rule() {
+    let listing = |list| json!({"conditions": conditions(list)});
+    let (none, balanced) = (json!({}), json!({"type": "LoadBalancer", "clusterIP": "10.0.0.1"}));
+    let address = json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}});
+    let budget = json!({"observedGeneration": 2, "currentHealthy": 1, "desiredHealthy": 2});
+    let missed = json!({"lastScheduleTime": TIME, "lastSuccessfulTime": "2029-12-31T00:00:00Z"});
+    let (crd, scaler) =
+        ("apiextensions.k8s.io/v1 CustomResourceDefinition", "autoscaling/v2 HorizontalPodAutoscaler");
+    let cases = [
+        ("v1 Pod", &none, json!({"phase": "Failed"}), Failed, "pod"),
+        ("v1 Pod", &none, json!({"phase": "Unknown"}), Degraded, "pod"),
+        ("v1 Pod", &none, with(listing(&["Ready=True"]), "/phase", "Running"), Healthy, "pod"),
+        ("batch/v1 Job", &none, json!({"startTime": TIME, "active": 1, "failed": 1}), Progressing, "job"),
+        ("batch/v1 Job", &json!({"suspend": true}), listing(&["Suspended=True"]), Suspended, "job"),
+        ("batch/v1 Job", &none, listing(&["Complete=True"]), Healthy, "job"),
+        ("batch/v1 Job", &none, listing(&["Complete=True", "Failed=True"]), Failed, "job"),
+        ("batch/v1 CronJob", &none, json!({}), Healthy, "cron-job"),
+        ("batch/v1 CronJob", &none, missed, Degraded, "cron-job"),
+        ("v1 PersistentVolumeClaim", &none, json!({"phase": "Bound"}), Healthy, "volume-claim"),
+        ("v1 PersistentVolumeClaim", &none, json!({"phase": "Lost"}), Failed, "volume-claim"),
+        ("v1 PersistentVolume", &none, json!({"phase": "Failed"}), Failed, "volume"),
+        (
+            "storage.k8s.io/v1 VolumeAttachment",
+            &none,
+            json!({"attachError": {"message": "busy"}}),
+            Degraded,
+            "volume-attachment",
+        ),
+        ("v1 Service", &none, json!({"loadBalancer": {}}), Healthy, "service"),
+        ("v1 Service", &balanced, json!({"loadBalancer": {}}), Progressing, "service"),
+        ("v1 Service", &balanced, address.clone(), Healthy, "service"),
+        ("networking.k8s.io/v1 Ingress", &none, address, Healthy, "ingress"),
+        (
+            scaler,
+            &none,
+            listing(&["AbleToScale=True", "ScalingActive=False/FailedGetMetric"]),
+            Degraded,
+            "autoscaler",
+        ),
+        (
+            scaler,
+            &none,
+            listing(&["AbleToScale=True", "ScalingActive=False/ScalingDisabled"]),
+            Healthy,
+            "autoscaler",
+        ),
+        ("policy/v1 PodDisruptionBudget", &none, budget, Degraded, "disruption-budget"),
+        (
+            "policy/v1 PodDisruptionBudget",
+            &none,
+            listing(&["DisruptionAllowed=False/SyncFailed"]),
+            Degraded,
+            "disruption-budget",
+        ),
+        (
+            "apiregistration.k8s.io/v1 APIService",
+            &none,
+            listing(&["Available=False/ServiceNotFound"]),
+            Degraded,
+            "api-service",
+        ),
+        (crd, &none, listing(&["Established=True"]), Healthy, "crd"),
+        (crd, &none, listing(&["Established=True", "NonStructuralSchema=True"]), Failed, "crd"),
+        (
+            "certificates.k8s.io/v1 CertificateSigningRequest",
+            &none,
+            listing(&["Denied=True"]),
+            Failed,
+            "signing-request",
+        ),
+        ("v1 Node", &none, listing(&["Ready=True", "DiskPressure=True"]), Degraded, "node"),
+        ("v1 Node", &json!({"unschedulable": true}), listing(&["Ready=True"]), Suspended, "node"),
+        ("v1 Namespace", &none, json!({"phase": "Active"}), Healthy, "namespace"),
+    ];
+    for (type_, spec, status, health, rule) in cases {
+        let (api_version, kind) = type_.split_once(' ').unwrap();
+        assert_reads(&object(api_version, kind, spec.clone(), status), health, rule);
+    }
+}
+
+#[test]
+fn a_namespace_that_hangs_says_what_is_left() {
+    let status = json!({"conditions": conditions(&["NamespaceContentRemaining=True 1 widget remains"])});
+    let namespace = with(object("v1", "Namespace", json!({}), status), "/metadata/deletionTimestamp", TIME);
+    assert_says(&namespace, Terminating, "1 widget remains");
+    assert_eq!(health::of(&namespace).since(), TIME.parse().ok());
+}

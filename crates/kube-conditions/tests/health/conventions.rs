@@ -1,0 +1,140 @@
+//! Custom kinds, read by the habits of the ecosystem.
+
+use kube_conditions::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended, Unknown};
+use kube_conditions::health::{self, Object, Verdict};
+use serde_json::{Value, json};
+
+use crate::objects::{TIME, assert_reads, conditions, kind_info, widget, widget_crd, widget_with, with};
+
+#[test]
+fn conditions_are_read_by_polarity_and_reason() {
+    let cases = [
+        (&["Ready=True", "Degraded=False", "Progressing=False"][..], Healthy, "good"),
+        (&["example.com/WidgetReady=true"], Healthy, "good"),
+        (&["Available=True", "Progressing=True/NewReplicaSetAvailable"], Healthy, "good"),
+        (&["Ready=True", "Upgradeable=False/Pinned", "BackupReady=False/NotFound"], Healthy, "good"),
+        (&["Ready=True", "Paused=True/Holiday"], Suspended, "paused"),
+        (&["Ready=False/ReconcilePaused"], Suspended, "paused"),
+        (&["Reconciling=True", "Stalled=True"], Failed, "terminal"),
+        (&["Ready=True", "Synced=False/ReconcileError"], Degraded, "failure"),
+        (&["Ready=True", "Degraded=True"], Degraded, "failure"),
+        (&["Ready=False/WrongKeyLength"], Degraded, "failure"),
+        (&["Ready=False/Migrating Error: checksum"], Degraded, "failure"),
+        (&["Complete=True/TaskFailed"], Degraded, "failure"),
+        (&["Ready=False/DoesNotExist"], Degraded, "failure"),
+        (&["Ready=False/DoesNotExist", "Issuing=True"], Progressing, "working"),
+        (&["Ready=False/WaitingForPods"], Progressing, "working"),
+        (&["NotReady=True/Creating"], Progressing, "working"),
+        (&["Ready=True", "BackupFailed=True"], Degraded, "failed-part"),
+        (&["Ready=False/PodsNotReady"], Progressing, "not-ready"),
+        (&["Ready=Unknown"], Progressing, "not-ready"),
+        (&["Ready=True", "ControlPlaneUpgrading=True"], Progressing, "unfinished-part"),
+        (&["Scheduled=True"], Progressing, "no-summary"),
+        (&["Degraded=False"], Healthy, "no-complaint"),
+        (&[], Progressing, "no-status"),
+    ];
+    for (list, health, rule) in cases {
+        assert_reads(&widget(list), health, rule);
+    }
+}
+
+#[test]
+fn phases_are_matched_by_words() {
+    let cases = [
+        (
+            Healthy,
+            "Ready|RUNNING|HEALTH_OK|UpToDate|uptodate|ProvisioningSucceeded|NoErrors|in healthy state|TLSReady",
+        ),
+        (
+            Progressing,
+            "Pending|in-progress|OutOfSync|ScalingDown|WaitingForReady|Frobnicating|is being created|Xyzzy",
+        ),
+        (Degraded, "upgrade_failure|Unhealthy|NotFound|notfound|TimedOut|CrashLoopBackOff|red|NonCompliant"),
+        (Failed, "Aborted|PermanentError"),
+        (Suspended, "Hibernated|Stopped"),
+    ];
+    for (health, phases) in cases {
+        for (phase, key) in phases.split('|').flat_map(|phase| [(phase, "phase"), (phase, "currentState")]) {
+            assert_eq!(health::of(&widget_with(json!({key: phase}))).health(), health, "{key}: {phase}");
+        }
+    }
+}
+
+#[test]
+fn other_fields_are_read_too() {
+    let cases = [
+        (json!("Ready"), Healthy, "good"),
+        (json!({"readyToUse": true}), Healthy, "good"),
+        (json!({"ready": "1/3"}), Progressing, "not-ready"),
+        (json!({"readyToUse": false, "error": {"message": "no space"}}), Degraded, "failure"),
+        (
+            json!({"phase": "Ready", "lastError": "no space", "history": [{"phase": "Failed"}]}),
+            Healthy,
+            "good",
+        ),
+        (json!({"phase": "Ready", "desiredState": "Stopped"}), Healthy, "good"),
+        (json!({"phase": "Running", "startedAt": TIME}), Progressing, "no-summary"),
+        (json!({"phase": "Failed", "startedAt": TIME}), Failed, "terminal"),
+        (json!({"phase": "Running", "replicas": 3, "readyReplicas": 2}), Progressing, "replicas"),
+        (json!({"replicas": 3, "readyReplicas": 3}), Healthy, "no-complaint"),
+        (json!({"conditions": {"Ready": {"status": "False", "reason": "Failed"}}}), Degraded, "failure"),
+        (json!({"message": "could not reach the host"}), Degraded, "message"),
+        (json!({"revision": 0, "url": ""}), Progressing, "no-status"),
+        (json!({"colour": "blue"}), Unknown, "unreadable"),
+        (json!(7), Unknown, "unreadable"),
+    ];
+    for (status, health, rule) in cases {
+        assert_reads(&widget_with(status), health, rule);
+    }
+    assert_reads(&with(widget(&["Ready=True"]), "/spec/suspend", true), Suspended, "paused-spec");
+}
+
+#[test]
+fn a_phase_comes_with_its_message() {
+    let verdict = health::of(&widget_with(json!({"phase": "Error", "message": "no space"})));
+    assert_eq!(verdict.to_string(), "Degraded (Error): no space");
+}
+
+#[test]
+fn every_parent_and_listener_of_the_gateway_api_counts() {
+    let accepted =
+        json!({"conditions": conditions(&["Accepted=True", "ResolvedRefs=True", "Conflicted=False"])});
+    let broken = json!({"conditions": conditions(&["Accepted=True", "ResolvedRefs=False/BackendNotFound"])});
+    assert_reads(&widget_with(json!({"parents": [accepted, accepted]})), Healthy, "good");
+    assert_reads(&widget_with(json!({"parents": [accepted, broken]})), Degraded, "failed-part");
+    assert_reads(&widget_with(json!({"parents": []})), Progressing, "no-status");
+    let gateway = widget(&["Accepted=True", "Programmed=True"]);
+    assert_reads(&with(gateway, "/status/listeners", json!([broken])), Degraded, "failed-part");
+}
+
+#[test]
+fn an_old_generation_proves_neither_success_nor_failure() {
+    for list in [&["Ready=True@1"][..], &["Ready=False/Failed@1"], &["Ready=True@1", "Available=True"]] {
+        assert_reads(&widget(list), Progressing, "stale-summary");
+        assert!(health::of(&widget(list)).is_stale());
+    }
+    assert_reads(&widget(&["Ready=True", "Degraded=True@1"]), Healthy, "good");
+    assert_reads(&widget(&["Ready=True@1", "Synced=False/Error"]), Degraded, "failure");
+
+    let unseen = with(widget(&["Stalled=True@1"]), "/status/observedGeneration", "1");
+    assert_reads(&unseen, Progressing, "unobserved");
+    assert!(health::of(&unseen).message().ends_with("status is for generation 1, the object is at 2"));
+}
+
+#[test]
+fn in_a_log_of_conditions_the_newest_holds() {
+    let line = |type_, status, second| json!({"type": type_, "status": status, "lastTransitionTime": format!("2030-01-01T00:00:0{second}Z")});
+    let log = |lines: Value| widget_with(json!({"conditions": lines}));
+    assert_reads(&log(json!([line("Ready", "True", 2), line("Ready", "False", 1)])), Healthy, "good");
+    assert_reads(&log(json!([line("Failed", "True", 1), line("Ready", "True", 2)])), Healthy, "good");
+    assert_reads(&log(json!([line("Failed", "True", 3), line("Ready", "True", 2)])), Degraded, "failure");
+}
+
+#[test]
+fn no_status_is_waited_for_unless_the_crd_has_none() {
+    let new = widget_with(Value::Null);
+    let read = |crd| Object::of(&new).health_with(Some(&kind_info(&crd)));
+    assert_eq!(health::of(&new).reason(), Verdict::NO_STATUS);
+    assert_eq!(read(widget_crd()).reason(), Verdict::NO_STATUS);
+    assert_eq!(read(with(widget_crd(), "/spec/versions/0/subresources", Value::Null)).health(), Healthy);
+}
