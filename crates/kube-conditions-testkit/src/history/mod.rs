@@ -1,6 +1,7 @@
 //! Recorded versions of objects, and what can be asked of them. No I/O.
 
 mod assertions;
+mod lint;
 mod version;
 
 use std::{collections::HashMap, fmt};
