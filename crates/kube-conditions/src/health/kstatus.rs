@@ -133,9 +133,10 @@ fn conditions(status: Json<'_>) -> Result<Vec<Entry<'_>>, Unreadable> {
     let list = or_nothing(or_nothing(status, Type::Object)?.get("conditions"), Type::Array)?;
     let read = |item| {
         let item = or_nothing(item, Type::Object)?;
-        let text = |key| or_nothing(item.get(key), Type::String).map(Json::str);
-        text("message")?;
-        Ok(Entry { type_: text("type")?, status: text("status")?, reason: text("reason")? })
+        let [type_, status, reason, message] =
+            item.pick(["type", "status", "reason", "message"]).map(|field| or_nothing(field, Type::String));
+        message?;
+        Ok(Entry { type_: type_?.str(), status: status?.str(), reason: reason?.str() })
     };
     list.items().map(read).collect()
 }

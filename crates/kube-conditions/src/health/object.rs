@@ -127,7 +127,9 @@ impl<'a> Object<'a> {
 
     /// The API group, which is empty for the core group.
     pub fn group(&self) -> &str {
-        self.api_version().and_then(|text| text.split_once('/')).map_or("", |(group, _)| group)
+        self.api_version()
+            .and_then(|text| Some(&text[..memchr::memchr(b'/', text.as_bytes())?]))
+            .unwrap_or_default()
     }
 
     /// `kind`.

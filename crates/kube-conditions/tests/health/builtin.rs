@@ -197,7 +197,7 @@ fn each_other_kind_has_its_rule() {
             Healthy,
             "autoscaler",
         ),
-        ("policy/v1 PodDisruptionBudget", &none, budget, Degraded, "disruption-budget"),
+        ("policy/v1 PodDisruptionBudget", &none, budget, Progressing, "disruption-budget"),
         (
             "policy/v1 PodDisruptionBudget",
             &none,

@@ -164,9 +164,21 @@ impl<'a> Json<'a> {
     }
 
     /// The member named `key`. Of duplicates the last counts, as in Go and serde_json.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(self, key: &str) -> Self {
         self.members().filter(|member| member.has_key(key)).last().unwrap_or(self.absent())
+    }
+
+    /// Several members, in one pass.
+    #[inline(always)]
+    pub(crate) fn pick<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
+        let mut found = [self.absent(); N];
+        for member in self.members() {
+            if let Some(index) = keys.iter().position(|key| member.has_key(key)) {
+                found[index] = member;
+            }
+        }
+        found
     }
 
     /// The value at a path of keys.
@@ -201,7 +213,8 @@ impl<'a> Json<'a> {
         self.nodes.first().map_or("", |node| self.document.text(node.key))
     }
 
-    #[inline]
+    // In line, a literal key is compared without a call.
+    #[inline(always)]
     fn has_key(self, key: &str) -> bool {
         let span = self.nodes[0].key;
         span.len as usize == key.len() && self.document.bytes(span) == key.as_bytes()

@@ -113,7 +113,8 @@ pub(super) fn disruption_budget(object: &Object<'_>) -> Verdict {
     match allowed {
         Some(failure) if failure.reason() == "SyncFailed" => Verdict::citing(Degraded, &failure),
         None if object.observed_generation().is_none() => no_status(object, UNREPORTED),
-        _ if healthy < needed => Verdict::new(Degraded, "InsufficientPods", counts()).dated_by(allowed),
+        // So it is in every first rollout. A pod that has failed says so itself.
+        _ if healthy < needed => Verdict::new(Progressing, "InsufficientPods", counts()).dated_by(allowed),
         _ => Verdict::new(Healthy, "SufficientPods", counts()),
     }
 }

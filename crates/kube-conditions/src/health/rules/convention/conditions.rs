@@ -81,6 +81,7 @@ impl<'a> Evidence<'a> {
             Tone::Neutral | Tone::Running if reason.tone.is_unfinished() => Says::Working,
             Tone::Neutral | Tone::Running if reason.tone == Tone::Good => Says::Good,
             Tone::Running if Phrase::read(entry.message).tone.is_unfinished() => Says::Working,
+            Tone::Good if entry.type_ == "Created" && self.runs_to_completion() => Says::Step,
             // Types are adjectives and participles, and one that is in no list is most likely good.
             Tone::Neutral if entry.type_.ends_with("ed") || entry.type_.ends_with("able") => Says::Good,
             tone => Says::of_phase(tone, tone == Tone::Running && self.runs_to_completion()),
@@ -99,7 +100,11 @@ fn is_left_over(entry: &ConditionView<'_>, ready: &ConditionView<'_>) -> bool {
 
 /// Reads why something good is not so: from the severity, else the reason, else the message, else the type.
 fn why_not(type_: Phrase, entry: &ConditionView<'_>) -> Option<Says> {
-    let reason = Phrase::read(entry.reason).tone;
+    let phrase = Phrase::read_state(entry.reason);
+    let reason = phrase.tone;
+    let names_a_cause = reason != Tone::Unmet
+        && !matches!(entry.reason, "" | "Unknown")
+        && (reason != Tone::Neutral || !phrase.ends_in(Mark::Activity));
     let is_summary = Scope::of(type_) == Scope::Whole || entry.type_ == "Available";
     Some(match (entry.severity, reason) {
         (_, Tone::Fatal) => Says::Fatal,
@@ -117,7 +122,7 @@ fn why_not(type_: Phrase, entry: &ConditionView<'_>) -> Option<Says> {
             message if message.is_unfinished() => Says::Working,
             _ if type_.has(Mark::Required) || type_.has(Mark::Outcome) => Says::Failure,
             // Progress is told in few and common words, and each failure in its own.
-            _ if reason != Tone::Unmet && !entry.reason.is_empty() && is_summary => Says::Failure,
+            _ if names_a_cause && is_summary => Says::Failure,
             _ => Says::Unmet,
         },
     })

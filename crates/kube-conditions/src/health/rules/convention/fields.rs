@@ -2,6 +2,7 @@
 
 use super::Evidence;
 use super::signal::{Says, Scope, Signal, explanation};
+use super::vocabulary::{FAILURE_ALONE, GOOD_ALONE};
 use super::words::{Mark, Phrase, Tone};
 use crate::health::ConditionView;
 use crate::health::json::{Json, Type};
@@ -35,9 +36,7 @@ impl<'a> Evidence<'a> {
                 (Type::Null, _) => {}
                 (Type::Number, _) if !is_top => {}
                 // Times, addresses and versions, which are most of a status, are told apart without reading their keys.
-                (Type::String, _)
-                    if value.str().starts_with(|c: char| c.is_ascii_digit())
-                        && !value.str().contains([' ', '/']) => {}
+                (Type::String, _) if is_plain_data(value.text()) => {}
                 (Type::Array, "conditions") if is_top => {}
                 (Type::Array, "conditions") => {
                     self.read_conditions(ConditionView::all(value).collect(), widest)
@@ -64,6 +63,8 @@ impl<'a> Evidence<'a> {
             Type::String if is_phase => self.phase(field),
             Type::Number if is_phase && key.words == 1 => self.coded_phase(field),
             Type::Bool => self.flag(field, value.is_true()),
+            // `failurePolicy` is a setting.
+            Type::String if key.is_plain_error() && key.names_a_part && !key.ends_in(Mark::Error) => {}
             _ if key.is_plain_error() => self.error(field),
             Type::String if key.tone == Tone::Good || value.key().ends_with("Replicas") => self.answer(field),
             Type::Object if is_phase && !key.names_a_part => self.members(value, field.widest, false),
@@ -75,18 +76,22 @@ impl<'a> Evidence<'a> {
 
     fn phase(&mut self, field: Field<'a>) {
         let text = field.value.str();
-        let tone = Phrase::read(text).tone;
+        let phrase @ Phrase { tone, .. } = Phrase::read_state(text);
+        let is_one_of = |list: &[&str]| list.iter().any(|word| word.eq_ignore_ascii_case(text));
         let says = match tone {
             _ if text.is_empty() => return,
             Tone::Neutral if text.eq_ignore_ascii_case("unknown") => Says::Undecided,
-            Tone::Neutral if text.ends_with("ing") => Says::Working,
+            _ if is_one_of(&GOOD_ALONE) => Says::Good,
+            _ if is_one_of(&FAILURE_ALONE) => Says::Failure,
+            Tone::Neutral if phrase.has(Mark::Negation) => Says::Failure,
             Tone::Neutral | Tone::Unmet if Phrase::read(explanation(field.holder)).tone.is_failure() => {
                 Says::Failure
             }
             Tone::Running | Tone::Failure => Says::of_phase(tone, self.runs_to_completion()),
             _ => Says::of_phase(tone, false),
         };
-        let scope = if field.key.names_a_part { Scope::Part } else { Scope::Whole };
+        let scope =
+            if field.key.names_a_part || field.key.has(Mark::Activity) { Scope::Part } else { Scope::Whole };
         self.push(field, says, scope, ConditionView { status: text, reason: text, ..Default::default() });
     }
 
@@ -95,7 +100,10 @@ impl<'a> Evidence<'a> {
         let says = match explanation(field.holder) {
             "" if field.value.int() == 0 => Says::Undecided,
             "" => Says::NoComplaint,
-            text => Says::of_phase(Phrase::read(text).tone, false),
+            text => match Phrase::read(text).tone {
+                Tone::Neutral => Says::Failure,
+                tone => Says::of_phase(tone, false),
+            },
         };
         self.push(
             field,
@@ -129,7 +137,12 @@ impl<'a> Evidence<'a> {
         let says = match (key.tone, holds) {
             (Tone::Good, true) => Says::Good,
             (Tone::Good, false) if key.has(Mark::Required) && !key.names_a_part => Says::Failure,
-            (Tone::Good, false) if key.has(Mark::Overall) || key.words == 1 => Says::Unmet,
+            (Tone::Good, false)
+                if key.has(Mark::Overall) || key.has(Mark::Outcome) || field.value.key() == "available" =>
+            {
+                Says::Unmet
+            }
+            (Tone::Good, false) if key.words == 1 => Says::Unfamiliar,
             (Tone::Failure | Tone::Fatal, true) => Says::Failure,
             (Tone::Paused, true) => Says::Paused,
             (Tone::Working | Tone::Waiting, true) => Says::Working,
@@ -163,6 +176,11 @@ impl<'a> Evidence<'a> {
         let entry = ConditionView { type_: field.value.key(), ..entry };
         self.signals.push(Signal { says, scope: scope.min(field.widest), entry, holder: Some(field.holder) });
     }
+}
+
+fn is_plain_data(text: &str) -> bool {
+    text.as_bytes().first().is_some_and(u8::is_ascii_digit)
+        && memchr::memchr2(b' ', b'/', text.as_bytes()).is_none()
 }
 
 /// An entry of conditions that are kept as a map.

@@ -92,5 +92,5 @@ impl Signal<'_> {
 
 /// The text with which an object explains its phase.
 pub(super) fn explanation(holder: Json<'_>) -> &str {
-    MESSAGE_KEYS.iter().map(|key| holder.get(key).str()).find(|text| !text.is_empty()).unwrap_or_default()
+    holder.pick(MESSAGE_KEYS).into_iter().map(Json::str).find(|text| !text.is_empty()).unwrap_or_default()
 }

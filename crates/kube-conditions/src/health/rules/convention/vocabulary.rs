@@ -16,7 +16,8 @@ pub(super) const FAILURE: &str = "
     unstable unusable nonexistent invalid alarm alerting pressure interrupted disrupted already-exists
     fallback inadmissible overdue starved breached quarantined deadlock locked-out unknown-host too-many
     too-long too-large too-few not-enough damaged defunct ill sick blocked not-properly improper improperly
-    terminated action-required ineffective
+    terminated action-required ineffective of-memory of-capacity of-space no-capacity attention intervention
+    limit-reached
 ";
 
 /// It went wrong, and will stay so.
@@ -61,7 +62,6 @@ pub(super) const WAITING: &str = "
 /// A step on the way: no complaint, and not yet the end.
 pub(super) const INTERIM: &str = "
     initialized initialised initiated scheduled assigned planned acknowledged received launched registered
-    allocated
 ";
 
 /// Verbs of work. Their `-ing` form is work under way, and their `-ed` form is work done.
@@ -87,7 +87,7 @@ pub(super) const PAUSED: &str = "
 
 /// On its way out.
 pub(super) const LEAVING: &str = "
-    deleting deletion terminating destroying removing uninstalling deprovisioning decommissioning stopping
+    deleting terminating destroying removing uninstalling deprovisioning decommissioning stopping
     shutting-down tearing-down deleted
 ";
 
@@ -95,6 +95,7 @@ pub(super) const LEAVING: &str = "
 pub(super) const EXCUSED: &str = "
     disabled skipped ignored unmanaged unused optional as-expected not-required not-needed not-applicable
     not-enabled not-requested not-configured no-change no-changes unchanged noop nothing error-free
+    awaiting-next
 ";
 
 /// Pairs that mean less than one of their words would alone.
@@ -129,6 +130,18 @@ pub(super) const ABSENCE: &str = "found exist exists missing absent nonexistent 
 /// Words of a key whose value is a wish, and no observation.
 pub(super) const WISH: &str = "desired target expected wanted next";
 
+/// Nouns of work, beside [`VERBS`] themselves. They name a step, and say nothing of how it went.
+pub(super) const ACTIVITY: &str = "
+    creation deployment initialization installation migration preparation promotion reconciliation recovery
+    registration rotation synchronization validation verification
+";
+
+/// Phases that are good on their own, though the word may mean anything in a longer phrase.
+pub(super) const GOOD_ALONE: [&str; 6] = ["true", "up", "open", "present", "managed", "registered"];
+
+/// Phases that are a failure on their own.
+pub(super) const FAILURE_ALONE: [&str; 4] = ["false", "ko", "nok", "unavailable"];
+
 /// Words that turn the next meaningful one round.
 pub(super) const NEGATION: &str = "not no non never without none isn doesn didn hasn";
 
@@ -141,8 +154,8 @@ pub(super) const GENERAL: &str = "
     is has all last overall resource resources object status state condition reconcile reconciliation
     reconciler sync synchronization spec configuration config validation operation async in to apply install
     installation deploy deployment update upgrade create creation provision health cluster controller
-    operator phase current replica replicas pod pods occurred detected fully use app application service
-    result outcome stage
+    operator phase current replica replicas pods occurred detected fully use app application service result
+    outcome stage message msg reason description details detail cause text info
 ";
 
 /// The last word of a key that holds a phase.
@@ -170,7 +183,8 @@ pub(super) const RUN_KEYS: [&str; 9] = [
 ];
 
 /// Keys of `status` that count what is up.
-pub(super) const READY_COUNT_KEYS: [&str; 10] = [
+pub(super) const READY_COUNT_KEYS: [&str; 11] = [
+    "succeeded",
     "readyReplicas",
     "availableReplicas",
     "updatedReadyReplicas",
@@ -187,4 +201,4 @@ pub(super) const READY_COUNT_KEYS: [&str; 10] = [
 pub(super) const UPDATED_COUNT_KEYS: [&str; 2] = ["updatedReplicas", "updatedNumberScheduled"];
 
 /// Keys of `spec` or `status` that give the goal of those counts, the best first.
-pub(super) const GOAL_KEYS: [&str; 5] = ["replicas", "instances", "size", "count", "total"];
+pub(super) const GOAL_KEYS: [&str; 6] = ["replicas", "completions", "instances", "size", "count", "total"];

@@ -49,6 +49,7 @@ pub(super) enum Mark {
     Past,
     Wish,
     Absence,
+    Activity,
     Negation,
     /// The first word of a pair.
     StartsPair,
@@ -105,6 +106,17 @@ impl Phrase {
             phrase.tone = Tone::Good;
         }
         phrase
+    }
+
+    /// Reads a phase or a reason. Where no word is known, its form may still tell.
+    pub(super) fn read_state(text: &str) -> Self {
+        let phrase = Self::read(text);
+        let tone = match phrase.tone {
+            Tone::Neutral if text.starts_with("Un") && text.ends_with("able") => Tone::Failure,
+            Tone::Neutral if text.ends_with("ing") && phrase.words == 1 => Tone::Working,
+            tone => tone,
+        };
+        Self { tone, ..phrase }
     }
 
     pub(super) fn has(self, mark: Mark) -> bool {
@@ -269,6 +281,8 @@ static DICTIONARY: LazyLock<HashMap<u64, Entry, BuildHasherDefault<KeyHasher>>> 
         (v::PHASE_KEYS, Mark::PhaseKey),
         (v::PAST, Mark::Past),
         (v::WISH, Mark::Wish),
+        (v::VERBS, Mark::Activity),
+        (v::ACTIVITY, Mark::Activity),
         (v::ABSENCE, Mark::Absence),
         (v::NEGATION, Mark::Negation),
         (v::NEGATION, Mark::General),
