@@ -67,7 +67,7 @@ fn random_objects(random: &mut Rng) -> Vec<Value> {
     (0..3000).map(object).collect()
 }
 
-fn samples(random: &mut Rng) -> Vec<Value> {
+pub(crate) fn samples(random: &mut Rng) -> Vec<Value> {
     let labelled = rows(GENERATED).into_iter().map(|row| serde_json::from_str(row.object.get()).unwrap());
     labelled.chain(random_objects(random)).chain(vec![widget_crd(); 200]).collect()
 }

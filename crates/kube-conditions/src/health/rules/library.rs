@@ -15,10 +15,10 @@ pub(super) fn judge(
     info: Option<&KindInfo>,
 ) -> Option<Verdict> {
     let synced = info.and_then(KindInfo::declaration).map(Declaration::synced);
-    if synced.is_none() && !is_recognised(object, conditions) {
+    let status = Status { conditions, generation: object.generation(), synced };
+    if synced.is_none() && !status.is_recognised(object) {
         return None;
     }
-    let status = Status { conditions, generation: object.generation(), synced };
     Some(if object.is_deleting() {
         status.deletion(object)
     } else if let Some(paused) = status.if_true(names::PAUSED) {
@@ -42,33 +42,6 @@ pub(super) fn judge(
     })
 }
 
-/// Whether the status has a field, a reason or a pair of conditions that is typical of this library.
-fn is_recognised(object: &Object<'_>, conditions: &[ConditionView<'_>]) -> bool {
-    let has_own_reason = |entry: &ConditionView<'_>| match entry.type_() {
-        names::RECONCILING => {
-            matches!(entry.reason(), reason::CHILD_NOT_READY | reason::GATE_NOT_MET | reason::QUEUED | reason::OPERATION_RUNNING | reason::RETRYING)
-                // Under the author's own reason, a waiting pass still says that it succeeded.
-                || conditions.iter().any(|other| other.reason() == reason::RECONCILE_SUCCESS)
-        }
-        names::STALLED => {
-            // `Synced`, under whatever name, has the same failure.
-            let repeats = |other: &ConditionView<'_>| {
-                other.is_false()
-                    && other.type_() != names::READY
-                    && (other.reason(), other.message()) == (entry.reason(), entry.message())
-            };
-            matches!(entry.reason(), reason::OUTCOME_UNKNOWN | reason::STATUS_SCHEMA_OUTDATED)
-                || conditions.iter().any(repeats)
-        }
-        names::PAUSED => entry.reason() == reason::PAUSED,
-        _ => false,
-    };
-    let (status, has_generation) = (object.status(), || object.observed_generation().is_some());
-    status.get("lastDoneGeneration").as_int().is_some()
-        || (status.at(&["operation", "uid"]).as_str().is_some() && has_generation())
-        || (conditions.iter().any(|entry| entry.is_true() && has_own_reason(entry)) && has_generation())
-}
-
 struct Status<'a> {
     conditions: &'a [ConditionView<'a>],
     generation: Option<i64>,
@@ -83,6 +56,37 @@ impl<'a> Status<'a> {
 
     fn if_true(&self, type_: &str) -> Option<ConditionView<'a>> {
         self.get(type_).filter(ConditionView::is_true)
+    }
+
+    /// Whether the status has a field, a reason or a pair of conditions that is typical of this library.
+    fn is_recognised(&self, object: &Object<'_>) -> bool {
+        const WAITS: [&str; 5] = [
+            reason::CHILD_NOT_READY,
+            reason::GATE_NOT_MET,
+            reason::QUEUED,
+            reason::OPERATION_RUNNING,
+            reason::RETRYING,
+        ];
+        const STALLS: [&str; 2] = [reason::OUTCOME_UNKNOWN, reason::STATUS_SCHEMA_OUTDATED];
+        // Under the author's own reason, `Synced` gives it away, whatever its name: it says that the
+        // waiting pass succeeded, or has the very failure that stalls.
+        let waits = |entry: ConditionView<'_>| {
+            WAITS.contains(&entry.reason)
+                || self.conditions.iter().any(|other| other.reason == reason::RECONCILE_SUCCESS)
+        };
+        let stalls = |entry: ConditionView<'_>| {
+            let mut failures =
+                self.conditions.iter().filter(|other| other.is_false() && other.type_ != names::READY);
+            STALLS.contains(&entry.reason)
+                || failures.any(|other| (other.reason, other.message) == (entry.reason, entry.message))
+        };
+        let status = object.status();
+        status.get("lastDoneGeneration").as_int().is_some()
+            || (object.observed_generation().is_some()
+                && (status.at(&["operation", "uid"]).as_str().is_some()
+                    || self.if_true(names::RECONCILING).is_some_and(waits)
+                    || self.if_true(names::STALLED).is_some_and(stalls)
+                    || self.if_true(names::PAUSED).is_some_and(|entry| entry.reason == reason::PAUSED)))
     }
 
     /// The failure of the current generation. That of an older one stands beside a new attempt.

@@ -65,6 +65,9 @@ fn unobserved(object: &Object<'_>) -> Option<Verdict> {
 fn not_caught_up(seen: i64, generation: i64) -> Verdict {
     let message = match seen {
         ..=0 => format!("the controller has not seen generation {generation} yet"),
+        _ if seen > generation => {
+            format!("status is for generation {seen}, but the object is only at {generation}")
+        }
         _ => format!(
             "the controller has not caught up: status is for generation {seen}, the object is at {generation}"
         ),

@@ -20,7 +20,7 @@ impl<'a> Evidence<'a> {
                     says,
                     scope: Scope::of(type_).min(widest),
                     entry: *entry,
-                    holder: None,
+                    is_condition: true,
                 });
             }
         }

@@ -11,9 +11,10 @@ use crate::health::json::{Json, Type};
 #[derive(Clone, Copy)]
 struct Field<'a> {
     value: Json<'a>,
-    holder: Json<'a>,
     key: Phrase,
-    /// The most that the holder speaks for.
+    /// The message beside it.
+    explanation: &'a str,
+    /// The most that the object around it speaks for.
     widest: Scope,
 }
 
@@ -22,15 +23,14 @@ impl<'a> Evidence<'a> {
     pub(super) fn read_status(&mut self) {
         let (value, widest) = (self.status, Scope::Whole);
         match value.type_() {
-            Type::String => {
-                self.phase(Field { value, holder: value.absent(), key: Phrase::default(), widest })
-            }
+            Type::String => self.phase(Field { value, explanation: "", key: Phrase::default(), widest }),
             _ => self.members(value, widest, true),
         }
     }
 
     fn members(&mut self, holder: Json<'a>, widest: Scope, is_top: bool) {
         let inner = if is_top { Scope::Part } else { Scope::Detail };
+        let explanation = explanation(holder);
         for value in holder.members() {
             match (value.type_(), value.key()) {
                 (Type::Null, _) => {}
@@ -44,7 +44,7 @@ impl<'a> Evidence<'a> {
                 (Type::Object, "conditions") => {
                     self.read_conditions(value.members().map(named).collect(), widest)
                 }
-                (_, key) => self.field(Field { value, holder, key: Phrase::read(key), widest }, inner),
+                (_, key) => self.field(Field { value, explanation, key: Phrase::read(key), widest }, inner),
             }
         }
     }
@@ -84,9 +84,7 @@ impl<'a> Evidence<'a> {
             _ if is_one_of(&GOOD_ALONE) => Says::Good,
             _ if is_one_of(&FAILURE_ALONE) => Says::Failure,
             Tone::Neutral if phrase.has(Mark::Negation) => Says::Failure,
-            Tone::Neutral | Tone::Unmet if Phrase::read(explanation(field.holder)).tone.is_failure() => {
-                Says::Failure
-            }
+            Tone::Neutral | Tone::Unmet if Phrase::read(field.explanation).tone.is_failure() => Says::Failure,
             Tone::Running | Tone::Failure => Says::of_phase(tone, self.runs_to_completion()),
             _ => Says::of_phase(tone, false),
         };
@@ -97,7 +95,7 @@ impl<'a> Evidence<'a> {
 
     /// Reads a phase that is the number of an enum's variant. Zero is unset, and trouble comes with an explanation.
     fn coded_phase(&mut self, field: Field<'a>) {
-        let says = match explanation(field.holder) {
+        let says = match field.explanation {
             "" if field.value.int() == 0 => Says::Undecided,
             "" => Says::NoComplaint,
             text => match Phrase::read(text).tone {
@@ -173,8 +171,9 @@ impl<'a> Evidence<'a> {
     }
 
     fn push(&mut self, field: Field<'a>, says: Says, scope: Scope, entry: ConditionView<'a>) {
-        let entry = ConditionView { type_: field.value.key(), ..entry };
-        self.signals.push(Signal { says, scope: scope.min(field.widest), entry, holder: Some(field.holder) });
+        let message = if entry.message.is_empty() { field.explanation } else { entry.message };
+        let entry = ConditionView { type_: field.value.key(), message, ..entry };
+        self.signals.push(Signal { says, scope: scope.min(field.widest), entry, is_condition: false });
     }
 }
 

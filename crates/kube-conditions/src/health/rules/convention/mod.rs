@@ -5,18 +5,20 @@
 
 mod conditions;
 mod counts;
+mod evidence;
 mod fields;
 mod signal;
 mod vocabulary;
 mod words;
 
 use counts::Counts;
+use evidence::{Evidence, cite, most_telling};
 use signal::Scope::{Aspect, Detail, Part, Whole};
-use signal::{Says, Scope, Signal};
+use signal::{Says, Signal};
 use words::{Mark, Phrase};
 
 use super::not_caught_up;
-use crate::health::Health::{self, Degraded, Failed, Healthy, Progressing, Suspended, Unknown};
+use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended, Unknown};
 use crate::health::json::{Json, Type};
 use crate::health::{ConditionView, Object, Verdict};
 
@@ -45,77 +47,6 @@ pub(super) fn judge<'a>(object: &'a Object<'_>, conditions: Vec<ConditionView<'a
     let evidence = Evidence::gather(object, conditions);
     RULES.iter().find_map(|(name, rule)| Some(rule(&evidence)?.by(name))).unwrap_or_else(|| {
         Verdict::new(Unknown, "Unreadable", "nothing in its status tells how it is doing").by("unreadable")
-    })
-}
-
-struct Evidence<'a> {
-    object: &'a Object<'a>,
-    kind: &'a str,
-    status: Json<'a>,
-    generation: Option<i64>,
-    /// What is said of the current generation, or of none.
-    signals: Vec<Signal<'a>>,
-    stale: Vec<Signal<'a>>,
-    /// The widest scope for which something says that all is well. It outweighs what is narrower.
-    good: Option<Scope>,
-}
-
-impl<'a> Evidence<'a> {
-    fn gather(object: &'a Object<'_>, conditions: Vec<ConditionView<'a>>) -> Self {
-        let (kind, status, generation) =
-            (object.kind().unwrap_or_default(), object.status(), object.generation());
-        let signals = Vec::with_capacity(conditions.len() + 2);
-        let mut evidence = Self { object, kind, status, generation, signals, stale: Vec::new(), good: None };
-        evidence.read_conditions(conditions, Whole);
-        evidence.read_status();
-        evidence.stale =
-            evidence.signals.extract_if(.., |signal| signal.entry.is_stale(generation)).collect();
-        evidence.good = evidence.signals.iter().filter(|s| s.says == Says::Good).map(|s| s.scope).max();
-        evidence
-    }
-
-    /// Whether the summary is good, and a condition: a phase is often good long before everything is.
-    fn is_ready(&self) -> bool {
-        self.signals
-            .iter()
-            .any(|signal| signal.says == Says::Good && signal.scope == Whole && signal.is_condition())
-    }
-
-    fn runs_to_completion(&self) -> bool {
-        self.kind.ends_with("Job")
-            || self.status.members().any(|field| vocabulary::RUN_KEYS.contains(&field.key()))
-    }
-
-    /// The verdict, in the words of the most telling signal that says this for at least this scope.
-    fn cite(&self, says: Says, scope: Scope, health: Health) -> Option<Verdict> {
-        let signals = self.signals.iter().filter(|signal| signal.says == says && signal.scope >= scope);
-        most_telling(signals).map(|signal| signal.verdict(health))
-    }
-
-    fn cite_first(&self, says: &[Says], scope: Scope, health: Health) -> Option<Verdict> {
-        says.iter().find_map(|&says| self.cite(says, scope, health))
-    }
-
-    fn observed_generation(&self) -> Option<i64> {
-        // Some write it as a string, and some under a name such as `lastAppliedGeneration`.
-        let is_alias =
-            |field: &Json<'_>| field.key().starts_with("last") && field.key().ends_with("Generation");
-        match self.status.get("observedGeneration") {
-            field if field.is_nothing() => {
-                self.status.members().filter(is_alias).filter_map(Json::as_int).max()
-            }
-            field => field.text().parse().ok(),
-        }
-    }
-}
-
-fn most_telling<'s, 'a>(signals: impl Iterator<Item = &'s Signal<'a>>) -> Option<&'s Signal<'a>> {
-    let rank = |signal: &Signal<'_>| (signal.scope, signal.is_condition(), !signal.entry.message.is_empty());
-    signals.max_by(|a, b| {
-        rank(a)
-            .cmp(&rank(b))
-            .then_with(|| a.entry.cmp_age(&b.entry))
-            .then_with(|| a.message().cmp(b.message()))
     })
 }
 
@@ -149,48 +80,36 @@ fn stale_summary(evidence: &Evidence<'_>) -> Option<Verdict> {
 }
 
 fn failure(evidence: &Evidence<'_>) -> Option<Verdict> {
-    let is_at_work = |signal: &Signal<'_>| {
-        signal.says == Says::Working
-            && signal.scope >= Aspect
-            && signal.entry.is_true()
-            && !signal.entry.reason.contains("Retry")
-    };
+    let is_at_work = evidence
+        .saying(Says::Working, Aspect)
+        .any(|signal| signal.entry.is_true() && !signal.entry.reason.contains("Retry"));
     // What doesn't exist yet is no failure while the controller says that it is making it.
-    let is_being_made = |signal: &Signal<'_>| {
-        let reason = Phrase::read(signal.entry.reason);
-        reason.has(Mark::Absence) && !reason.is_plain_error() && evidence.signals.iter().any(is_at_work)
-    };
-    let failures =
-        evidence.signals.iter().filter(|signal| signal.says == Says::Failure && signal.scope >= Aspect);
-    most_telling(failures.filter(|signal| !is_being_made(signal))).map(|signal| signal.verdict(Degraded))
+    let is_absence = |reason: Phrase| reason.has(Mark::Absence) && !reason.is_plain_error();
+    let counts = |signal: &&Signal<'_>| !(is_at_work && is_absence(Phrase::read(signal.entry.reason)));
+    cite(evidence.saying(Says::Failure, Aspect).filter(counts), Degraded)
 }
 
 fn failed_part(evidence: &Evidence<'_>) -> Option<Verdict> {
     let scope = if evidence.good >= Some(Aspect) { Part } else { Detail };
     // Beside `Ready=True`, a part that is merely not so may be one that nobody asked for.
-    let is_plain = |entry: &ConditionView<'_>| {
-        [entry.type_, entry.reason].iter().any(|text| Phrase::read(text).is_plain_error())
-    };
-    let failures =
-        evidence.signals.iter().filter(|signal| matches!(signal.says, Says::Failure | Says::Fatal));
-    let counts =
-        |signal: &&Signal<'_>| signal.scope >= scope && (!evidence.is_ready() || is_plain(&signal.entry));
-    most_telling(failures.filter(counts)).map(|signal| signal.verdict(Degraded))
+    let is_plain = |text| Phrase::read(text).is_plain_error();
+    let failures = evidence.saying(Says::Failure, scope).chain(evidence.saying(Says::Fatal, scope));
+    cite(
+        failures.filter(|s| !evidence.is_ready || is_plain(s.entry.type_) || is_plain(s.entry.reason)),
+        Degraded,
+    )
 }
 
 fn not_ready(evidence: &Evidence<'_>) -> Option<Verdict> {
-    let scope = if evidence.is_ready() { Whole } else { Aspect };
+    let scope = if evidence.is_ready { Whole } else { Aspect };
     evidence.cite_first(&[Says::Unmet, Says::Undecided], scope, Progressing)
 }
 
 fn unfinished_part(evidence: &Evidence<'_>) -> Option<Verdict> {
     let (says, scope) = match evidence.good {
-        Some(Whole) if evidence.is_ready() => {
-            let is_at_work = |s: &&Signal<'_>| {
-                s.says == Says::Working && s.scope == Part && s.is_condition() && s.entry.is_true()
-            };
-            return most_telling(evidence.signals.iter().filter(is_at_work))
-                .map(|signal| signal.verdict(Progressing));
+        Some(Whole) if evidence.is_ready => {
+            let at_work = evidence.saying(Says::Working, Part);
+            return cite(at_work.filter(|signal| signal.is_condition && signal.entry.is_true()), Progressing);
         }
         Some(Whole) => (&[Says::Working][..], Part),
         Some(Aspect) => (&[Says::Working, Says::Unmet][..], Part),
@@ -202,8 +121,7 @@ fn unfinished_part(evidence: &Evidence<'_>) -> Option<Verdict> {
 fn good(evidence: &Evidence<'_>) -> Option<Verdict> {
     let good = evidence.good?;
     // What is well with the parts of something that has only begun doesn't make it done.
-    let has_only_begun =
-        good < Aspect && evidence.signals.iter().any(|s| s.says == Says::Step && s.scope == Whole);
+    let has_only_begun = good < Aspect && evidence.saying(Says::Step, Whole).next().is_some();
     evidence.cite(Says::Good, good, Healthy).filter(|_| !has_only_begun)
 }
 

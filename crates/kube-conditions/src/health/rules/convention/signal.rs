@@ -2,8 +2,8 @@
 
 use super::vocabulary::MESSAGE_KEYS;
 use super::words::{Mark, Phrase, Tone};
+use crate::health::ConditionView;
 use crate::health::json::Json;
-use crate::health::{ConditionView, Health, Verdict};
 
 /// What a signal says of the object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,22 +72,7 @@ pub(super) struct Signal<'a> {
     pub(super) scope: Scope,
     /// The condition, or a field in the form of one: its key as the type and its value as the status.
     pub(super) entry: ConditionView<'a>,
-    /// For a field, the object that holds it.
-    pub(super) holder: Option<Json<'a>>,
-}
-
-impl Signal<'_> {
-    pub(super) fn is_condition(&self) -> bool {
-        self.holder.is_none()
-    }
-
-    pub(super) fn message(&self) -> &str {
-        self.holder.filter(|_| self.entry.message.is_empty()).map_or(self.entry.message, explanation)
-    }
-
-    pub(super) fn verdict(&self, health: Health) -> Verdict {
-        Verdict::citing(health, &ConditionView { message: self.message(), ..self.entry })
-    }
+    pub(super) is_condition: bool,
 }
 
 /// The text with which an object explains its phase.

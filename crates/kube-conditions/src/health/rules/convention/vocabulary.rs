@@ -1,22 +1,28 @@
 //! The words in which controllers describe their objects. This file is data, and names no group or kind.
 //!
-//! Words are separated by white space, and `-` joins two that only mean something together.
+//! Words are separated by white space, and `-` joins two that only mean something together. Such a pair
+//! also matches when it is written as one word.
 
-/// Something went wrong.
+/// The plainest words of failure, which count even where the status is not False.
+pub(super) const ERROR: &str = "
+    fail fails failed failing failure failures error errors errored erroring erroneous err exception panic
+";
+
+/// Something went wrong, in other words.
 pub(super) const FAILURE: &str = "
     degraded degrading degradation impaired broken crash crashed crashing crashloop crashloopbackoff backoff
     back-off fault faults faulted faulty bad wrong malformed corrupt corrupted corruption misconfigured
     misconfiguration incorrect illegal incompatible inconsistent insufficient inaccessible inoperable denied
     deny forbidden rejected rejection refused declined revoked disallowed prohibited timeout timeouts
-    timed-out timedout expired exceeded exceeds exhausted overloaded throttled oom oomkilled killed evicted
-    lost missing absent orphaned dangling conflict conflicts conflicted conflicting mismatch mismatched
-    collision duplicate duplicated violation violations violated unable cannot could-not couldn offline down
-    outage dead red critical severe problem problems trouble stuck hung disconnected abnormal rolled-back
-    rolledback reverted unrecognized unexpected unschedulable unsatisfiable unresolvable unresponsive
-    unstable unusable nonexistent invalid alarm alerting pressure interrupted disrupted already-exists
-    fallback inadmissible overdue starved breached quarantined deadlock locked-out unknown-host too-many
-    too-long too-large too-few not-enough damaged defunct ill sick blocked not-properly improper improperly
-    terminated action-required ineffective of-memory of-capacity of-space no-capacity attention intervention
+    timed-out expired exceeded exceeds exhausted overloaded throttled oom oomkilled killed evicted lost
+    missing absent orphaned dangling conflict conflicts conflicted conflicting mismatch mismatched collision
+    duplicate duplicated violation violations violated unable cannot could-not couldn offline down outage
+    dead red critical severe problem problems trouble stuck hung disconnected abnormal rolled-back reverted
+    unrecognized unexpected unschedulable unsatisfiable unresolvable unresponsive unstable unusable
+    nonexistent invalid alarm alerting pressure interrupted disrupted already-exists fallback inadmissible
+    overdue starved breached quarantined deadlock locked-out unknown-host too-many too-long too-large
+    too-few not-enough damaged defunct ill sick blocked not-properly improper improperly terminated
+    action-required ineffective of-memory of-capacity of-space no-capacity attention intervention
     limit-reached
 ";
 
@@ -42,21 +48,24 @@ pub(super) const REQUIRED: &str = "
 pub(super) const GOOD: &str = "
     ready readiness available availability succeeded success succeed succeeds complete completed done
     finished ok okay good green normal nominal fine well active online alive live operational functional
-    stable steady established bound current latest to-date uptodate in-sync insync synchronised serving
-    working watching listening protected connected consistent converged enforced effective idle standby met
+    stable steady established bound current latest to-date uptodate in-sync synchronised serving working
+    watching listening protected connected consistent converged enforced effective idle standby met
     fulfilled granted approved programmed signed sent built in-use usable is-up responsive sufficient enough
     quorum settled rolled-out backed-up
 ";
+
+/// Something good is denied, beside the forms with `un`, `not` and `non`.
+pub(super) const UNMET: &str = "inactive incomplete";
 
 /// Up, which for a job means not done.
 pub(super) const RUNNING: &str = "running started executing";
 
 /// Not finished, whatever else the phrase says: `WaitingForReady`.
 pub(super) const WAITING: &str = "
-    pending waiting wait waits awaiting await progressing inprogress ongoing underway queued enqueued
-    requeued requeue requested submitted retrying retry yet outdated stale behind of-date of-sync outofsync
-    outofdate needs needed transitioning busy inflight in-flight deferred postponed in-progress
-    approval-required requires-approval yellow amber partial partially being
+    pending waiting wait waits awaiting await progressing ongoing underway queued enqueued requeued requeue
+    requested submitted retrying retry yet outdated stale behind of-date of-sync outofsync outofdate needs
+    needed transitioning busy in-flight deferred postponed in-progress approval-required requires-approval
+    yellow amber partial partially being
 ";
 
 /// A step on the way: no complaint, and not yet the end.
@@ -73,16 +82,16 @@ pub(super) const VERBS: &str = "
     merge migrate modify mount move patch plan populate prepare process promote propagate provision publish
     pull push rebalance reboot rebuild reconcile reconfigure recover recreate redeploy refresh register
     release reload render renew repair replace replicate reserve resize resolve restart restore resume
-    rotate save scale scan schedule seal setup setting stage start store submit switch sync synchronize
-    terminate test transfer unpack unseal update upgrade upload validate verify warm approve assign
-    authenticate cache connect convert decrypt detach encrypt execute inspect link notify observe open order
-    package probe program rebase resync retrieve review send sign transition trigger write
+    rotate save scale scan schedule seal stage start store submit switch sync synchronize terminate test
+    transfer unpack unseal update upgrade upload validate verify warm approve assign authenticate cache
+    connect convert decrypt detach encrypt execute inspect link notify observe open order package probe
+    program rebase resync retrieve review send sign transition trigger write
 ";
 
 /// Stopped on purpose.
 pub(super) const PAUSED: &str = "
     paused pause pausing suspended suspend suspending hibernated hibernating hibernate hibernation stopped
-    halted frozen sleeping asleep dormant on-hold shut-down shutdown powered-off
+    halted frozen sleeping asleep dormant on-hold shut-down powered-off
 ";
 
 /// On its way out.
@@ -110,19 +119,11 @@ pub(super) const WORKING: &str = "
     rolling-out running-reconciliation
 ";
 
-/// The plainest words of failure, which count even where the status is not False.
-pub(super) const ERROR: &str = "
-    fail fails failed failing failure failures error errors errored erroring erroneous err exception panic
-";
-
 /// Condition types that report the last attempt, so that False is a failure unless it says otherwise.
 pub(super) const OUTCOME: &str = "synced synchronized synchronised reconciled applied succeeded success";
 
 /// Words of a key whose value is a record of the past, and says nothing of the present.
 pub(super) const PAST: &str = "last previous prev old history histories past recent events";
-
-/// Something good is denied, beside the forms with `un`, `not` and `non`.
-pub(super) const UNMET: &str = "inactive incomplete";
 
 /// Words of something that isn't there, which work under way may be about to make.
 pub(super) const ABSENCE: &str = "found exist exists missing absent nonexistent notfound";
@@ -202,3 +203,7 @@ pub(super) const UPDATED_COUNT_KEYS: [&str; 2] = ["updatedReplicas", "updatedNum
 
 /// Keys of `spec` or `status` that give the goal of those counts, the best first.
 pub(super) const GOAL_KEYS: [&str; 6] = ["replicas", "completions", "instances", "size", "count", "total"];
+
+/// Other names for `status.observedGeneration`.
+pub(super) const GENERATION_KEYS: [&str; 4] =
+    ["lastObservedGeneration", "lastEvaluatedGeneration", "lastAttemptedGeneration", "lastSeenGeneration"];

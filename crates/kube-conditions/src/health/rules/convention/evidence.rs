@@ -1,0 +1,82 @@
+//! All that one object's status says, and the ways in which the rules ask about it.
+
+use std::cell::OnceCell;
+
+use super::signal::{Says, Scope, Signal};
+use super::vocabulary::{GENERATION_KEYS, RUN_KEYS};
+use crate::health::json::Json;
+use crate::health::{ConditionView, Health, Object, Verdict};
+
+pub(super) struct Evidence<'a> {
+    pub(super) object: &'a Object<'a>,
+    pub(super) kind: &'a str,
+    pub(super) status: Json<'a>,
+    pub(super) generation: Option<i64>,
+    /// What is said of the current generation, or of none.
+    pub(super) signals: Vec<Signal<'a>>,
+    pub(super) stale: Vec<Signal<'a>>,
+    /// The widest scope for which something says that all is well. It outweighs what is narrower.
+    pub(super) good: Option<Scope>,
+    /// The summary is good, and is a condition: a phase is often good long before everything is.
+    pub(super) is_ready: bool,
+    runs_to_completion: OnceCell<bool>,
+}
+
+impl<'a> Evidence<'a> {
+    pub(super) fn gather(object: &'a Object<'_>, conditions: Vec<ConditionView<'a>>) -> Self {
+        let generation = object.generation();
+        let mut evidence = Self {
+            object,
+            kind: object.kind().unwrap_or_default(),
+            status: object.status(),
+            generation,
+            signals: Vec::with_capacity(conditions.len() + 2),
+            stale: Vec::new(),
+            good: None,
+            is_ready: false,
+            runs_to_completion: OnceCell::new(),
+        };
+        evidence.read_conditions(conditions, Scope::Whole);
+        evidence.read_status();
+        evidence.stale = evidence.signals.extract_if(.., |s| s.entry.is_stale(generation)).collect();
+        let good = evidence.saying(Says::Good, Scope::Detail).map(|signal| signal.scope).max();
+        let is_ready = evidence.saying(Says::Good, Scope::Whole).any(|signal| signal.is_condition);
+        Self { good, is_ready, ..evidence }
+    }
+
+    pub(super) fn runs_to_completion(&self) -> bool {
+        let has_run_times = || self.status.members().any(|field| RUN_KEYS.contains(&field.key()));
+        *self.runs_to_completion.get_or_init(|| self.kind.ends_with("Job") || has_run_times())
+    }
+
+    pub(super) fn observed_generation(&self) -> Option<i64> {
+        match self.status.get("observedGeneration") {
+            own if own.is_nothing() => self.status.pick(GENERATION_KEYS).into_iter().find_map(Json::as_int),
+            // Some write it as a string.
+            own => own.text().parse().ok(),
+        }
+    }
+
+    /// The current signals that say this, for at least this scope.
+    pub(super) fn saying(&self, says: Says, scope: Scope) -> impl Iterator<Item = &Signal<'a>> {
+        self.signals.iter().filter(move |signal| signal.says == says && signal.scope >= scope)
+    }
+
+    pub(super) fn cite(&self, says: Says, scope: Scope, health: Health) -> Option<Verdict> {
+        cite(self.saying(says, scope), health)
+    }
+
+    pub(super) fn cite_first(&self, says: &[Says], scope: Scope, health: Health) -> Option<Verdict> {
+        says.iter().find_map(|&says| self.cite(says, scope, health))
+    }
+}
+
+/// The verdict in the words of the most telling of these signals, if there is any.
+pub(super) fn cite<'a>(signals: impl Iterator<Item = &'a Signal<'a>>, health: Health) -> Option<Verdict> {
+    most_telling(signals).map(|signal| Verdict::citing(health, &signal.entry))
+}
+
+pub(super) fn most_telling<'a>(signals: impl Iterator<Item = &'a Signal<'a>>) -> Option<&'a Signal<'a>> {
+    let rank = |signal: &Signal<'_>| (signal.scope, signal.is_condition, !signal.entry.message.is_empty());
+    signals.max_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.entry.cmp_age(&b.entry)))
+}
