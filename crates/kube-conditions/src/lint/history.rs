@@ -27,7 +27,7 @@ const MAX_REPORTED_PER_RULE: usize = 32;
 ///
 /// let (mut history, mut findings) = (History::new(), Vec::new());
 /// for pass in 0..100 {
-///     let version = serde_json::json!({"kind": "Bucket", "status": {"passes": pass}});
+///     let version = serde_json::json!({"kind": "Bucket", "status": {"phase": "Ready", "passes": pass}});
 ///     findings.extend(history.observe(&Object::of(&version), None, Timestamp::UNIX_EPOCH));
 /// }
 /// assert_eq!(findings.len(), 1);
