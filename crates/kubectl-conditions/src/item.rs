@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, rc::Rc};
 
 use kube_conditions::{
     health::{KindInfo, Object, Verdict},
-    names::PAUSED_ANNOTATION,
+    names::{PAUSED_ANNOTATION, RETRY_ANNOTATION},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
@@ -46,6 +46,19 @@ impl Item {
     /// Whether it is paused in the way that `resume` undoes.
     pub(crate) fn is_paused(&self) -> bool {
         self.field::<String>(&["metadata", "annotations", PAUSED_ANNOTATION]) == "true"
+    }
+
+    /// Whether `retry` has asked for an attempt that the operator has not taken up.
+    pub(crate) fn awaits_retry(&self) -> bool {
+        let asked: String = self.field(&["metadata", "annotations", RETRY_ANNOTATION]);
+        self.is_of_library()
+            && !asked.is_empty()
+            && asked != self.field::<String>(&["status", "lastHandledRetry"])
+    }
+
+    /// Whether its operator is built on kube-conditions.
+    pub(crate) fn is_of_library(&self) -> bool {
+        self.verdict.rule() == "library"
     }
 
     /// A command of this plugin about this object, fit to be pasted into a shell.

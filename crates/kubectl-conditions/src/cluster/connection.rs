@@ -113,10 +113,15 @@ impl Connection {
     /// The flags that lead another command to the same cluster, without any credential.
     pub(crate) fn route(&self) -> Vec<(&'static str, String)> {
         let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display().to_string());
-        [("--kubeconfig", &kubeconfig), ("--context", &self.context), ("--cluster", &self.cluster)]
-            .into_iter()
-            .filter_map(|(flag, value)| Some((flag, given(value)?.clone())))
-            .collect()
+        let flags = [
+            ("--kubeconfig", &kubeconfig),
+            ("--context", &self.context),
+            ("--cluster", &self.cluster),
+            ("--server", &self.server),
+            ("--user", &self.user),
+            ("--as", &self.as_user),
+        ];
+        flags.into_iter().filter_map(|(flag, value)| Some((flag, given(value)?.clone()))).collect()
     }
 
     pub(crate) fn contexts(&self) -> Vec<String> {

@@ -19,7 +19,7 @@ use crate::item::{Identity, Item};
 /// The least time between two requests for one query, be they polls or retries.
 const PACE: Duration = Duration::from_secs(1);
 const WATCH_SECONDS: u32 = 120;
-/// A watch that the server hasn't ended by then has lost its connection without a word.
+/// A watch that is silent for longer has lost its connection, or the server would have ended it.
 const WATCH_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
 
 pub(crate) enum Change {
@@ -85,14 +85,14 @@ impl Follower {
         loop {
             let began = Instant::now();
             let result = match &mut version {
-                Some(from) if watch_permit.is_some() => match timeout(WATCH_LIMIT, self.watch(from)).await {
-                    Ok(Err(error)) if error.code().is_some() => {
+                Some(from) if watch_permit.is_some() => match self.watch(from).await {
+                    Err(error) if error.code().is_some() => {
                         // After a 410, or any other refusal, only a list can say what was missed.
                         version = None;
                         watch_permit.take_if(|_| matches!(error.code(), Some(403 | 405)));
                         Ok(())
                     }
-                    other => other.unwrap_or(Ok(())),
+                    other => other,
                 },
                 _ => match self.list().await {
                     Ok(listed) if listed.is_some() && watch_permit.is_some() => {
@@ -162,7 +162,7 @@ impl Follower {
         self.send(Ok(Vec::new()), false).await;
 
         let mut events = pin!(events);
-        while let Some(event) = events.next().await {
+        while let Ok(Some(event)) = timeout(WATCH_LIMIT, events.next()).await {
             let (text, is_gone) = match event.map_err(|error| failed(error.into()))? {
                 WatchEvent::Added(text) | WatchEvent::Modified(text) => (text, false),
                 WatchEvent::Deleted(text) => (text, true),

@@ -29,7 +29,7 @@ pub(super) enum Problem {
     Json(String),
     #[error("invalid YAML: {0}")]
     Yaml(String),
-    #[error("expected a Kubernetes object, or a list of them")]
+    #[error("expected a Kubernetes object or a list of them, and found plain text or a number")]
     NotAnObject,
     #[error("one object is larger than the size limit of {} MiB", MAX_OBJECT_BYTES / MIB)]
     TooLarge,

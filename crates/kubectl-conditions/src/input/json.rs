@@ -2,7 +2,7 @@
 //! health reader, with their text unchanged.
 
 use anyhow::Result;
-use kube_conditions::health::{Object, ParseError};
+use kube_conditions::health::Object;
 use serde_json::value::RawValue;
 
 use super::{
@@ -14,6 +14,7 @@ use super::{
 
 /// Whether the text goes on as JSON rather than as YAML, whose flow style has the same brackets.
 pub(super) fn comes_next(text: &mut Text<'_>) -> Result<bool, Fault> {
+    skip_comment_lines(text)?;
     loop {
         let mut after_brackets = text.rest().trim_start_matches(['[', ' ', '\t', '\r', '\n']);
         if let Some(members) = after_brackets.strip_prefix('{') {
@@ -30,13 +31,45 @@ pub(super) fn comes_next(text: &mut Text<'_>) -> Result<bool, Fault> {
     }
 }
 
-/// Reads to the end of the text, or up to a `---` or a comment, which only YAML can read.
+/// Reads to the end of the text, or up to where it goes on as YAML.
 pub(super) fn read(text: &mut Text<'_>, sink: &mut Sink<'_>) -> Result<()> {
     let mut reader = Reader { text };
-    while !matches!(reader.peek()?, None | Some(b'-' | b'#')) {
-        reader.document(0, sink)?;
+    loop {
+        skip_comment_lines(reader.text)?;
+        if matches!(reader.peek()?, None | Some(b'-')) {
+            return Ok(());
+        }
+        match reader.document(0, sink) {
+            Err(error) if error.is::<HoldsComment>() => return Ok(()),
+            other => other?,
+        }
     }
-    Ok(())
+}
+
+/// The object at hand, of which nothing is consumed yet, is YAML: JSON but for a `#` comment.
+#[derive(Debug, thiserror::Error)]
+#[error("an object holds a comment")]
+struct HoldsComment;
+
+/// Skips lines that begin with `#` or `//`. The indent of the next line stays, since YAML needs it.
+fn skip_comment_lines(text: &mut Text<'_>) -> Result<(), Fault> {
+    loop {
+        let (rest, start) = (text.rest(), text.rest().trim_ascii_start());
+        let is_comment = start.starts_with('#') || start.starts_with("//");
+        if !is_comment && !matches!(start, "" | "/") {
+            return Ok(());
+        }
+        match start.find(['\n', '\r']) {
+            Some(end) => text.consume(rest.len() - start.len() + end + 1),
+            None if rest.len() > MAX_OBJECT_BYTES => return Err(text.fault_at(0, Problem::TooLarge)),
+            None => {
+                if !text.read_much_more(MAX_OBJECT_BYTES)? {
+                    text.consume(if is_comment { text.rest().len() } else { 0 });
+                    return Ok(());
+                }
+            }
+        }
+    }
 }
 
 struct Reader<'t, 'a> {
@@ -63,7 +96,11 @@ impl Reader<'_, '_> {
                 }
                 Ok(_) => break,
                 Err(error) if !error.is_incomplete() => {
-                    return Err(self.text.fault_at(error.offset(), problem(&error)).into());
+                    let found = self.text.rest().get(error.offset()..).unwrap_or_default();
+                    if depth == 0 && found.starts_with('#') {
+                        return Err(HoldsComment.into());
+                    }
+                    return Err(self.text.fault_at(error.offset(), syntax(&error.to_string(), found)).into());
                 }
                 Err(_) => {}
             }
@@ -183,15 +220,26 @@ impl Reader<'_, '_> {
     }
 
     fn expected(&self, what: &str) -> Fault {
-        let found = if self.text.rest().is_empty() { ", but the file ends" } else { "" };
-        self.text.fault_at(0, Problem::Json(format!("expected {what}{found}")))
+        self.text.fault_at(0, syntax(&format!("expected {what}"), self.text.rest()))
     }
 
     fn parse<'j>(&self, json: &'j str) -> Result<Object<'j>, Fault> {
-        Object::parse(json).map_err(|error| self.text.fault_at(0, problem(&error)))
+        Object::parse(json).map_err(|error| self.text.fault_at(0, Problem::Json(error.to_string())))
     }
 }
 
-fn problem(error: &ParseError) -> Problem {
-    Problem::Json(error.to_string())
+/// Names the usual slips. It quotes nothing, since the text may be a Secret's.
+fn syntax(what: &str, found: &str) -> Problem {
+    let slip = match found.as_bytes() {
+        _ if !what.starts_with("expected") => "",
+        [] => ", but the file ends",
+        [b'}' | b']', ..] if !what.contains("closing") => {
+            ", but found a closing bracket: is there a comma too many?"
+        }
+        [b'/' | b'#', ..] => ", but found a comment",
+        [b'\'', ..] => ", but found a single quote",
+        _ if found.starts_with("NaN") || found.starts_with("Infinity") => ", and JSON has no NaN or Infinity",
+        _ => "",
+    };
+    Problem::Json(format!("{what}{slip}"))
 }

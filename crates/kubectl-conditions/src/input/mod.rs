@@ -90,9 +90,6 @@ fn read(reader: impl Read, sink: &mut Sink<'_>) -> Result<()> {
     let mut text = Text::new(reader);
     if json::comes_next(&mut text)? {
         json::read(&mut text, sink)?;
-        if text.rest().is_empty() {
-            return Ok(());
-        }
     }
     yaml::read(&mut text, sink)
 }

@@ -146,12 +146,12 @@ impl Selection {
         discovery: &Discovery,
         cluster: &Cluster,
     ) -> Result<Vec<Query>> {
-        let resources = match &target.type_ {
-            Type::Every => discovery.listable().cloned().collect(),
-            Type::Kind { api_version, kind } => Vec::from_iter(discovery.by_kind(api_version, kind)),
+        let (resources, is_implied) = match &target.type_ {
+            Type::Every => (discovery.listable().cloned().collect(), true),
+            Type::Kind { api_version, kind } => (Vec::from_iter(discovery.by_kind(api_version, kind)), false),
             Type::Word(word) => match discovery.category(word) {
-                members if members.is_empty() => Vec::from_iter(discovery.by_word(word)),
-                members => members,
+                members if members.is_empty() => (Vec::from_iter(discovery.by_word(word)), false),
+                members => (members, true),
             },
         };
         let namespace = target.namespace.as_deref().unwrap_or(cluster.namespace());
@@ -170,7 +170,7 @@ impl Selection {
         let query = |resource| Query {
             names: target.names.clone(),
             labels: self.labels.clone(),
-            is_implied: resources.len() > 1,
+            is_implied,
             ..Query::all(resource, namespace)
         };
         Ok(resources.iter().map(query).collect())
@@ -185,7 +185,7 @@ impl Selection {
             if found.is_empty() && !(is_down && self.targets.len() > 1) && !unknown.contains(&target.type_) {
                 unknown.push(target.type_.clone());
             }
-            is_broad |= found.len() != 1;
+            is_broad |= found.first().is_none_or(|query| query.is_implied);
             queries.extend(found);
         }
         if is_broad {

@@ -1,5 +1,9 @@
-use kube_conditions_testkit::{Fault, FaultProxy};
+use kube_conditions_testkit::{Fault, FaultProxy, eventually};
 use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::TcpListener,
+};
 
 use crate::support::*;
 
@@ -93,4 +97,54 @@ async fn a_slow_request_ends_at_the_request_timeout_and_a_throttled_one_is_repea
     let throttled = proxy.on_next("GET", "/widgets", Fault::Refuse(429));
     shop.run_with(proxy.command(plugin()), "get wd --request-timeout 0").await.exits(0).prints("Widget/mine");
     assert!(throttled.was_hit());
+}
+
+#[tokio::test]
+async fn at_most_eight_requests_are_under_way_at_once() {
+    let shop = Shop::open().await;
+    let proxy = FaultProxy::start(shop.plane).await.unwrap();
+    let names: Vec<_> = (0..20).map(|n| format!("m{n}")).collect();
+    let held: Vec<_> =
+        names.iter().map(|name| proxy.on_next("GET", &format!("/{name}"), Fault::Hold)).collect();
+    let count_then_release = async move {
+        let under_way = || held.iter().filter(|request| request.was_hit()).count();
+        let eight = || async { if under_way() >= 8 { Ok(()) } else { Err(under_way()) } };
+        eventually("eight requests", PATIENCE, eight).await.unwrap();
+        // Time for a ninth to arrive, if it had been sent.
+        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+        under_way()
+    };
+    let words = format!("get cm {}", names.join(" "));
+    let (ran, under_way) = tokio::join!(shop.run_with(proxy.command(plugin()), &words), count_then_release);
+    assert_eq!((under_way, ran.stderr.matches("not found").count()), (8, 20));
+}
+
+/// Kubernetes before 1.27 doesn't aggregate discovery, and no later one can be made not to.
+#[tokio::test]
+async fn a_server_without_aggregated_discovery_is_asked_group_by_group() {
+    let versions = |group: &str| json!({"name": group, "versions": [{"groupVersion": format!("{group}/v1"), "version": "v1"}]});
+    let resource = |name| json!({"name": name, "singularName": "", "kind": "Gizmo", "namespaced": true, "verbs": ["list"]});
+    let answers = json!({
+        "/api": {"versions": ["v1"]},
+        "/api/v1": {"groupVersion": "v1", "resources": []},
+        "/apis": {"groups": [versions("down.test"), versions(GROUP)]},
+        "/apis/plugin.test/v1": {"groupVersion": "plugin.test/v1", "resources": [resource("gizmos"), resource("gizmos/status")]},
+        "/apis/plugin.test/v1/gizmos": {"items": [{"metadata": {"name": "old"}}]},
+    });
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let server = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            let mut lines = BufReader::new(stream).lines();
+            let request = lines.next_line().await.unwrap().unwrap();
+            while lines.next_line().await.unwrap().is_some_and(|header| !header.is_empty()) {}
+            let body = &answers[request.split([' ', '?']).nth(1).unwrap()];
+            let code = if body.is_null() { 503 } else { 200 };
+            let answer = format!("HTTP/1.1 {code} X\r\nconnection: close\r\n\r\n{body}");
+            lines.get_mut().write_all(answer.as_bytes()).await.unwrap();
+        }
+    });
+    let ran =
+        run(offline(plugin()).env("NO_PROXY", "127.0.0.1").args(["get", "-A", "-s", &server]), b"").await;
+    ran.exits(0).prints("Gizmo/old").prints("NoStatus").complains("down.test/v1 is down");
 }

@@ -84,6 +84,17 @@ async fn a_stalled_condition_of_an_older_generation_is_no_failure() {
 }
 
 #[tokio::test]
+async fn a_failure_counts_again_once_its_retry_is_taken_up() {
+    let shop = Shop::open().await;
+    shop.add("Widget", "a", stalled(1)).await;
+    shop.run("retry wd/a").await.exits(0);
+    let wait = shop.start("wait wd/a", "has not taken up its retry").await;
+    let asked = shop.api("Widget").get("a").await.unwrap().metadata.annotations.unwrap();
+    shop.set_status("Widget", "a", json!({"lastHandledRetry": asked["kube-conditions/retry"]})).await;
+    assert!(ends(&wait, 1).await.contains("kubectl conditions explain widget.plugin.test/a"));
+}
+
+#[tokio::test]
 async fn a_timeout_names_every_blocker() {
     let shop = Shop::open().await;
     shop.add("Widget", "a", working(1)).await;

@@ -1,10 +1,7 @@
 //! The questions that people ask of a status, answered from one object. All text is safe to show.
 
 use k8s_openapi::jiff::Timestamp;
-use kube_conditions::{
-    health::{ConditionView, Health, Kstatus, Object, Verdict},
-    names::RETRY_ANNOTATION,
-};
+use kube_conditions::health::{ConditionView, Health, Kstatus, Object, Verdict};
 use serde_json::Value;
 
 use crate::{
@@ -115,7 +112,7 @@ fn failed(item: &Item) -> String {
 fn outlook(item: &Item, connection: &Connection) -> String {
     let verdict = &item.verdict;
     let resume = format!("Resume it with `{}`.", item.command("resume", connection));
-    let is_ours = verdict.rule() == "library";
+    let is_ours = item.is_of_library();
     match verdict.health() {
         Health::Terminating if item.is_paused() => {
             format!("No: it is paused, and its deletion waits. {resume}")
@@ -153,7 +150,6 @@ fn running(item: &Item, now: Timestamp) -> String {
     let time = |key: &str| operation[key].as_str()?.parse::<Timestamp>().ok();
     let name = clean(operation["name"].as_str().unwrap_or_default());
     let ongoing = object.condition("AsyncOperation").filter(ConditionView::is_false);
-    let asked: String = item.field(&["metadata", "annotations", RETRY_ANNOTATION]);
 
     if operation["state"] == "Running" {
         let numbers = ["attempt", "generation"]
@@ -169,7 +165,7 @@ fn running(item: &Item, now: Timestamp) -> String {
         format!("An operation{}.", why(ongoing.reason(), ongoing.message()))
     } else if verdict.health() == Health::Suspended {
         "Nothing.".into()
-    } else if !asked.is_empty() && asked != item.field::<String>(&["status", "lastHandledRetry"]) {
+    } else if item.awaits_retry() {
         "Nothing yet: a retry was asked for, and the operator has not taken it up.".into()
     } else if let Some(retry) =
         time("retryAt").filter(|retry| *retry > now && verdict.health() == Health::Degraded)

@@ -7,6 +7,7 @@ use std::{cmp::Reverse, io};
 use anyhow::{Result, bail};
 use console::style;
 use k8s_openapi::jiff::Timestamp;
+use kube_conditions::health::Health;
 
 use self::answers::Answer;
 use crate::{
@@ -18,7 +19,7 @@ use crate::{
     terminal::{self, Row, age, because, clean, health_cell, paragraph},
 };
 
-const MAX_EVENTS: usize = 10;
+const MAX_EVENTS: usize = 5;
 /// On a narrower terminal, an answer goes below its question.
 const TWO_COLUMNS: usize = 60;
 
@@ -89,7 +90,10 @@ fn page(item: &Item, events: Option<&[Item]>, connection: &Connection, now: Time
         verdict.since().filter(|since| *since <= now).map(|since| format!(" for {}", age(since, now)));
     let mut page =
         format!("{} is {}{}\n", style(label(object)).bold(), health_cell(verdict), since.unwrap_or_default());
-    page += &paragraph(&because(verdict.reason(), verdict.message()), "  ", "  ");
+    // The cause of a failure is one of the answers.
+    if !matches!(verdict.health(), Health::Degraded | Health::Failed) {
+        page += &paragraph(&because(verdict.reason(), verdict.message()), "  ", "  ");
+    }
     page += "\n";
     page += &two_columns(&answers::questions(item, connection, now));
 
@@ -123,7 +127,7 @@ fn page(item: &Item, events: Option<&[Item]>, connection: &Connection, now: Time
 }
 
 fn row(cells: Vec<String>, message: &str) -> Row {
-    Row { cells, message: clean(message).into_owned(), ..Row::default() }
+    Row { cells, message: clean(message).into_owned(), is_whole: true, ..Row::default() }
 }
 
 fn section(title: &str, header: &[&str], rows: Vec<Row>) -> io::Result<String> {

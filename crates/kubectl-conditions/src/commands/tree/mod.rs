@@ -176,6 +176,7 @@ fn draw(trees: &[Vec<Node<'_>>]) -> io::Result<String> {
                     terminal::because(verdict.reason(), verdict.message())
                 },
                 margin: lines(has_next) + &lines(&[has_child]),
+                is_whole: cause == Some(index),
             });
         }
     }

@@ -75,8 +75,13 @@ impl Judge<'_> {
             Health::Degraded => self.args.fail_on == FailOn::Degraded,
             _ => false,
         };
+        if is_fatal && item.awaits_retry() {
+            // Or `retry` followed by `wait` would fail on the error that the retry is about.
+            return Standing::Blocked(format!("{state}, and the operator has not taken up its retry yet"));
+        }
         if is_fatal && !verdict.is_stale() {
-            return Standing::Failed(state);
+            let more = format!(". For more, run `{}`", item.command("explain", self.connection));
+            return Standing::Failed(if self.args.objects.local { state } else { state + &more });
         }
         if Excuse::of(item).is_some_and(|excuse| excuse.is_given(self.args, item)) {
             return Standing::Done(format!(
