@@ -58,7 +58,10 @@ fn split_chunk(chunk: &str) -> impl Iterator<Item = &str> {
     let digit_at = move |at: usize| bytes.get(at).is_some_and(u8::is_ascii_digit);
     let splits = move |at: &usize| match bytes.get(*at) {
         None | Some(b'/' | b'=') => true,
-        Some(b':') => !(digit_at(at.wrapping_sub(1)) && digit_at(at + 1)),
+        Some(b':') => {
+            let field = bytes[at + 1..].iter().take(6).take_while(|b| b.is_ascii_alphanumeric()).count();
+            !(digit_at(at.wrapping_sub(1)) && digit_at(at + 1) && field < 6)
+        }
         Some(_) => false,
     };
     (0..=bytes.len())

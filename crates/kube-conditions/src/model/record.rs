@@ -51,6 +51,14 @@ pub(crate) struct Record {
     pub(crate) unknown: Map<String, Value>,
 }
 
+impl Record {
+    /// The keys that may be absent, and that a merge patch must therefore clear.
+    pub(crate) const OPTIONAL_KEYS: [&str; 11] = [
+        "startedAt", "checkpoint", "retryAt", "unsafeToRepeat", "cleanup", "resumable", "closed", "interrupted",
+        "failure", "succeeded", "earlier",
+    ];
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum State {
     #[default]
@@ -65,7 +73,8 @@ pub(crate) struct Unresolved {
     pub(crate) name: String,
     pub(crate) generation: i64,
     pub(crate) kind: FailureKind,
-    pub(crate) reason: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reason: Option<String>,
     pub(crate) message: String,
 }
 

@@ -49,6 +49,10 @@ impl Redactor {
         self
     }
 
+    pub(crate) fn byte_limit(&self) -> usize {
+        self.limit
+    }
+
     /// Hides `secret` from now on.
     pub fn add(&mut self, secret: impl AsRef<[u8]>) {
         let secret = secret.as_ref();

@@ -75,7 +75,6 @@ fn find_spelled(text: &[u8], secret: &[char], spelling: Spelling, found: &mut Ve
 fn skip_backslashes(text: &[u8], mut at: usize, spelling: Spelling) -> usize {
     loop {
         match &text[at..] {
-            [b'\\', b'u', b'0', b'0', b'5', b'c' | b'C', ..] => at += 6,
             [b'\\', ..] => at += 1,
             [b'%', b'5', b'c' | b'C', ..] if spelling == Spelling::Web => at += 3,
             _ => return at,

@@ -1,0 +1,189 @@
+//! The series. Their names and labels follow awslabs/operatorpkg, so that its dashboards work.
+
+use super::{Measure, Meter, WriteResult};
+use crate::model::{
+    CommonStatus, ConditionEntry, Reason, is_valid_type,
+    record::{Record, State},
+};
+use k8s_openapi::jiff::Timestamp;
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, EncodeMetric},
+    metrics::{
+        MetricType,
+        counter::Counter,
+        family::Family,
+        gauge::{ConstGauge, Gauge},
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+type Labels = Vec<(&'static str, String)>;
+type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
+
+struct Series {
+    transitions: Family<Labels, Counter>,
+    transition_seconds: Histograms,
+    termination_seconds: Histogram,
+    running: Family<Labels, Gauge>,
+    operation_seconds: Histograms,
+    writes: [Counter; 5],
+    tracked: Gauge,
+    objects: Option<Objects>,
+}
+
+/// From a quarter of a second to about four and a half hours.
+fn histogram() -> Histogram {
+    Histogram::new(exponential_buckets(0.25, 2.0, 17))
+}
+
+pub(crate) fn register(registry: &mut Registry, kind: &str, per_object: bool) -> Meter {
+    let registry = registry.sub_registry_with_prefix(format!("operator_{}", kind.to_ascii_lowercase().replace('-', "_")));
+    let writes = Family::<Labels, Counter>::default();
+    let results = [WriteResult::Sent, WriteResult::Skipped, WriteResult::Deferred, WriteResult::Conflict, WriteResult::Failed];
+    let series = Series {
+        transitions: Family::default(),
+        transition_seconds: Family::new_with_constructor(histogram),
+        termination_seconds: histogram(),
+        running: Family::default(),
+        operation_seconds: Family::new_with_constructor(histogram),
+        writes: results.map(|result| writes.get_or_create(&vec![("result", format!("{result:?}").to_lowercase())]).clone()),
+        tracked: Gauge::default(),
+        objects: per_object.then(Objects::default),
+    };
+    registry.register("status_condition_transitions", "Changes of a condition's status, by the new one", series.transitions.clone());
+    registry.register("status_condition_transition_seconds", "Time spent in a status, by the one left", series.transition_seconds.clone());
+    registry.register("termination_duration_seconds", "Time from deletion until the object was gone", series.termination_seconds.clone());
+    registry.register("operations_running", "Long operations that run in this process", series.running.clone());
+    registry.register("operation_duration_seconds", "How long operations took, by outcome", series.operation_seconds.clone());
+    registry.register("status_writes", "Status writes, by what became of them", writes);
+    registry.register("tracked_objects", "Objects that the reporter holds state for", series.tracked.clone());
+    if let Some(objects) = &series.objects {
+        registry.register_collector(Box::new(objects.clone()));
+    }
+    Meter(Some(Box::new(move |measure| series.record(measure))))
+}
+
+impl Series {
+    fn record(&self, measure: Measure<'_>) {
+        let operation = |name| vec![("operation", Reason::from(name).to_string())];
+        match measure {
+            Measure::Version { uid, namespace, name, before, status, deleted } => {
+                before.into_iter().for_each(|before| self.count_transitions(&before, &status));
+                if let Some(objects) = &self.objects {
+                    let key = (namespace.unwrap_or_default().to_owned(), name.to_owned());
+                    objects.lock().insert(uid.to_owned(), Arc::new(Sample { key, status, deleted, seen: Timestamp::now() }));
+                }
+            }
+            Measure::Gone { uid, deleted } => {
+                deleted.into_iter().for_each(|deleted| self.termination_seconds.observe(seconds(deleted, Timestamp::now())));
+                if let Some(mut objects) = self.objects.as_ref().map(Objects::lock) {
+                    objects.remove(uid);
+                    let room = objects.len() * 4;
+                    objects.shrink_to(room);
+                }
+            }
+            Measure::Tracked(count) => drop(self.tracked.set(count as i64)),
+            Measure::Write(result) => drop(self.writes[result as usize].inc()),
+            Measure::Started { name } => drop(self.running.get_or_create(&operation(name)).inc()),
+            Measure::Ended { name, outcome, took } => {
+                self.running.get_or_create(&operation(name)).dec();
+                let labels = [operation(name), vec![("outcome", outcome.into())]].concat();
+                self.operation_seconds.get_or_create(&labels).observe(took.as_secs_f64());
+            }
+        }
+    }
+
+    fn count_transitions(&self, before: &CommonStatus, after: &CommonStatus) {
+        if before.conditions == after.conditions {
+            return;
+        }
+        let status = |status: &CommonStatus, type_| status.conditions.get(type_).map(ConditionEntry::status);
+        for new in labelled(after).filter(|new| status(before, new.type_()) != Some(new.status())) {
+            self.transitions.get_or_create(&labels(new)).inc();
+        }
+        for old in labelled(before).filter(|old| status(after, old.type_()) != Some(old.status())) {
+            let left = after.conditions.get(old.type_()).and_then(ConditionEntry::last_transition_time);
+            if let Some(entered) = old.last_transition_time() {
+                let series = self.transition_seconds.get_or_create(&labels(old)[..2].to_vec());
+                series.observe(seconds(entered, left.unwrap_or_else(Timestamp::now)));
+            }
+        }
+    }
+}
+
+/// The first entry of each type, where the type can be a label as it is: the encoder escapes nothing.
+fn labelled(status: &CommonStatus) -> impl Iterator<Item = &ConditionEntry> {
+    let is_first = |entry: &ConditionEntry| status.conditions.get(entry.type_()).is_some_and(|first| std::ptr::eq(first, entry));
+    status.conditions.iter().filter(move |entry| is_valid_type(entry.type_()) && is_first(entry))
+}
+
+fn labels(entry: &ConditionEntry) -> Labels {
+    vec![("type", entry.type_().into()), ("status", entry.status().to_string()), ("reason", Reason::from(entry.reason()).to_string())]
+}
+
+fn seconds(from: Timestamp, to: Timestamp) -> f64 {
+    to.duration_since(from).as_secs_f64().max(0.0)
+}
+
+/// The series of single objects, made at each scrape, so that none is ever outdated.
+#[derive(Clone, Debug, Default)]
+struct Objects(Arc<Mutex<HashMap<String, Arc<Sample>>>>);
+
+#[derive(Debug)]
+struct Sample {
+    /// Namespace and name.
+    key: (String, String),
+    status: CommonStatus,
+    deleted: Option<Timestamp>,
+    seen: Timestamp,
+}
+
+impl Objects {
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, Arc<Sample>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Collector for Objects {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let mut samples: Vec<_> = self.lock().values().cloned().collect();
+        // An object's successor may be there before it is swept.
+        samples.sort_by(|a, b| a.key.cmp(&b.key).then(b.seen.cmp(&a.seen)));
+        samples.dedup_by(|a, b| a.key == b.key);
+        let now = Timestamp::now();
+        let mut gauge = |name, help, series: &dyn Fn(&Sample) -> Vec<(Labels, f64)>| {
+            let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            for sample in &samples {
+                for (labels, value) in series(sample) {
+                    let labels = [vec![("namespace", sample.key.0.clone()), ("name", sample.key.1.clone())], labels].concat();
+                    ConstGauge::new(value).encode(family.encode_family(&labels)?)?;
+                }
+            }
+            Ok(())
+        };
+        gauge("status_condition_count", "1 for each condition of each object.", &|sample| {
+            labelled(&sample.status).map(|entry| (labels(entry), 1.0)).collect()
+        })?;
+        gauge("status_condition_current_status_seconds", "Time since the condition's status changed.", &|sample| {
+            labelled(&sample.status).filter_map(|entry| Some((labels(entry), seconds(entry.last_transition_time()?, now)))).collect()
+        })?;
+        gauge("termination_current_time_seconds", "Time since the object was deleted.", &|sample| {
+            sample.deleted.map(|deleted| (Labels::new(), seconds(deleted, now))).into_iter().collect()
+        })?;
+        gauge("operation_current_seconds", "Time since the running operation started.", &|sample| {
+            match sample.status.operation.as_deref() {
+                Some(Record { state: State::Running, started_at: Some(started), name, .. }) => {
+                    vec![(vec![("operation", Reason::from(name.as_str()).to_string())], seconds(*started, now))]
+                }
+                _ => Vec::new(),
+            }
+        })
+    }
+}

@@ -1,0 +1,194 @@
+//! What one process knows of one object beyond what is stored.
+//!
+//! The stored status is the authority. The machine only lays over it what isn't stored yet, so
+//! that a plan can be made again from any newer version after a conflict or a lost reply.
+//!
+//! A pass calls `begin` and `report`. Each write then goes `plan`, `sending`, `stored`.
+
+use super::{
+    Fault, Plan,
+    operation::Ending,
+    report::{Basis, End, Facts, Report, Rules, Seen},
+    timing::{Backoff, Now, Timing},
+};
+use crate::model::record::{Record, State};
+use std::sync::Arc;
+
+#[derive(Debug, Default)]
+pub(crate) struct Machine {
+    pub(super) uid: String,
+    pub(super) task: Option<Box<Task>>,
+    /// Kept while a write without a pass may need it.
+    pub(super) report: Option<Box<Report>>,
+    pub(super) seen: Vec<Seen>,
+    pub(super) backoff: Option<Backoff>,
+    /// As it was before the last report, in case that is overruled.
+    earlier_backoff: Option<Backoff>,
+    /// Drawn before planning, so that a start that is planned twice is the same start.
+    pub(super) spare_id: String,
+    pub(crate) turn: Turn,
+    unbegun: Option<Box<Unbegun>>,
+    /// For a CRD that prunes `lastHandledRetry`.
+    handled_retry: Option<String>,
+}
+
+/// An operation of this process, from its start until its outcome is stored.
+#[derive(Debug)]
+pub(super) struct Task {
+    pub(super) record: Record,
+    pub(super) progress: Option<String>,
+    pub(super) ended: Option<(Ending, Now)>,
+}
+
+/// A start that may be stored, although its work never began because no reply came.
+#[derive(Debug)]
+struct Unbegun {
+    start: Arc<Record>,
+    before: Option<Arc<Record>>,
+}
+
+/// Whether an operation may start, as far as other objects are concerned.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Turn {
+    #[default]
+    Free,
+    Queued,
+    /// A slot is held for the next pass.
+    Next,
+    /// The process is shutting down.
+    Closed,
+}
+
+impl Machine {
+    pub(crate) fn new(uid: String) -> Self {
+        Self { uid, ..Self::default() }
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.task.as_ref().is_some_and(|task| task.ended.is_none())
+    }
+
+    pub(crate) fn has_outcome(&self) -> bool {
+        self.task.as_ref().is_some_and(|task| task.ended.is_some())
+    }
+
+    /// Whether a pass or an operation had a result that isn't stored yet.
+    pub(crate) fn has_unstored(&self) -> bool {
+        self.has_outcome() || (self.task.is_none() && self.report.is_some())
+    }
+
+    /// The record as it would be if all that we know were stored.
+    pub(super) fn record(&self, facts: &Facts, timing: &Timing) -> Option<Arc<Record>> {
+        let mut record = facts.status.operation.clone().filter(|record| record.uid == self.uid);
+        if let Some(unbegun) = &self.unbegun
+            && record.as_ref().is_some_and(|record| record.is_at(&unbegun.start))
+        {
+            record.clone_from(&unbegun.before);
+        }
+        if let Some(task) = &self.task {
+            task.lay_over(record.get_or_insert_with(|| Arc::new(task.record.clone())), timing);
+        }
+        if let Some(record) = record.as_mut().filter(|record| record.state == State::Running && !self.is_running()) {
+            Arc::make_mut(record).interrupt();
+        }
+        record
+    }
+
+    pub(crate) fn begin(&self, rules: &Rules, facts: &Facts) -> Basis {
+        let handled = [&facts.status.last_handled_retry, &self.handled_retry].contains(&&facts.retry);
+        Basis {
+            generation: facts.generation,
+            deleting: facts.deleting,
+            retry: facts.retry.clone().filter(|_| !handled),
+            record: self.record(facts, &rules.timing),
+            running: self.is_running(),
+        }
+    }
+
+    pub(crate) fn report(&mut self, rules: &Rules, report: Report, seen: Vec<Seen>, now: Now) {
+        if report.request.is_some() && self.spare_id.is_empty() {
+            self.spare_id = now.uuid();
+        }
+        self.earlier_backoff = self.backoff;
+        let last = self.backoff.filter(|_| report.basis.retry.is_none());
+        self.backoff = report.fault().map(|fault| Backoff::next(last, fault, report.basis.generation, &rules.timing, now));
+        self.seen.retain(|old| seen.iter().all(|new| new.type_ != old.type_));
+        self.seen.extend(seen);
+        self.report = Some(Box::new(report));
+    }
+
+    /// The last pass's result can't be stored as it is, and shows as this failure instead.
+    pub(crate) fn overrule(&mut self, rules: &Rules, fault: Fault, now: Now) {
+        if let Some(mut report) = self.report.take() {
+            self.backoff = self.earlier_backoff;
+            report.end = End::Failed(fault);
+            self.report(rules, *report, Vec::new(), now);
+        }
+    }
+
+    /// What the last pass failed with.
+    pub(crate) fn fault(&self) -> Option<&Fault> {
+        self.report.as_ref()?.fault()
+    }
+
+    pub(crate) fn sending(&mut self, plan: &Plan) {
+        if let Some(start) = &plan.start {
+            self.unbegun = Some(Box::new(Unbegun { start: start.clone(), before: plan.before_start.clone() }));
+        }
+    }
+
+    /// The server has all that `plan` says. If it starts an operation, the work begins now.
+    pub(crate) fn stored(&mut self, plan: &Plan) {
+        self.task.take_if(|task| task.ended.is_some());
+        if let Some(start) = &plan.start {
+            self.task = Some(Box::new(Task { record: Record::clone(start), progress: None, ended: None }));
+            (self.unbegun, self.spare_id) = (None, String::new());
+        }
+        if !plan.settles_report {
+            return;
+        }
+        self.seen = Vec::new();
+        if let Some(retry) = self.report.as_mut().and_then(|report| report.basis.retry.take()) {
+            self.handled_retry = Some(retry);
+        }
+        if self.task.is_none() && !plan.queued {
+            self.report = None;
+        }
+    }
+
+    pub(crate) fn set_progress(&mut self, progress: String) {
+        if let Some(task) = &mut self.task {
+            task.progress = Some(progress);
+        }
+    }
+
+    pub(crate) fn set_checkpoint(&mut self, checkpoint: String) {
+        if let Some(task) = &mut self.task {
+            task.record.checkpoint = Some(checkpoint);
+        }
+    }
+
+    pub(crate) fn end(&mut self, ending: Ending, now: Now) {
+        if let Some(task) = &mut self.task {
+            task.ended = Some((ending, now));
+        }
+    }
+}
+
+impl Task {
+    fn lay_over(&self, stored: &mut Arc<Record>, timing: &Timing) {
+        // Otherwise the outcome is stored already, or another process has gone on without it.
+        let is_open = stored.id == self.record.id
+            && (stored.state == State::Running || (stored.resumable && self.is_definite()));
+        if stored.is_at(&self.record) && stored.checkpoint != self.record.checkpoint {
+            Arc::make_mut(stored).checkpoint.clone_from(&self.record.checkpoint);
+        }
+        if let Some((ending, now)) = self.ended.as_ref().filter(|_| is_open) {
+            Arc::make_mut(stored).end(ending, timing, *now);
+        }
+    }
+
+    fn is_definite(&self) -> bool {
+        matches!(self.ended, Some((Ending::Succeeded | Ending::Failed(_), _)))
+    }
+}

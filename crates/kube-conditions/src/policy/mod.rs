@@ -1,0 +1,18 @@
+//! What status should say, and what should happen next. No I/O: time and chance are arguments.
+
+mod failure;
+pub(crate) mod machine;
+mod notice;
+pub(crate) mod operation;
+pub(crate) mod pace;
+mod plan;
+pub(crate) mod report;
+#[cfg(test)]
+mod simulation;
+mod table;
+pub(crate) mod timing;
+
+pub(crate) use failure::{Classifier, Fault};
+pub use failure::{Failure, WithReason};
+pub use notice::Notice;
+pub(crate) use plan::{Cause, Plan};

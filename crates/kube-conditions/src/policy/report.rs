@@ -1,0 +1,87 @@
+//! What goes into a decision: the reporter's rules, the stored object, and how a pass went.
+
+use super::{Fault, operation::Request, timing::Timing};
+use crate::model::{CommonStatus, ConditionStatus, Declaration, Reason, record::Record};
+use std::{sync::Arc, time::Duration};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Rules {
+    pub(crate) declaration: Declaration,
+    pub(crate) timing: Timing,
+    pub(crate) ready_follows_pass: bool,
+    pub(crate) message_limit: usize,
+}
+
+/// One version of an object, without its spec and the author's own fields.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Facts {
+    pub(crate) generation: i64,
+    pub(crate) deleting: bool,
+    pub(crate) paused: bool,
+    /// The retry annotation.
+    pub(crate) retry: Option<String>,
+    pub(crate) status: CommonStatus,
+}
+
+/// Where things stood when a pass began.
+#[derive(Clone, Debug)]
+pub(crate) struct Basis {
+    pub(crate) generation: i64,
+    pub(crate) deleting: bool,
+    /// A value of the retry annotation that has not been acted on.
+    pub(crate) retry: Option<String>,
+    pub(crate) record: Option<Arc<Record>>,
+    pub(crate) running: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Note {
+    pub(crate) reason: Reason,
+    pub(crate) message: String,
+}
+
+impl Note {
+    pub(crate) fn new(reason: &str, message: impl Into<String>) -> Self {
+        Self { reason: reason.into(), message: message.into() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum End {
+    Done,
+    Waiting(Note),
+    Failed(Fault),
+}
+
+/// A declared condition as a pass evaluated it.
+#[derive(Clone, Debug)]
+pub(crate) struct Seen {
+    pub(crate) type_: String,
+    pub(crate) status: ConditionStatus,
+    pub(crate) note: Note,
+    pub(crate) generation: i64,
+}
+
+/// How a pass went. All text in it is redacted.
+#[derive(Clone, Debug)]
+pub(crate) struct Report {
+    pub(crate) basis: Basis,
+    pub(crate) end: End,
+    /// What the children that are not healthy yet have to say.
+    pub(crate) rolling: Option<String>,
+    pub(crate) request: Option<Request>,
+    pub(crate) recheck: Option<Duration>,
+}
+
+impl Report {
+    pub(crate) fn new(basis: Basis, end: End) -> Self {
+        Self { basis, end, rolling: None, request: None, recheck: None }
+    }
+
+    pub(crate) fn fault(&self) -> Option<&Fault> {
+        match &self.end {
+            End::Failed(fault) => Some(fault),
+            End::Done | End::Waiting(_) => None,
+        }
+    }
+}

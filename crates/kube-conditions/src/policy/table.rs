@@ -1,0 +1,182 @@
+//! The outcome table: `Synced`, `Reconciling`, `Stalled` and `Ready`, from the last pass and the record.
+
+use super::report::{End, Note, Report, Rules};
+use crate::model::{
+    ConditionEntry, ConditionStatus, Conditions,
+    names::{RETRY_ANNOTATION, reason},
+    record::{FailureKind, Record, State, Unresolved},
+};
+
+/// Where the object's operation stands.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Activity {
+    /// None runs, and the pass asked for none.
+    Idle,
+    Running,
+    /// One ended while the pass ran, or since, so the pass's view is out of date.
+    Ended,
+    Queued,
+    NextInQueue,
+    /// The one that was asked for waits for its time.
+    Held,
+    /// The one that was asked for has succeeded, and is unsafe to repeat.
+    Spent,
+    /// The one that was asked for is left to the next pass.
+    Due,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Row {
+    Done,
+    Waiting(Note),
+    Retrying(Note),
+    Stalled(Note),
+}
+
+/// The gates in the way, each the first of its kind in declared order.
+#[derive(Default)]
+pub(super) struct Gates<'a> {
+    any: bool,
+    bad: Option<&'a ConditionEntry>,
+    unknown: Option<&'a ConditionEntry>,
+    /// Good, but for an older generation.
+    stale: Option<&'a ConditionEntry>,
+}
+
+impl<'a> Gates<'a> {
+    pub(super) fn read(rules: &Rules, conditions: &'a Conditions, generation: i64) -> Self {
+        let mut gates = Self::default();
+        for gate in rules.declaration.types().iter().filter(|type_| type_.gates_ready()) {
+            gates.any = true;
+            let Some(entry) = conditions.get(gate.name()) else { continue };
+            let first = match entry.status() {
+                ConditionStatus::Unknown => &mut gates.unknown,
+                status if status != gate.polarity().good_status() => &mut gates.bad,
+                _ if entry.observed_generation() != Some(generation) => &mut gates.stale,
+                _ => continue,
+            };
+            first.get_or_insert(entry);
+        }
+        gates
+    }
+
+    fn complaint(&self) -> Option<String> {
+        let Some(gate) = self.bad.or(self.unknown) else {
+            return self.stale.map(|gate| format!("{} was not evaluated for this generation", gate.type_()));
+        };
+        let detail = if gate.message().is_empty() { gate.reason() } else { gate.message() };
+        Some(format!("{} is {}: {detail}", gate.type_(), gate.status()))
+    }
+}
+
+pub(super) struct Situation<'a> {
+    pub(super) report: &'a Report,
+    pub(super) record: Option<&'a Record>,
+    pub(super) activity: Activity,
+    pub(super) gates: Gates<'a>,
+    pub(super) deleting: bool,
+    /// The pass's error, in the words that are stored if they say the same.
+    pub(super) error: Option<Note>,
+}
+
+impl Situation<'_> {
+    fn failure(&self) -> Option<&Unresolved> {
+        self.record?.failure.as_ref()
+    }
+
+    /// An operation's failure decides the row only while that operation is what the object waits for.
+    fn blocking_failure(&self) -> Option<&Unresolved> {
+        let latest = self.record.filter(|_| matches!(self.activity, Activity::Running | Activity::Ended));
+        let wanted = latest.map(|record| &record.name).or(self.report.request.as_ref().map(|request| &request.name));
+        self.failure().filter(|failure| failure.generation == self.report.basis.generation && Some(&failure.name) == wanted)
+    }
+
+    pub(super) fn row(&self) -> Row {
+        let wait = self.wait();
+        if wait.is_none() && self.error.is_none() {
+            return Row::Done;
+        }
+        if let Some(failure) = self.failure().filter(|failure| failure.kind == FailureKind::Unknown) {
+            let message = format!(
+                "{}. It is unsafe to repeat, and may have taken effect: find out, then set the annotation \
+                 {RETRY_ANNOTATION} to a new value to run it again",
+                failure.message.trim_end_matches('.'),
+            );
+            return Row::Stalled(Note::new(reason::OUTCOME_UNKNOWN, message));
+        }
+        let idle = matches!(self.activity, Activity::Held | Activity::Ended | Activity::Due);
+        match (&self.error, self.blocking_failure(), wait) {
+            (Some(error), ..) if self.report.fault().is_some_and(|fault| fault.terminal) => Row::Stalled(error.clone()),
+            (Some(error), ..) => Row::Retrying(error.clone()),
+            (None, Some(failure), _) if failure.kind == FailureKind::Terminal => Row::Stalled(note_of(failure)),
+            (None, Some(failure), _) if idle => Row::Retrying(note_of(failure)),
+            (None, _, Some(wait)) if self.deleting => Row::Waiting(Note::new(reason::DELETING, wait.message)),
+            (None, _, Some(wait)) => Row::Waiting(wait),
+            (None, _, None) => Row::Done,
+        }
+    }
+
+    /// The evidence of unfinished work, the most telling first.
+    fn wait(&self) -> Option<Note> {
+        let latest = self.record.map_or("An operation", |record| &record.name);
+        let asked = self.report.request.as_ref().map_or(latest, |request| &request.name);
+        let progressing = |message| Some(Note::new(reason::PROGRESSING, message));
+        match self.activity {
+            Activity::Running => Some(Note::new(reason::OPERATION_RUNNING, format!("{latest} is running"))),
+            Activity::Queued => Some(Note::new(reason::QUEUED, format!("{asked} waits for other objects' operations"))),
+            Activity::NextInQueue => Some(Note::new(reason::QUEUED, format!("{asked} is next to run"))),
+            Activity::Ended if self.record.is_some_and(|record| record.state == State::Succeeded) => {
+                progressing(format!("{latest} succeeded; waiting for its result to show"))
+            }
+            Activity::Ended => progressing(format!("{latest} ended; checking what is left to do")),
+            Activity::Held => progressing(format!("{asked} succeeded; waiting for its result to show"))
+                .filter(|_| self.record.is_some_and(|record| record.has_succeeded(asked, &self.report.basis)))
+                .or_else(|| progressing(format!("{asked} waits for its next attempt"))),
+            Activity::Spent => progressing(format!("{asked} succeeded and is not repeated; waiting for its result to show")),
+            Activity::Due => progressing(format!("{asked} is about to start")),
+            Activity::Idle => match (&self.report.end, &self.report.rolling) {
+                (End::Waiting(note), _) => Some(note.clone()),
+                (_, Some(rolling)) => Some(Note::new(reason::CHILD_NOT_READY, rolling)),
+                _ if self.report.basis.deleting => None,
+                _ => self.gates.complaint().map(|complaint| Note::new(reason::GATE_NOT_MET, complaint)),
+            },
+        }
+    }
+
+    /// What makes `Synced` False, and the generation that it happened to.
+    pub(super) fn complaint(&self, row: &Row) -> Option<(Note, i64)> {
+        let current = self.report.basis.generation;
+        let of_operation = self.failure().filter(|_| *row != Row::Done).map(|failure| {
+            (note_of(failure), if failure.kind == FailureKind::Unknown { current } else { failure.generation })
+        });
+        self.error.clone().map(|error| (error, current)).or(of_operation)
+    }
+
+    /// `Ready`, and its generation. Its message is the most telling one, since a column shows it.
+    pub(super) fn ready(&self, rules: &Rules, row: &Row, last_done: Option<i64>) -> (ConditionStatus, Note, i64) {
+        let current = self.report.basis.generation;
+        let pass = match row {
+            Row::Done => None,
+            Row::Waiting(note) | Row::Retrying(note) | Row::Stalled(note) => Some(note),
+        };
+        let message = pass.map_or("", |note| &note.message);
+        let of_gate = |gate: &ConditionEntry| {
+            let own = matches!(row, Row::Waiting(_)) && self.activity == Activity::Idle && !gate.message().is_empty();
+            Note::new(gate.reason(), if own { gate.message() } else { message })
+        };
+        let usable_since = last_done.filter(|_| self.gates.any && !rules.ready_follows_pass);
+        match (self.gates.bad, self.gates.unknown, pass, usable_since) {
+            _ if self.deleting => (ConditionStatus::False, Note::new(reason::DELETING, message), current),
+            (Some(gate), ..) => (ConditionStatus::False, of_gate(gate), current),
+            (None, _, Some(note), _) if rules.ready_follows_pass => (ConditionStatus::False, note.clone(), current),
+            (None, Some(gate), ..) => (ConditionStatus::Unknown, of_gate(gate), current),
+            (None, None, None, _) => (ConditionStatus::True, Note::new(reason::READY, ""), current),
+            (None, None, Some(_), Some(done)) => (ConditionStatus::True, Note::new(reason::READY, message), done),
+            (None, None, Some(note), None) => (ConditionStatus::False, note.clone(), current),
+        }
+    }
+}
+
+fn note_of(failure: &Unresolved) -> Note {
+    Note::new(failure.reason.as_deref().unwrap_or(reason::RECONCILE_ERROR), &failure.message)
+}

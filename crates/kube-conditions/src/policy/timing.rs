@@ -1,0 +1,113 @@
+//! When to try again.
+
+use super::Fault;
+use k8s_openapi::jiff::Timestamp;
+use std::time::Duration;
+
+/// All that a decision needs from outside: the time, and a random number.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Now {
+    pub(crate) at: Timestamp,
+    pub(crate) entropy: u128,
+}
+
+impl Now {
+    /// In whole milliseconds, since it may be stored.
+    pub(crate) fn plus(self, delay: Duration) -> Timestamp {
+        let later = self.at.saturating_add(delay).unwrap_or(Timestamp::MAX);
+        Timestamp::from_millisecond(later.as_millisecond()).unwrap_or(later)
+    }
+
+    /// Zero if `then` has passed.
+    pub(crate) fn until(self, then: Timestamp) -> Duration {
+        self.at.duration_until(then).try_into().unwrap_or_default()
+    }
+
+    /// Within a quarter of `delay`, so that objects that fail together don't retry together.
+    pub(crate) fn jitter(self, delay: Duration) -> Duration {
+        (delay / 1024).saturating_mul(768 + (self.entropy % 512) as u32)
+    }
+
+    /// A version 4 UUID, the form of idempotency key that clouds take.
+    pub(crate) fn uuid(self) -> String {
+        let hex = format!("{:032x}", self.entropy);
+        format!("{}-{}-4{}-a{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timing {
+    pub(crate) shortest: Duration,
+    pub(crate) longest: Duration,
+    pub(crate) resync: Duration,
+    pub(crate) stalled: Duration,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        let minutes = |count: u64| Duration::from_secs(count * 60);
+        Self { shortest: Duration::from_secs(1), longest: minutes(5), resync: minutes(10), stalled: minutes(10) }
+    }
+}
+
+impl Timing {
+    /// The delay after `attempts` tries in a row. Jitter never takes it past the longest.
+    pub(crate) fn backoff(&self, attempts: u32, now: Now) -> Duration {
+        let doubled = self.shortest.saturating_mul(1 << attempts.saturating_sub(1).min(31));
+        now.jitter(doubled.min(self.longest / 5 * 4))
+    }
+
+    pub(crate) fn after(&self, fault: &Fault, attempts: u32, now: Now) -> Duration {
+        match fault.retry_after {
+            Some(delay) => delay.max(self.shortest),
+            None if fault.terminal => now.jitter(self.stalled),
+            None => self.backoff(attempts, now),
+        }
+    }
+}
+
+/// One object's failed passes in a row.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Backoff {
+    generation: i64,
+    terminal: bool,
+    failures: u32,
+    pub(crate) due: Timestamp,
+}
+
+impl Backoff {
+    /// After a failed pass. One that came before its time, on an echo or a child's event, doesn't count.
+    pub(crate) fn next(last: Option<Self>, fault: &Fault, generation: i64, timing: &Timing, now: Now) -> Self {
+        let last = last.filter(|last| last.generation == generation && last.terminal == fault.terminal);
+        last.filter(|last| now.at < last.due).unwrap_or_else(|| {
+            let failures = last.map_or(1, |last| last.failures.saturating_add(1));
+            Self { generation, terminal: fault.terminal, failures, due: now.plus(timing.after(fault, failures, now)) }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const START: Now = Now { at: Timestamp::UNIX_EPOCH, entropy: 256 };
+
+    fn fail(last: Option<Backoff>, at: Timestamp) -> Backoff {
+        Backoff::next(last, &Fault::default(), 1, &Timing::default(), Now { at, ..START })
+    }
+
+    #[test]
+    fn the_delay_doubles_and_never_passes_five_minutes() {
+        let seconds = |attempts, entropy| Timing::default().backoff(attempts, Now { entropy, ..START }).as_secs_f64();
+        assert_eq!([1, 2, 3, 4].map(|attempts| seconds(attempts, 256).round()), [1.0, 2.0, 4.0, 8.0]);
+        assert_eq!([0, 511].map(|entropy| seconds(u32::MAX, entropy).round()), [180.0, 300.0]);
+    }
+
+    #[test]
+    fn extra_passes_do_not_advance_backoff() {
+        let first = fail(None, START.at);
+        let echo = fail(Some(first), START.plus(Duration::from_millis(10)));
+        assert_eq!((echo.failures, echo.due), (1, first.due));
+        assert_eq!(fail(Some(echo), first.due).failures, 2);
+    }
+}

@@ -1,0 +1,135 @@
+//! The reporter's state for each object, by uid, and how it is freed.
+//!
+//! kube doesn't call the reconciler for a deleted object, so the state is swept.
+
+use super::{ReportedKind, children::Applied};
+use crate::{
+    metrics::Measure,
+    runner::Subject,
+    write::{
+        WriteError,
+        ledger::Office,
+        lock,
+        target::{Connection, Target},
+    },
+};
+use kube::{
+    api::ObjectMeta,
+    runtime::reflector::{ObjectRef, Store},
+};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, Weak},
+    time::Duration,
+};
+use tokio::time::Instant;
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+/// A controller's cache may still hold an object that we know to be gone.
+const REMEMBER_GONE: Duration = Duration::from_secs(30);
+
+pub(super) struct Objects<K: ReportedKind> {
+    office: Arc<Office>,
+    state: Mutex<State<K>>,
+}
+
+struct State<K: ReportedKind> {
+    by_uid: HashMap<String, Entry<K::Status>>,
+    stores: Vec<Store<K>>,
+    sweeping: bool,
+}
+
+struct Entry<S> {
+    subject: Arc<Subject<S>>,
+    children: Vec<Applied>,
+    last_pass: Instant,
+}
+
+impl<K: ReportedKind> Objects<K> {
+    pub(super) fn new(office: Arc<Office>) -> Self {
+        Self { office, state: Mutex::new(State { by_uid: HashMap::new(), stores: Vec::new(), sweeping: false }) }
+    }
+
+    /// The state of the object that a pass begins on.
+    pub(super) fn track(
+        self: &Arc<Self>,
+        connection: &Arc<Connection>,
+        meta: &ObjectMeta,
+    ) -> Result<Arc<Subject<K::Status>>, WriteError> {
+        let (mut state, last_pass) = (lock(&self.state), Instant::now());
+        if let Some(entry) = meta.uid.as_ref().and_then(|uid| state.by_uid.get_mut(uid)) {
+            entry.last_pass = last_pass;
+            return Ok(entry.subject.clone());
+        }
+        let subject = Arc::new(Subject::new(self.office.clone(), Target::new(connection.clone(), meta)?));
+        state.by_uid.insert(subject.target.uid.clone(), Entry { subject: subject.clone(), children: Vec::new(), last_pass });
+        if !std::mem::replace(&mut state.sweeping, true) {
+ tokio::spawn(Self::keep_sweeping(Arc::downgrade(self)));
+ }
+        self.office.meter.record(|| Measure::Tracked(state.by_uid.len()));
+        Ok(subject)
+    }
+
+    pub(super) fn get(&self, uid: &str) -> Option<Arc<Subject<K::Status>>> {
+        lock(&self.state).by_uid.get(uid).map(|entry| entry.subject.clone())
+    }
+
+    pub(super) fn all(&self) -> Vec<Arc<Subject<K::Status>>> {
+        lock(&self.state).by_uid.values().map(|entry| entry.subject.clone()).collect()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        lock(&self.state).by_uid.len()
+    }
+
+    /// What the applies of an object's children last returned.
+    pub(super) fn with_children<T>(&self, uid: &str, look: impl FnOnce(&mut Vec<Applied>) -> T) -> Option<T> {
+        lock(&self.state).by_uid.get_mut(uid).map(|entry| look(&mut entry.children))
+    }
+
+    pub(super) fn add_store(&self, store: Store<K>) {
+        lock(&self.state).stores.push(store);
+    }
+
+    /// The watch says that the object is deleted.
+    pub(super) fn remove(&self, uid: &str) {
+        let mut state = lock(&self.state);
+        state.by_uid.remove(uid).into_iter().for_each(|entry| entry.subject.abandon());
+        self.office.meter.record(|| Measure::Tracked(state.by_uid.len()));
+    }
+
+    async fn keep_sweeping(objects: Weak<Self>) {
+        while let Some(()) = objects.upgrade().map(|objects| objects.sweep()) {
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+        }
+    }
+
+    fn sweep(&self) {
+        let timing = &self.office.rules.timing;
+        // Every object has a pass sooner than this, for as long as it exists.
+        let expiry = timing.resync.max(timing.stalled).max(timing.longest) * 2;
+        let State { by_uid, stores, .. } = &mut *lock(&self.state);
+        by_uid.retain(|_, Entry { subject, last_pass, .. }| {
+            let (target, idle) = (&subject.target, last_pass.elapsed());
+            let lives = if stores.is_empty() {
+                idle < if subject.ledger.try_lock().is_ok_and(|ledger| ledger.is_gone()) { REMEMBER_GONE } else { expiry }
+            } else {
+                let key = object_ref(target);
+                stores.iter().filter_map(|store| store.get(&key)).any(|object| object.meta().uid.as_ref() == Some(&target.uid))
+            };
+            if !lives {
+                subject.abandon();
+            }
+            // A pass or an operation still holds it.
+            lives || Arc::strong_count(subject) > 1
+        });
+        by_uid.shrink_to(by_uid.len() * 2);
+        self.office.meter.record(|| Measure::Tracked(by_uid.len()));
+    }
+}
+
+pub(super) fn object_ref<K: ReportedKind>(target: &Target) -> ObjectRef<K> {
+    let mut key = ObjectRef::new(&target.name);
+    key.namespace.clone_from(&target.namespace);
+    key
+}

@@ -1,0 +1,173 @@
+//! What comes before and after the author's part of a pass.
+
+use super::{Outcome, Pass, ReconcileError, ReportedKind, StatusReporter};
+use crate::{
+    model::Redactor,
+    policy::{Cause, Failure, machine::Turn, pace::Trigger, report::Facts},
+    runner::Subject,
+    write::{
+        WriteError, WriteErrorKind,
+        ledger::{Commit, Committed, Ledger},
+        now,
+    },
+};
+use kube::runtime::controller::Action;
+use std::{sync::Arc, time::Duration};
+
+/// A timer that fires a moment early would find nothing due.
+const SLACK: Duration = Duration::from_millis(2);
+const SOON: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Step {
+    Apply,
+    CleanUp,
+    /// It is being deleted, and either an operation still runs or our finalizer is not on it.
+    Wait,
+    Pause,
+    /// It is gone, or a newer spec is on its way to the controller.
+    Skip,
+}
+
+impl Step {
+    fn of(facts: &Facts, has_finalizer: bool, running: bool) -> Self {
+        match (facts.paused, facts.deleting, has_finalizer && !running) {
+            (true, ..) => Self::Pause,
+            (false, false, _) => Self::Apply,
+            (false, true, true) => Self::CleanUp,
+            (false, true, false) => Self::Wait,
+        }
+    }
+}
+
+pub(super) struct Run<'a, K: ReportedKind> {
+    reporter: &'a StatusReporter<K>,
+    object: &'a K,
+    finalizer: Option<&'a str>,
+    subject: Arc<Subject<K::Status>>,
+    trigger: Trigger,
+}
+
+impl<'a, K: ReportedKind> Run<'a, K> {
+    pub(super) fn new(reporter: &'a StatusReporter<K>, object: &'a K, finalizer: Option<&'a str>) -> Result<Self, ReconcileError> {
+        let subject = reporter.0.objects.track(&reporter.0.connection, object.meta()).map_err(|error| ReconcileError {
+            message: error.to_string(),
+            write_error: Some(error.kind()),
+            retry_after: reporter.0.runner.office.rules.timing.longest,
+        })?;
+        Ok(Self { reporter, object, finalizer, subject, trigger: Trigger::Outside })
+    }
+
+    pub(super) async fn begin(&mut self) -> Result<(Step, Pass<K>), ReconcileError> {
+        let (runner, mut ledger) = (&self.reporter.0.runner, self.subject.ledger.lock().await);
+        let ours = ledger.observe(self.object.meta(), self.object.status()) || ledger.is_ahead();
+        if !ledger.is_gone()
+            && let Err(error) = self.prepare(&mut ledger).await
+        {
+            let absorbed = self.write_failed(&mut ledger, &error, &runner.redactor);
+            if error.kind() != WriteErrorKind::Gone {
+                return Err(absorbed);
+            }
+        }
+        let facts = ledger.facts();
+        let ended = self.subject.begin_pass(facts.generation, facts.paused);
+        self.trigger = match ledger.next_pass {
+            _ if ended => Trigger::Outside,
+            Some(due) if due <= now().at => Trigger::Timer,
+            _ if ours => Trigger::Echo,
+            _ => Trigger::Outside,
+        };
+        let step = if ledger.is_gone() || ledger.meta().generation != self.object.meta().generation {
+            Step::Skip
+        } else {
+            let has_finalizer = ledger.meta().finalizers.iter().any(|name| Some(name.as_str()) == self.finalizer);
+            Step::of(&facts, has_finalizer, ledger.machine.is_running())
+        };
+        let basis = ledger.machine.begin(&runner.office.rules, &facts);
+        let (stored, drafted) = (ledger.stored_status().clone(), ledger.drafted_status());
+        Ok((step, Pass::new(self.reporter.clone(), self.subject.target.clone(), basis, stored, drafted)))
+    }
+
+    async fn prepare(&self, ledger: &mut Ledger<K::Status>) -> Result<(), WriteError> {
+        match self.finalizer {
+            Some(finalizer) => ledger.set_finalizer(finalizer, true).await,
+            None => ledger.make_sure().await,
+        }
+    }
+
+    pub(super) async fn end(
+        self,
+        step: Step,
+        pass: Pass<K>,
+        result: Result<Outcome, Failure>,
+    ) -> Result<Action, ReconcileError> {
+        let (runner, subject) = (&self.reporter.0.runner, &self.subject);
+        let told = pass.finish(result);
+        let mut ledger = subject.ledger.lock().await;
+        let cause = match step {
+            _ if ledger.is_gone() => return Ok(Action::await_change()),
+            Step::Skip => return Ok(Action::requeue(SOON)),
+            Step::Pause => Cause::Pause,
+            Step::Apply | Step::CleanUp | Step::Wait => {
+                ledger.machine.report(&runner.office.rules, told.report, told.seen, now());
+                ledger.draft(told.fields, told.notices);
+                Cause::Pass
+            }
+        };
+
+        let mut slot = None;
+        ledger.machine.turn = Turn::Free;
+        let (trigger, redactor) = (Some(self.trigger), &told.redactor);
+        let turn = &mut || runner.turn(subject, &mut slot);
+        let committed = ledger.commit(Commit { cause, trigger, wakes: false, fields: None, turn, redactor }).await;
+        let Committed { plan, fault } = match committed {
+            Ok(committed) => committed,
+            Err(error) => return self.absorb(&mut ledger, &error, redactor),
+        };
+        if !plan.queued {
+            subject.leave_queue();
+        }
+        if let (Some(record), Some((spec, work))) = (&plan.start, told.operation) {
+            runner.start(subject, crate::runner::Job { spec, work, redactor: redactor.clone() }, record, slot);
+        }
+        if let Some(finalizer) = self.finalizer.filter(|_| plan.cleaned_up && step == Step::CleanUp)
+            && let Err(error) = ledger.set_finalizer(finalizer, false).await
+        {
+            return self.absorb(&mut ledger, &error, redactor);
+        }
+
+        ledger.failed_writes = 0;
+        ledger.next_pass = Some(now().plus(plan.next_pass));
+        let retry_after = plan.next_pass.saturating_add(SLACK);
+        match fault.filter(|_| cause == Cause::Pass) {
+            _ if ledger.is_gone() => Ok(Action::await_change()),
+            Some(fault) => Err(ReconcileError { message: fault.message, write_error: None, retry_after }),
+            None => Ok(Action::requeue(retry_after)),
+        }
+    }
+
+    /// Neither a deletion nor a conflict is a failure.
+    fn absorb(&self, ledger: &mut Ledger<K::Status>, error: &WriteError, redactor: &Redactor) -> Result<Action, ReconcileError> {
+        self.subject.leave_queue();
+        let failed = self.write_failed(ledger, error, redactor);
+        match error.kind() {
+            WriteErrorKind::Gone => Ok(Action::await_change()),
+            WriteErrorKind::Contended => Ok(failed.action()),
+            _ => Err(failed),
+        }
+    }
+
+    fn write_failed(&self, ledger: &mut Ledger<K::Status>, error: &WriteError, redactor: &Redactor) -> ReconcileError {
+        let message = redactor.message(&error.to_string());
+        let retry_after = match error.kind() {
+            WriteErrorKind::Gone | WriteErrorKind::Contended => now().jitter(SOON),
+            _ => {
+                tracing::warn!("{message}");
+                ledger.failed_writes = ledger.failed_writes.saturating_add(1);
+                self.reporter.0.runner.office.rules.timing.backoff(ledger.failed_writes, now())
+            }
+        };
+        ledger.next_pass = Some(now().plus(retry_after));
+        ReconcileError { message, write_error: Some(error.kind()), retry_after }
+    }
+}

@@ -1,0 +1,92 @@
+//! For kube's stream-controlled `Controller`: fewer passes and fewer writes. None of it is required.
+
+use super::{ReportedKind, StatusReporter, objects::object_ref};
+use futures::{Stream, StreamExt, future::ready};
+use kube::{
+    Resource,
+    runtime::{
+        reflector::ObjectRef,
+        watcher::{self, Event},
+    },
+};
+
+/// How many events may wait, each for the reply to its own object's write.
+const MOST_HELD: usize = 256;
+
+impl<K: ReportedKind> StatusReporter<K> {
+    /// The objects of a watch, without the versions that this reporter wrote. For `Controller::for_stream`.
+    ///
+    /// Put it after the reflector, whose store has to see every version. All that others did gets
+    /// through, and so does every object of a fresh list. A deleted object's state is freed at once.
+    ///
+    /// ```no_run
+    /// # use kube::{Api, runtime::{WatchStreamExt, reflector, watcher}};
+    /// # use kube_conditions::{ReportedKind, StatusReporter};
+    /// # fn example<K: ReportedKind + serde::de::DeserializeOwned + std::fmt::Debug>(reporter: StatusReporter<K>, api: Api<K>) {
+    /// let (store, writer) = reflector::store();
+    /// let changes = reporter.filter_echoes(watcher(api, Default::default()).reflect(writer));
+    /// let wakeups = reporter.wakeups();
+    /// // Controller::for_stream(changes, store).reconcile_on(wakeups)
+    /// # }
+    /// ```
+    pub fn filter_echoes<S>(&self, events: S) -> impl Stream<Item = watcher::Result<K>> + Send + use<K, S>
+    where
+        S: Stream<Item = watcher::Result<Event<K>>> + Send,
+    {
+        let reporter = self.clone();
+        events
+            .map(move |event| reporter.clone().unless_echo(event))
+            // A trigger is only a name, so their order doesn't matter.
+            .buffer_unordered(MOST_HELD)
+            .filter_map(ready)
+    }
+
+    async fn unless_echo(self, event: watcher::Result<Event<K>>) -> Option<watcher::Result<K>> {
+        let objects = &self.0.objects;
+        match event {
+            Ok(Event::Apply(object)) => match object.meta().uid.as_deref().and_then(|uid| objects.get(uid)) {
+                // The event often comes before the reply that tells us the version. The ledger is held until then.
+                Some(subject) if subject.ledger.lock().await.observe(object.meta(), object.status()) => None,
+                _ => Some(Ok(object)),
+            },
+            Ok(Event::InitApply(object)) => Some(Ok(object)),
+            Ok(Event::Delete(object)) => {
+                object.meta().uid.iter().for_each(|uid| objects.remove(uid));
+                None
+            }
+            Ok(Event::Init | Event::InitDone) => None,
+            Err(error) => Some(Err(error)),
+        }
+    }
+
+    /// The objects of a watch on children, without the versions that our own applies returned. For
+    /// `Controller::owns_stream`, with the kind's store given to [`use_child_store`](Self::use_child_store).
+    ///
+    /// A deletion always gets through.
+    pub fn filter_child_echoes<C, S>(&self, events: S) -> impl Stream<Item = watcher::Result<C>> + Send + use<K, C, S>
+    where
+        C: Resource + Send,
+        S: Stream<Item = watcher::Result<Event<C>>> + Send,
+    {
+        let objects = self.0.objects.clone();
+        let is_echo = move |child: &C| {
+            let mut owners = child.meta().owner_references.iter().flatten();
+            owners.any(|owner| objects.with_children(&owner.uid, |all| all.iter().any(|applied| applied.is(child.meta()))) == Some(true))
+        };
+        events.filter_map(move |event| {
+            ready(match event {
+                Ok(Event::Apply(child)) if is_echo(&child) => None,
+                Ok(Event::Apply(child) | Event::InitApply(child) | Event::Delete(child)) => Some(Ok(child)),
+                Ok(Event::Init | Event::InitDone) => None,
+                Err(error) => Some(Err(error)),
+            })
+        })
+    }
+
+    /// The objects whose operation has ended, or whose turn has come. For `Controller::reconcile_on`.
+    ///
+    /// While this stream exists, a success is stored by the pass that it wakes, which saves a write.
+    pub fn wakeups(&self) -> impl Stream<Item = ObjectRef<K>> + Send + use<K> {
+        self.0.runner.wakeups().map(|target| object_ref(&target))
+    }
+}

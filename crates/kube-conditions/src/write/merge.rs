@@ -1,0 +1,107 @@
+//! JSON merge patches (RFC 7386) of a status.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+pub(crate) type Fields = Map<String, Value>;
+
+/// A status as the server stores it: a null and an absent field are the same.
+pub(crate) fn fields_of(status: &impl Serialize) -> Result<Fields, serde_json::Error> {
+    fn drop_nulls(fields: &mut Fields) {
+        fields.retain(|_, value| !value.is_null());
+        fields.values_mut().filter_map(Value::as_object_mut).for_each(drop_nulls);
+    }
+    let Value::Object(mut fields) = serde_json::to_value(status)? else { return Ok(Fields::new()) };
+    drop_nulls(&mut fields);
+    Ok(fields)
+}
+
+/// The least patch that turns `old` into `new`. It leaves alone all that neither of them has.
+pub(crate) fn diff(old: &Fields, new: &Fields) -> Fields {
+    let changed = new.iter().filter_map(|(key, value)| match (old.get(key), value) {
+        (Some(same), _) if same == value => None,
+        (Some(Value::Object(old)), Value::Object(new)) => Some((key.clone(), diff(old, new).into())),
+        _ => Some((key.clone(), value.clone())),
+    });
+    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    changed.chain(removed).collect()
+}
+
+pub(crate) fn apply(fields: &mut Fields, patch: &Fields) {
+    for (key, change) in patch {
+        match change {
+            Value::Null => drop(fields.remove(key)),
+            Value::Object(inner) => {
+                let field = fields.entry(key).or_insert(Value::Null);
+                if !field.is_object() {
+                    *field = Fields::new().into();
+                }
+                field.as_object_mut().into_iter().for_each(|field| apply(field, inner));
+            }
+            _ => drop(fields.insert(key.clone(), change.clone())),
+        }
+    }
+}
+
+/// Adds to `patch` what `#[serde(default)]` may have made up in `new`, and the server then lacks.
+///
+/// That is each 0 and `false`, so that a count shows from the start, and all of a struct that the
+/// patch touches, since the schema may require its fields. Under the lock, neither changes
+/// anything that is stored. Lists that didn't change stay out: they may hold fields unknown to us.
+pub(crate) fn fill_in_defaults(patch: &mut Fields, new: &Fields) {
+    fn fill(patch: &mut Fields, new: &Fields, wanted: fn(&Value) -> bool) {
+        for (key, value) in new {
+            if !patch.contains_key(key) && wanted(value) {
+                patch.insert(key.clone(), if value.is_object() { Fields::new().into() } else { value.clone() });
+            }
+            if let (Some(Value::Object(inner)), Value::Object(value)) = (patch.get_mut(key), value) {
+                fill(inner, value, |value| value.as_array().is_none_or(Vec::is_empty));
+            }
+        }
+    }
+    fill(patch, new, |value| *value == 0 || *value == false);
+}
+
+/// Where `patch` changes something, such as `status.nodes`.
+pub(crate) fn paths(patch: &Fields) -> Vec<String> {
+    fn walk(prefix: &str, patch: &Fields, out: &mut Vec<String>) {
+        for (key, value) in patch {
+            match value {
+                Value::Object(inner) if !inner.is_empty() => walk(&format!("{prefix}.{key}"), inner, out),
+                _ if out.len() < 8 => out.push(format!("{prefix}.{key}")),
+                _ => {}
+            }
+        }
+    }
+    let mut out = Vec::new();
+    walk("status", patch, &mut out);
+    out
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn fields(value: Value) -> Fields {
+        fields_of(&value).unwrap()
+    }
+
+    #[test]
+    fn what_was_removed_is_sent_as_null_and_what_we_do_not_know_survives() {
+        let old = fields(json!({"a": {"gone": 1, "kept": 2}, "b": "x", "none": null}));
+        let patch = diff(&old, &fields(json!({"a": {"kept": 2}, "b": null})));
+        assert_eq!(Value::from(patch.clone()), json!({"a": {"gone": null}, "b": null}));
+        let mut stored = fields(json!({"a": {"gone": 1, "kept": 2, "theirs": 3}, "b": "x", "theirs": 4}));
+        apply(&mut stored, &patch);
+        assert_eq!(Value::from(stored), json!({"a": {"kept": 2, "theirs": 3}, "theirs": 4}));
+    }
+
+    #[test]
+    fn a_touched_struct_goes_whole_but_for_its_unchanged_lists() {
+        let new = fields(json!({"count": 0, "name": "x", "other": {"n": 0}, "inner": {"n": 1, "name": "", "list": [1]}}));
+        let mut patch = fields(json!({"inner": {"n": 1}}));
+        fill_in_defaults(&mut patch, &new);
+        assert_eq!(Value::from(patch), json!({"count": 0, "inner": {"n": 1, "name": ""}}));
+    }
+}
