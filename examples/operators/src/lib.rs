@@ -1,1 +1,42 @@
-//! Example operators.
+//! The example operators of kube-conditions. Each is one file of business logic on the public API.
+
+pub mod broker;
+pub mod cloud;
+pub mod database;
+pub mod gate;
+pub mod image;
+mod secrets;
+pub mod setup;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use setup::Setup;
+
+/// The CRDs of all the examples.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    use kube_conditions::crd;
+    vec![crd::<database::Database>(), crd::<broker::Broker>(), crd::<image::Image>()]
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Kind {
+    /// Slow calls to a simulated cloud.
+    Database,
+    /// Child resources and long rollouts.
+    Broker,
+    /// Three questions, three conditions.
+    Image,
+    /// A condition on somebody else's Pods.
+    Gate,
+}
+
+impl Kind {
+    /// Runs this kind's operator until `setup` says to stop.
+    pub async fn run(self, setup: Setup) -> anyhow::Result<()> {
+        match self {
+            Self::Database => database::run(setup).await,
+            Self::Broker => broker::run(setup).await,
+            Self::Image => image::run(setup).await,
+            Self::Gate => gate::run(setup).await,
+        }
+    }
+}

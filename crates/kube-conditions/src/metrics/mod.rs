@@ -18,11 +18,20 @@ pub(crate) enum Measure<'a> {
         status: CommonStatus,
         deleted: Option<Timestamp>,
     },
-    Gone { uid: &'a str, deleted: Option<Timestamp> },
+    Gone {
+        uid: &'a str,
+        deleted: Option<Timestamp>,
+    },
     Tracked(usize),
     Write(WriteResult),
-    Started { name: &'a str },
-    Ended { name: &'a str, outcome: &'static str, took: Duration },
+    Started {
+        name: &'a str,
+    },
+    Ended {
+        name: &'a str,
+        outcome: &'static str,
+        took: Duration,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]

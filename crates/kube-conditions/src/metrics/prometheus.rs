@@ -44,24 +44,53 @@ fn histogram() -> Histogram {
 }
 
 pub(crate) fn register(registry: &mut Registry, kind: &str, per_object: bool) -> Meter {
-    let registry = registry.sub_registry_with_prefix(format!("operator_{}", kind.to_ascii_lowercase().replace('-', "_")));
+    let registry = registry
+        .sub_registry_with_prefix(format!("operator_{}", kind.to_ascii_lowercase().replace('-', "_")));
     let writes = Family::<Labels, Counter>::default();
-    let results = [WriteResult::Sent, WriteResult::Skipped, WriteResult::Deferred, WriteResult::Conflict, WriteResult::Failed];
+    let results = [
+        WriteResult::Sent,
+        WriteResult::Skipped,
+        WriteResult::Deferred,
+        WriteResult::Conflict,
+        WriteResult::Failed,
+    ];
     let series = Series {
         transitions: Family::default(),
         transition_seconds: Family::new_with_constructor(histogram),
         termination_seconds: histogram(),
         running: Family::default(),
         operation_seconds: Family::new_with_constructor(histogram),
-        writes: results.map(|result| writes.get_or_create(&vec![("result", format!("{result:?}").to_lowercase())]).clone()),
+        writes: results.map(|result| {
+            writes.get_or_create(&vec![("result", format!("{result:?}").to_lowercase())]).clone()
+        }),
         tracked: Gauge::default(),
         objects: per_object.then(Objects::default),
     };
-    registry.register("status_condition_transitions", "Changes of a condition's status, by the new one", series.transitions.clone());
-    registry.register("status_condition_transition_seconds", "Time spent in a status, by the one left", series.transition_seconds.clone());
-    registry.register("termination_duration_seconds", "Time from deletion until the object was gone", series.termination_seconds.clone());
-    registry.register("operations_running", "Long operations that run in this process", series.running.clone());
-    registry.register("operation_duration_seconds", "How long operations took, by outcome", series.operation_seconds.clone());
+    registry.register(
+        "status_condition_transitions",
+        "Changes of a condition's status, by the new one",
+        series.transitions.clone(),
+    );
+    registry.register(
+        "status_condition_transition_seconds",
+        "Time spent in a status, by the one left",
+        series.transition_seconds.clone(),
+    );
+    registry.register(
+        "termination_duration_seconds",
+        "Time from deletion until the object was gone",
+        series.termination_seconds.clone(),
+    );
+    registry.register(
+        "operations_running",
+        "Long operations that run in this process",
+        series.running.clone(),
+    );
+    registry.register(
+        "operation_duration_seconds",
+        "How long operations took, by outcome",
+        series.operation_seconds.clone(),
+    );
     registry.register("status_writes", "Status writes, by what became of them", writes);
     registry.register("tracked_objects", "Objects that the reporter holds state for", series.tracked.clone());
     if let Some(objects) = &series.objects {
@@ -78,11 +107,16 @@ impl Series {
                 before.into_iter().for_each(|before| self.count_transitions(&before, &status));
                 if let Some(objects) = &self.objects {
                     let key = (namespace.unwrap_or_default().to_owned(), name.to_owned());
-                    objects.lock().insert(uid.to_owned(), Arc::new(Sample { key, status, deleted, seen: Timestamp::now() }));
+                    objects.lock().insert(
+                        uid.to_owned(),
+                        Arc::new(Sample { key, status, deleted, seen: Timestamp::now() }),
+                    );
                 }
             }
             Measure::Gone { uid, deleted } => {
-                deleted.into_iter().for_each(|deleted| self.termination_seconds.observe(seconds(deleted, Timestamp::now())));
+                deleted
+                    .into_iter()
+                    .for_each(|deleted| self.termination_seconds.observe(seconds(deleted, Timestamp::now())));
                 if let Some(mut objects) = self.objects.as_ref().map(Objects::lock) {
                     objects.remove(uid);
                     let room = objects.len() * 4;
@@ -120,12 +154,18 @@ impl Series {
 
 /// The first entry of each type, where the type can be a label as it is: the encoder escapes nothing.
 fn labelled(status: &CommonStatus) -> impl Iterator<Item = &ConditionEntry> {
-    let is_first = |entry: &ConditionEntry| status.conditions.get(entry.type_()).is_some_and(|first| std::ptr::eq(first, entry));
+    let is_first = |entry: &ConditionEntry| {
+        status.conditions.get(entry.type_()).is_some_and(|first| std::ptr::eq(first, entry))
+    };
     status.conditions.iter().filter(move |entry| is_valid_type(entry.type_()) && is_first(entry))
 }
 
 fn labels(entry: &ConditionEntry) -> Labels {
-    vec![("type", entry.type_().into()), ("status", entry.status().to_string()), ("reason", Reason::from(entry.reason()).to_string())]
+    vec![
+        ("type", entry.type_().into()),
+        ("status", entry.status().to_string()),
+        ("reason", Reason::from(entry.reason()).to_string()),
+    ]
 }
 
 fn seconds(from: Timestamp, to: Timestamp) -> f64 {
@@ -162,7 +202,9 @@ impl Collector for Objects {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             for sample in &samples {
                 for (labels, value) in series(sample) {
-                    let labels = [vec![("namespace", sample.key.0.clone()), ("name", sample.key.1.clone())], labels].concat();
+                    let labels =
+                        [vec![("namespace", sample.key.0.clone()), ("name", sample.key.1.clone())], labels]
+                            .concat();
                     ConstGauge::new(value).encode(family.encode_family(&labels)?)?;
                 }
             }
@@ -171,19 +213,30 @@ impl Collector for Objects {
         gauge("status_condition_count", "1 for each condition of each object.", &|sample| {
             labelled(&sample.status).map(|entry| (labels(entry), 1.0)).collect()
         })?;
-        gauge("status_condition_current_status_seconds", "Time since the condition's status changed.", &|sample| {
-            labelled(&sample.status).filter_map(|entry| Some((labels(entry), seconds(entry.last_transition_time()?, now)))).collect()
-        })?;
+        gauge(
+            "status_condition_current_status_seconds",
+            "Time since the condition's status changed.",
+            &|sample| {
+                labelled(&sample.status)
+                    .filter_map(|entry| Some((labels(entry), seconds(entry.last_transition_time()?, now))))
+                    .collect()
+            },
+        )?;
         gauge("termination_current_time_seconds", "Time since the object was deleted.", &|sample| {
             sample.deleted.map(|deleted| (Labels::new(), seconds(deleted, now))).into_iter().collect()
         })?;
-        gauge("operation_current_seconds", "Time since the running operation started.", &|sample| {
-            match sample.status.operation.as_deref() {
+        gauge(
+            "operation_current_seconds",
+            "Time since the running operation started.",
+            &|sample| match sample.status.operation.as_deref() {
                 Some(Record { state: State::Running, started_at: Some(started), name, .. }) => {
-                    vec![(vec![("operation", Reason::from(name.as_str()).to_string())], seconds(*started, now))]
+                    vec![(
+                        vec![("operation", Reason::from(name.as_str()).to_string())],
+                        seconds(*started, now),
+                    )]
                 }
                 _ => Vec::new(),
-            }
-        })
+            },
+        )
     }
 }

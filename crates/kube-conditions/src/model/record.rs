@@ -54,8 +54,17 @@ pub(crate) struct Record {
 impl Record {
     /// The keys that may be absent, and that a merge patch must therefore clear.
     pub(crate) const OPTIONAL_KEYS: [&str; 11] = [
-        "startedAt", "checkpoint", "retryAt", "unsafeToRepeat", "cleanup", "resumable", "closed", "interrupted",
-        "failure", "succeeded", "earlier",
+        "startedAt",
+        "checkpoint",
+        "retryAt",
+        "unsafeToRepeat",
+        "cleanup",
+        "resumable",
+        "closed",
+        "interrupted",
+        "failure",
+        "succeeded",
+        "earlier",
     ];
 }
 

@@ -108,7 +108,10 @@ impl<E: Into<BoxError> + 'static> From<E> for Failure {
 // The error's text is not redacted yet, so it stays out of logs.
 impl fmt::Debug for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Failure").field("reason", &self.reason).field("terminal", &self.terminal).finish_non_exhaustive()
+        f.debug_struct("Failure")
+            .field("reason", &self.reason)
+            .field("terminal", &self.terminal)
+            .finish_non_exhaustive()
     }
 }
 
@@ -185,7 +188,10 @@ mod tests {
             (fault(anyhow::Error::new(Invalid)), "bad size"),
             (fault(anyhow::Error::new(Invalid).context("sizing")), "sizing: bad size"),
         ] {
-            assert_eq!((fault.reason, fault.terminal, &*fault.message), (Some("Invalid".into()), true, message));
+            assert_eq!(
+                (fault.reason, fault.terminal, &*fault.message),
+                (Some("Invalid".into()), true, message)
+            );
         }
         assert_eq!(fault("other"), Fault { message: "other".into(), ..Fault::default() });
     }

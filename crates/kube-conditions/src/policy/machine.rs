@@ -88,7 +88,9 @@ impl Machine {
         if let Some(task) = &self.task {
             task.lay_over(record.get_or_insert_with(|| Arc::new(task.record.clone())), timing);
         }
-        if let Some(record) = record.as_mut().filter(|record| record.state == State::Running && !self.is_running()) {
+        if let Some(record) =
+            record.as_mut().filter(|record| record.state == State::Running && !self.is_running())
+        {
             Arc::make_mut(record).interrupt();
         }
         record
@@ -111,7 +113,9 @@ impl Machine {
         }
         self.earlier_backoff = self.backoff;
         let last = self.backoff.filter(|_| report.basis.retry.is_none());
-        self.backoff = report.fault().map(|fault| Backoff::next(last, fault, report.basis.generation, &rules.timing, now));
+        self.backoff = report
+            .fault()
+            .map(|fault| Backoff::next(last, fault, report.basis.generation, &rules.timing, now));
         self.seen.retain(|old| seen.iter().all(|new| new.type_ != old.type_));
         self.seen.extend(seen);
         self.report = Some(Box::new(report));
@@ -133,7 +137,8 @@ impl Machine {
 
     pub(crate) fn sending(&mut self, plan: &Plan) {
         if let Some(start) = &plan.start {
-            self.unbegun = Some(Box::new(Unbegun { start: start.clone(), before: plan.before_start.clone() }));
+            self.unbegun =
+                Some(Box::new(Unbegun { start: start.clone(), before: plan.before_start.clone() }));
         }
     }
 

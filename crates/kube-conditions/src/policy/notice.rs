@@ -25,6 +25,9 @@ impl Notice {
 // The note may not be redacted yet.
 impl fmt::Debug for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Notice").field("warning", &self.warning).field("reason", &self.reason).finish_non_exhaustive()
+        f.debug_struct("Notice")
+            .field("warning", &self.warning)
+            .field("reason", &self.reason)
+            .finish_non_exhaustive()
     }
 }

@@ -52,16 +52,27 @@ impl Request {
             Answer::Spent
         } else {
             let standing = record.standings(basis).into_iter().find(|standing| standing.name == self.name);
-            standing.and_then(|standing| standing.retry_at).filter(|at| *at > now.at).map_or(Answer::Start, Answer::NotBefore)
+            standing
+                .and_then(|standing| standing.retry_at)
+                .filter(|at| *at > now.at)
+                .map_or(Answer::Start, Answer::NotBefore)
         }
     }
 
     /// The record of a new attempt. It takes `spare_id` unless it inherits an id.
-    pub(crate) fn start(&self, last: Option<&Record>, uid: &str, spare_id: &str, basis: &Basis, now: Now) -> Record {
+    pub(crate) fn start(
+        &self,
+        last: Option<&Record>,
+        uid: &str,
+        spare_id: &str,
+        basis: &Basis,
+        now: Now,
+    ) -> Record {
         let mut earlier = last.map(|last| last.standings(basis)).unwrap_or_default();
         let own = earlier.iter().position(|standing| standing.name == self.name).map(|at| earlier.remove(at));
         earlier.drain(..earlier.len().saturating_sub(MOST_EARLIER));
-        let (attempts, id, checkpoint) = own.map_or((0, None, None), |own| (own.attempt, own.id, own.checkpoint));
+        let (attempts, id, checkpoint) =
+            own.map_or((0, None, None), |own| (own.attempt, own.id, own.checkpoint));
         Record {
             uid: uid.to_owned(),
             name: self.name.clone(),
@@ -75,7 +86,10 @@ impl Request {
             cleanup: basis.deleting,
             interrupted: last.and_then(|last| last.interrupted.clone()),
             failure: last.and_then(|last| last.failure.clone()),
-            succeeded: last.filter(|last| last.is_for(basis)).map(|last| last.succeeded.clone()).unwrap_or_default(),
+            succeeded: last
+                .filter(|last| last.is_for(basis))
+                .map(|last| last.succeeded.clone())
+                .unwrap_or_default(),
             earlier,
             ..Record::default()
         }
@@ -149,7 +163,10 @@ impl Record {
         self.suspend();
         if self.unsafe_to_repeat {
             let reason = Some(names::reason::OUTCOME_UNKNOWN.into());
-            self.fail(&Fault { reason, message: format!("{} {how}", self.name), ..Fault::default() }, FailureKind::Unknown);
+            self.fail(
+                &Fault { reason, message: format!("{} {how}", self.name), ..Fault::default() },
+                FailureKind::Unknown,
+            );
         }
     }
 
@@ -168,7 +185,8 @@ impl Record {
                 && news::is_same(&last.message, &fault.message)
         });
         let message = same.map_or_else(|| fault.message.clone(), |last| last.message);
-        self.failure = Some(Unresolved { name: self.name.clone(), generation: self.generation, kind, reason, message });
+        self.failure =
+            Some(Unresolved { name: self.name.clone(), generation: self.generation, kind, reason, message });
     }
 
     /// Somebody asked for an attempt now. The failure still shows, but no longer stalls or delays.

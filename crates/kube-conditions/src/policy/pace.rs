@@ -27,7 +27,8 @@ impl Change {
         if old == new {
             return Self::Nothing;
         }
-        let without_conditions = |status: &CommonStatus| CommonStatus { conditions: old.conditions.clone(), ..status.clone() };
+        let without_conditions =
+            |status: &CommonStatus| CommonStatus { conditions: old.conditions.clone(), ..status.clone() };
         let removed = old.conditions.iter().any(|entry| new.conditions.get(entry.type_()).is_none());
         let rest = match without_conditions(new) == *old {
             false => Self::Urgent,
@@ -41,7 +42,11 @@ impl Change {
     /// Of two entries that differ.
     pub(crate) fn of_entry(old: Option<&ConditionEntry>, new: &ConditionEntry) -> Self {
         match old {
-            Some(old) if old.observed_generation().is_some_and(|old| Some(old) != new.observed_generation()) => Self::Urgent,
+            Some(old)
+                if old.observed_generation().is_some_and(|old| Some(old) != new.observed_generation()) =>
+            {
+                Self::Urgent
+            }
             Some(old) if old.status() == new.status() => Self::Detail,
             _ => Self::Flip,
         }
@@ -78,7 +83,8 @@ impl Pacer {
             (Change::Detail | Change::Flip, Trigger::Echo) => match self.held_until {
                 Some(until) => self.held_until = (now.at < until).then_some(until),
                 None => {
-                    self.held_until = Some(now.plus((FIRST_DELAY * (1 << self.delays.min(16))).min(LONGEST_DELAY)));
+                    self.held_until =
+                        Some(now.plus((FIRST_DELAY * (1 << self.delays.min(16))).min(LONGEST_DELAY)));
                     self.delays = self.delays.saturating_add(1);
                 }
             },
@@ -119,14 +125,20 @@ mod tests {
 
     fn held_seconds(steps: &[(Change, Trigger)]) -> Vec<i64> {
         let mut pacer = Pacer::default();
-        steps.iter().map(|(change, trigger)| pacer.hold(*change, *trigger, NOW).map_or(0, |at| at.as_second())).collect()
+        steps
+            .iter()
+            .map(|(change, trigger)| pacer.hold(*change, *trigger, NOW).map_or(0, |at| at.as_second()))
+            .collect()
     }
 
     #[test]
     fn what_only_echoes_change_waits_longer_each_time_until_a_pass_is_quiet() {
         let [echo, timer] = [Trigger::Echo, Trigger::Timer].map(|trigger| (Change::Detail, trigger));
         let quiet = (Change::Nothing, Trigger::Echo);
-        assert_eq!(held_seconds(&[echo, echo, timer, echo, timer, echo, quiet, echo]), [2, 2, 0, 4, 0, 8, 0, 2]);
+        assert_eq!(
+            held_seconds(&[echo, echo, timer, echo, timer, echo, quiet, echo]),
+            [2, 2, 0, 4, 0, 8, 0, 2]
+        );
     }
 
     #[test]

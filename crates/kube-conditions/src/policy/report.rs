@@ -74,10 +74,6 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    pub(crate) fn new(basis: Basis, end: End) -> Self {
-        Self { basis, end, rolling: None, request: None, recheck: None }
-    }
-
     pub(crate) fn fault(&self) -> Option<&Fault> {
         match &self.end {
             End::Failed(fault) => Some(fault),

@@ -87,8 +87,11 @@ impl Situation<'_> {
     /// An operation's failure decides the row only while that operation is what the object waits for.
     fn blocking_failure(&self) -> Option<&Unresolved> {
         let latest = self.record.filter(|_| matches!(self.activity, Activity::Running | Activity::Ended));
-        let wanted = latest.map(|record| &record.name).or(self.report.request.as_ref().map(|request| &request.name));
-        self.failure().filter(|failure| failure.generation == self.report.basis.generation && Some(&failure.name) == wanted)
+        let wanted =
+            latest.map(|record| &record.name).or(self.report.request.as_ref().map(|request| &request.name));
+        self.failure().filter(|failure| {
+            failure.generation == self.report.basis.generation && Some(&failure.name) == wanted
+        })
     }
 
     pub(super) fn row(&self) -> Row {
@@ -106,9 +109,13 @@ impl Situation<'_> {
         }
         let idle = matches!(self.activity, Activity::Held | Activity::Ended | Activity::Due);
         match (&self.error, self.blocking_failure(), wait) {
-            (Some(error), ..) if self.report.fault().is_some_and(|fault| fault.terminal) => Row::Stalled(error.clone()),
+            (Some(error), ..) if self.report.fault().is_some_and(|fault| fault.terminal) => {
+                Row::Stalled(error.clone())
+            }
             (Some(error), ..) => Row::Retrying(error.clone()),
-            (None, Some(failure), _) if failure.kind == FailureKind::Terminal => Row::Stalled(note_of(failure)),
+            (None, Some(failure), _) if failure.kind == FailureKind::Terminal => {
+                Row::Stalled(note_of(failure))
+            }
             (None, Some(failure), _) if idle => Row::Retrying(note_of(failure)),
             (None, _, Some(wait)) if self.deleting => Row::Waiting(Note::new(reason::DELETING, wait.message)),
             (None, _, Some(wait)) => Row::Waiting(wait),
@@ -123,7 +130,9 @@ impl Situation<'_> {
         let progressing = |message| Some(Note::new(reason::PROGRESSING, message));
         match self.activity {
             Activity::Running => Some(Note::new(reason::OPERATION_RUNNING, format!("{latest} is running"))),
-            Activity::Queued => Some(Note::new(reason::QUEUED, format!("{asked} waits for other objects' operations"))),
+            Activity::Queued => {
+                Some(Note::new(reason::QUEUED, format!("{asked} waits for other objects' operations")))
+            }
             Activity::NextInQueue => Some(Note::new(reason::QUEUED, format!("{asked} is next to run"))),
             Activity::Ended if self.record.is_some_and(|record| record.state == State::Succeeded) => {
                 progressing(format!("{latest} succeeded; waiting for its result to show"))
@@ -132,7 +141,9 @@ impl Situation<'_> {
             Activity::Held => progressing(format!("{asked} succeeded; waiting for its result to show"))
                 .filter(|_| self.record.is_some_and(|record| record.has_succeeded(asked, &self.report.basis)))
                 .or_else(|| progressing(format!("{asked} waits for its next attempt"))),
-            Activity::Spent => progressing(format!("{asked} succeeded and is not repeated; waiting for its result to show")),
+            Activity::Spent => {
+                progressing(format!("{asked} succeeded and is not repeated; waiting for its result to show"))
+            }
             Activity::Due => progressing(format!("{asked} is about to start")),
             Activity::Idle => match (&self.report.end, &self.report.rolling) {
                 (End::Waiting(note), _) => Some(note.clone()),
@@ -147,13 +158,21 @@ impl Situation<'_> {
     pub(super) fn complaint(&self, row: &Row) -> Option<(Note, i64)> {
         let current = self.report.basis.generation;
         let of_operation = self.failure().filter(|_| *row != Row::Done).map(|failure| {
-            (note_of(failure), if failure.kind == FailureKind::Unknown { current } else { failure.generation })
+            (
+                note_of(failure),
+                if failure.kind == FailureKind::Unknown { current } else { failure.generation },
+            )
         });
         self.error.clone().map(|error| (error, current)).or(of_operation)
     }
 
     /// `Ready`, and its generation. Its message is the most telling one, since a column shows it.
-    pub(super) fn ready(&self, rules: &Rules, row: &Row, last_done: Option<i64>) -> (ConditionStatus, Note, i64) {
+    pub(super) fn ready(
+        &self,
+        rules: &Rules,
+        row: &Row,
+        last_done: Option<i64>,
+    ) -> (ConditionStatus, Note, i64) {
         let current = self.report.basis.generation;
         let pass = match row {
             Row::Done => None,
@@ -161,17 +180,23 @@ impl Situation<'_> {
         };
         let message = pass.map_or("", |note| &note.message);
         let of_gate = |gate: &ConditionEntry| {
-            let own = matches!(row, Row::Waiting(_)) && self.activity == Activity::Idle && !gate.message().is_empty();
+            let own = matches!(row, Row::Waiting(_))
+                && self.activity == Activity::Idle
+                && !gate.message().is_empty();
             Note::new(gate.reason(), if own { gate.message() } else { message })
         };
         let usable_since = last_done.filter(|_| self.gates.any && !rules.ready_follows_pass);
         match (self.gates.bad, self.gates.unknown, pass, usable_since) {
             _ if self.deleting => (ConditionStatus::False, Note::new(reason::DELETING, message), current),
             (Some(gate), ..) => (ConditionStatus::False, of_gate(gate), current),
-            (None, _, Some(note), _) if rules.ready_follows_pass => (ConditionStatus::False, note.clone(), current),
+            (None, _, Some(note), _) if rules.ready_follows_pass => {
+                (ConditionStatus::False, note.clone(), current)
+            }
             (None, Some(gate), ..) => (ConditionStatus::Unknown, of_gate(gate), current),
             (None, None, None, _) => (ConditionStatus::True, Note::new(reason::READY, ""), current),
-            (None, None, Some(_), Some(done)) => (ConditionStatus::True, Note::new(reason::READY, message), done),
+            (None, None, Some(_), Some(done)) => {
+                (ConditionStatus::True, Note::new(reason::READY, message), done)
+            }
             (None, None, Some(note), None) => (ConditionStatus::False, note.clone(), current),
         }
     }

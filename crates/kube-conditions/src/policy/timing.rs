@@ -46,7 +46,12 @@ pub(crate) struct Timing {
 impl Default for Timing {
     fn default() -> Self {
         let minutes = |count: u64| Duration::from_secs(count * 60);
-        Self { shortest: Duration::from_secs(1), longest: minutes(5), resync: minutes(10), stalled: minutes(10) }
+        Self {
+            shortest: Duration::from_secs(1),
+            longest: minutes(5),
+            resync: minutes(10),
+            stalled: minutes(10),
+        }
     }
 }
 
@@ -77,11 +82,22 @@ pub(crate) struct Backoff {
 
 impl Backoff {
     /// After a failed pass. One that came before its time, on an echo or a child's event, doesn't count.
-    pub(crate) fn next(last: Option<Self>, fault: &Fault, generation: i64, timing: &Timing, now: Now) -> Self {
+    pub(crate) fn next(
+        last: Option<Self>,
+        fault: &Fault,
+        generation: i64,
+        timing: &Timing,
+        now: Now,
+    ) -> Self {
         let last = last.filter(|last| last.generation == generation && last.terminal == fault.terminal);
         last.filter(|last| now.at < last.due).unwrap_or_else(|| {
             let failures = last.map_or(1, |last| last.failures.saturating_add(1));
-            Self { generation, terminal: fault.terminal, failures, due: now.plus(timing.after(fault, failures, now)) }
+            Self {
+                generation,
+                terminal: fault.terminal,
+                failures,
+                due: now.plus(timing.after(fault, failures, now)),
+            }
         })
     }
 }
@@ -98,7 +114,8 @@ mod tests {
 
     #[test]
     fn the_delay_doubles_and_never_passes_five_minutes() {
-        let seconds = |attempts, entropy| Timing::default().backoff(attempts, Now { entropy, ..START }).as_secs_f64();
+        let seconds =
+            |attempts, entropy| Timing::default().backoff(attempts, Now { entropy, ..START }).as_secs_f64();
         assert_eq!([1, 2, 3, 4].map(|attempts| seconds(attempts, 256).round()), [1.0, 2.0, 4.0, 8.0]);
         assert_eq!([0, 511].map(|entropy| seconds(u32::MAX, entropy).round()), [180.0, 300.0]);
     }

@@ -47,7 +47,10 @@ struct Entry<S> {
 
 impl<K: ReportedKind> Objects<K> {
     pub(super) fn new(office: Arc<Office>) -> Self {
-        Self { office, state: Mutex::new(State { by_uid: HashMap::new(), stores: Vec::new(), sweeping: false }) }
+        Self {
+            office,
+            state: Mutex::new(State { by_uid: HashMap::new(), stores: Vec::new(), sweeping: false }),
+        }
     }
 
     /// The state of the object that a pass begins on.
@@ -62,10 +65,13 @@ impl<K: ReportedKind> Objects<K> {
             return Ok(entry.subject.clone());
         }
         let subject = Arc::new(Subject::new(self.office.clone(), Target::new(connection.clone(), meta)?));
-        state.by_uid.insert(subject.target.uid.clone(), Entry { subject: subject.clone(), children: Vec::new(), last_pass });
+        state.by_uid.insert(
+            subject.target.uid.clone(),
+            Entry { subject: subject.clone(), children: Vec::new(), last_pass },
+        );
         if !std::mem::replace(&mut state.sweeping, true) {
- tokio::spawn(Self::keep_sweeping(Arc::downgrade(self)));
- }
+            tokio::spawn(Self::keep_sweeping(Arc::downgrade(self)));
+        }
         self.office.meter.record(|| Measure::Tracked(state.by_uid.len()));
         Ok(subject)
     }
@@ -112,10 +118,17 @@ impl<K: ReportedKind> Objects<K> {
         by_uid.retain(|_, Entry { subject, last_pass, .. }| {
             let (target, idle) = (&subject.target, last_pass.elapsed());
             let lives = if stores.is_empty() {
-                idle < if subject.ledger.try_lock().is_ok_and(|ledger| ledger.is_gone()) { REMEMBER_GONE } else { expiry }
+                idle < if subject.ledger.try_lock().is_ok_and(|ledger| ledger.is_gone()) {
+                    REMEMBER_GONE
+                } else {
+                    expiry
+                }
             } else {
                 let key = object_ref(target);
-                stores.iter().filter_map(|store| store.get(&key)).any(|object| object.meta().uid.as_ref() == Some(&target.uid))
+                stores
+                    .iter()
+                    .filter_map(|store| store.get(&key))
+                    .any(|object| object.meta().uid.as_ref() == Some(&target.uid))
             };
             if !lives {
                 subject.abandon();

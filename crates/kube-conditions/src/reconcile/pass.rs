@@ -165,8 +165,11 @@ impl<K: ReportedKind> Pass<K> {
         self.basis.record.as_ref()?.interrupted.as_deref()
     }
 
-    pub(super) fn finish(mut self, result: Result<Outcome, Failure>) -> Told<K::Status> {
-        let fields = self.edited.as_ref().map(|edited| Ok(merge::diff(&own_fields(&self.stored)?, &own_fields(edited)?)));
+    pub(super) fn finish(self, result: Result<Outcome, Failure>) -> Told<K::Status> {
+        let fields = self
+            .edited
+            .as_ref()
+            .map(|edited| Ok(merge::diff(&own_fields(&self.stored)?, &own_fields(edited)?)));
         let (fields, unwritable) = match fields.transpose() {
             Ok(fields) => (fields, None),
             Err::<_, serde_json::Error>(error) => (None, Some(self.target.malformed(&error).into())),
@@ -178,7 +181,9 @@ impl<K: ReportedKind> Pass<K> {
         let failure = unwritable.or(self.family.failure());
         let end = match result.and_then(|outcome| failure.map_or(Ok(outcome), Err)) {
             Ok(Outcome::Done) => End::Done,
-            Ok(Outcome::Waiting { reason, message }) => End::Waiting(Note { reason, message: redactor.message(&message) }),
+            Ok(Outcome::Waiting { reason, message }) => {
+                End::Waiting(Note { reason, message: redactor.message(&message) })
+            }
             Err(failure) => End::Failed(self.reporter.0.runner.fault(&failure, &redactor)),
         };
         let seen = self.seen.into_iter().map(|seen| Seen {
@@ -187,7 +192,10 @@ impl<K: ReportedKind> Pass<K> {
             note: Note { reason: seen.reason, message: redactor.message(&seen.message) },
             generation: basis.generation,
         });
-        let shorten = |notice: Notice| Notice { note: redactor.shorten(&redactor.whole(&notice.note), NOTE_LIMIT), ..notice };
+        let shorten = |notice: Notice| Notice {
+            note: redactor.shorten(&redactor.whole(&notice.note), NOTE_LIMIT),
+            ..notice
+        };
         let operation = lock(&self.asked).take();
         Told {
             seen: seen.collect(),

@@ -21,9 +21,15 @@ use tracing::Instrument;
 const LAST_WRITES: Duration = Duration::from_secs(3);
 
 /// A kind that the reporter can report on: a `#[derive(CustomResource)]` whose status is a [`ReportedStatus`].
-pub trait ReportedKind: Resource<DynamicType = ()> + HasStatus<Status: ReportedStatus> + Clone + Send + Sync + 'static {}
+pub trait ReportedKind:
+    Resource<DynamicType = ()> + HasStatus<Status: ReportedStatus> + Clone + Send + Sync + 'static
+{
+}
 
-impl<K: Resource<DynamicType = ()> + HasStatus<Status: ReportedStatus> + Clone + Send + Sync + 'static> ReportedKind for K {}
+impl<K: Resource<DynamicType = ()> + HasStatus<Status: ReportedStatus> + Clone + Send + Sync + 'static>
+    ReportedKind for K
+{
+}
 
 /// Runs each pass of a reconciler, and makes the object's status tell the truth about it.
 ///
@@ -108,7 +114,8 @@ impl<K: ReportedKind> StatusReporter<K> {
                 }
             };
             let result = AssertUnwindSafe(author).catch_unwind().await;
-            run.end(step, pass, result.unwrap_or_else(|payload| Err(panicked("the reconciler", &*payload)))).await
+            run.end(step, pass, result.unwrap_or_else(|payload| Err(panicked("the reconciler", &*payload))))
+                .await
         };
         pass.instrument(span).await
     }
@@ -120,7 +127,10 @@ impl<K: ReportedKind> StatusReporter<K> {
     }
 
     /// Spares [`Pass::apply`] its request while the cached child is the version that the same apply last returned.
-    pub fn use_child_store<C: Resource<DynamicType = ()> + Clone + Send + Sync + 'static>(&self, store: Store<C>) {
+    pub fn use_child_store<C: Resource<DynamicType = ()> + Clone + Send + Sync + 'static>(
+        &self,
+        store: Store<C>,
+    ) {
         self.0.child_stores.add(store);
     }
 

@@ -49,11 +49,17 @@ pub(super) struct Run<'a, K: ReportedKind> {
 }
 
 impl<'a, K: ReportedKind> Run<'a, K> {
-    pub(super) fn new(reporter: &'a StatusReporter<K>, object: &'a K, finalizer: Option<&'a str>) -> Result<Self, ReconcileError> {
-        let subject = reporter.0.objects.track(&reporter.0.connection, object.meta()).map_err(|error| ReconcileError {
-            message: error.to_string(),
-            write_error: Some(error.kind()),
-            retry_after: reporter.0.runner.office.rules.timing.longest,
+    pub(super) fn new(
+        reporter: &'a StatusReporter<K>,
+        object: &'a K,
+        finalizer: Option<&'a str>,
+    ) -> Result<Self, ReconcileError> {
+        let subject = reporter.0.objects.track(&reporter.0.connection, object.meta()).map_err(|error| {
+            ReconcileError {
+                message: error.to_string(),
+                write_error: Some(error.kind()),
+                retry_after: reporter.0.runner.office.rules.timing.longest,
+            }
         })?;
         Ok(Self { reporter, object, finalizer, subject, trigger: Trigger::Outside })
     }
@@ -80,7 +86,8 @@ impl<'a, K: ReportedKind> Run<'a, K> {
         let step = if ledger.is_gone() || ledger.meta().generation != self.object.meta().generation {
             Step::Skip
         } else {
-            let has_finalizer = ledger.meta().finalizers.iter().any(|name| Some(name.as_str()) == self.finalizer);
+            let has_finalizer =
+                ledger.meta().finalizers.iter().any(|name| Some(name.as_str()) == self.finalizer);
             Step::of(&facts, has_finalizer, ledger.machine.is_running())
         };
         let basis = ledger.machine.begin(&runner.office.rules, &facts);
@@ -119,7 +126,8 @@ impl<'a, K: ReportedKind> Run<'a, K> {
         ledger.machine.turn = Turn::Free;
         let (trigger, redactor) = (Some(self.trigger), &told.redactor);
         let turn = &mut || runner.turn(subject, &mut slot);
-        let committed = ledger.commit(Commit { cause, trigger, wakes: false, fields: None, turn, redactor }).await;
+        let committed =
+            ledger.commit(Commit { cause, trigger, wakes: false, fields: None, turn, redactor }).await;
         let Committed { plan, fault } = match committed {
             Ok(committed) => committed,
             Err(error) => return self.absorb(&mut ledger, &error, redactor),
@@ -128,7 +136,12 @@ impl<'a, K: ReportedKind> Run<'a, K> {
             subject.leave_queue();
         }
         if let (Some(record), Some((spec, work))) = (&plan.start, told.operation) {
-            runner.start(subject, crate::runner::Job { spec, work, redactor: redactor.clone() }, record, slot);
+            runner.start(
+                subject,
+                crate::runner::Job { spec, work, redactor: redactor.clone() },
+                record,
+                slot,
+            );
         }
         if let Some(finalizer) = self.finalizer.filter(|_| plan.cleaned_up && step == Step::CleanUp)
             && let Err(error) = ledger.set_finalizer(finalizer, false).await
@@ -147,7 +160,12 @@ impl<'a, K: ReportedKind> Run<'a, K> {
     }
 
     /// Neither a deletion nor a conflict is a failure.
-    fn absorb(&self, ledger: &mut Ledger<K::Status>, error: &WriteError, redactor: &Redactor) -> Result<Action, ReconcileError> {
+    fn absorb(
+        &self,
+        ledger: &mut Ledger<K::Status>,
+        error: &WriteError,
+        redactor: &Redactor,
+    ) -> Result<Action, ReconcileError> {
         self.subject.leave_queue();
         let failed = self.write_failed(ledger, error, redactor);
         match error.kind() {
@@ -157,7 +175,12 @@ impl<'a, K: ReportedKind> Run<'a, K> {
         }
     }
 
-    fn write_failed(&self, ledger: &mut Ledger<K::Status>, error: &WriteError, redactor: &Redactor) -> ReconcileError {
+    fn write_failed(
+        &self,
+        ledger: &mut Ledger<K::Status>,
+        error: &WriteError,
+        redactor: &Redactor,
+    ) -> ReconcileError {
         let message = redactor.message(&error.to_string());
         let retry_after = match error.kind() {
             WriteErrorKind::Gone | WriteErrorKind::Contended => now().jitter(SOON),

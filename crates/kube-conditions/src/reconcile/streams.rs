@@ -63,7 +63,10 @@ impl<K: ReportedKind> StatusReporter<K> {
     /// `Controller::owns_stream`, with the kind's store given to [`use_child_store`](Self::use_child_store).
     ///
     /// A deletion always gets through.
-    pub fn filter_child_echoes<C, S>(&self, events: S) -> impl Stream<Item = watcher::Result<C>> + Send + use<K, C, S>
+    pub fn filter_child_echoes<C, S>(
+        &self,
+        events: S,
+    ) -> impl Stream<Item = watcher::Result<C>> + Send + use<K, C, S>
     where
         C: Resource + Send,
         S: Stream<Item = watcher::Result<Event<C>>> + Send,
@@ -71,7 +74,10 @@ impl<K: ReportedKind> StatusReporter<K> {
         let objects = self.0.objects.clone();
         let is_echo = move |child: &C| {
             let mut owners = child.meta().owner_references.iter().flatten();
-            owners.any(|owner| objects.with_children(&owner.uid, |all| all.iter().any(|applied| applied.is(child.meta()))) == Some(true))
+            owners.any(|owner| {
+                objects.with_children(&owner.uid, |all| all.iter().any(|applied| applied.is(child.meta())))
+                    == Some(true)
+            })
         };
         events.filter_map(move |event| {
             ready(match event {

@@ -99,7 +99,8 @@ impl<S: ReportedStatus> OperationHandle<S> {
     pub async fn checkpoint(&self, checkpoint: impl Into<String>) -> Result<(), Failure> {
         let checkpoint = checkpoint.into();
         if checkpoint.len() > CHECKPOINT_LIMIT {
-            let message = format!("a checkpoint holds at most {CHECKPOINT_LIMIT} bytes, not {}", checkpoint.len());
+            let message =
+                format!("a checkpoint holds at most {CHECKPOINT_LIMIT} bytes, not {}", checkpoint.len());
             return Err(Failure::terminal("CheckpointTooLarge", message));
         }
         self.persist(Some(checkpoint), None).await
@@ -127,7 +128,9 @@ impl<S: ReportedStatus> OperationHandle<S> {
             }
             match ledger.commit_in_background(false, fields.as_ref(), &redactor).await {
                 Err(error) if error.is_transient() => drop(ledger),
-                Err(error) if error.kind() == WriteErrorKind::Refused => return Err(Failure::retryable("StatusRefused", error.to_string())),
+                Err(error) if error.kind() == WriteErrorKind::Refused => {
+                    return Err(Failure::retryable("StatusRefused", error.to_string()));
+                }
                 result => return Ok(result?),
             }
             tokio::time::sleep(now().jitter(Duration::from_secs(1))).await;

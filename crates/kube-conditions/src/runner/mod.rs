@@ -6,8 +6,8 @@ mod spec;
 mod supervise;
 
 pub use handle::OperationHandle;
-pub(crate) use spec::{Job, Work};
 pub use spec::OperationSpec;
+pub(crate) use spec::{Job, Work};
 
 use crate::{
     model::{Redactor, record::Record},
@@ -57,7 +57,9 @@ impl<S: ReportedStatus> Subject<S> {
     /// A pass begins. Tells whether an operation has ended since the last one.
     pub(crate) fn begin_pass(&self, generation: i64, paused: bool) -> bool {
         let mut lane = lock(&self.lane);
-        if let Some((_, stop)) = lane.stops_after.take_if(|(started_for, _)| *started_for != generation && !paused) {
+        if let Some((_, stop)) =
+            lane.stops_after.take_if(|(started_for, _)| *started_for != generation && !paused)
+        {
             stop.notify_one();
         }
         std::mem::take(&mut lane.ended_unseen)
@@ -72,8 +74,20 @@ impl<S: ReportedStatus> Subject<S> {
 
 impl<S: ReportedStatus> Ledger<S> {
     /// A write that no pass asked for.
-    pub(crate) async fn commit_in_background(&mut self, wakes: bool, fields: Option<&Fields>, redactor: &Redactor) -> Result<(), WriteError> {
-        let commit = Commit { cause: Cause::Background, trigger: None, wakes, fields, turn: &mut || Turn::Closed, redactor };
+    pub(crate) async fn commit_in_background(
+        &mut self,
+        wakes: bool,
+        fields: Option<&Fields>,
+        redactor: &Redactor,
+    ) -> Result<(), WriteError> {
+        let commit = Commit {
+            cause: Cause::Background,
+            trigger: None,
+            wakes,
+            fields,
+            turn: &mut || Turn::Closed,
+            redactor,
+        };
         Box::pin(self.commit(commit)).await.map(drop)
     }
 }
@@ -98,9 +112,21 @@ pub(crate) struct Runner {
 }
 
 impl Runner {
-    pub(crate) fn new(office: Arc<Office>, redactor: Redactor, classifiers: Vec<Classifier>, slots: Option<usize>) -> Self {
+    pub(crate) fn new(
+        office: Arc<Office>,
+        redactor: Redactor,
+        classifiers: Vec<Classifier>,
+        slots: Option<usize>,
+    ) -> Self {
         let slots = slots.map(|slots| Arc::new(Semaphore::new(slots.clamp(1, Semaphore::MAX_PERMITS))));
-        Self { office, redactor, classifiers, slots, phase: watch::Sender::new(Phase::Open), wakeups: Mutex::default() }
+        Self {
+            office,
+            redactor,
+            classifiers,
+            slots,
+            phase: watch::Sender::new(Phase::Open),
+            wakeups: Mutex::default(),
+        }
     }
 
     /// Runs `job`, whose record is stored.
@@ -140,13 +166,17 @@ impl Runner {
     pub(crate) fn fault(&self, failure: &Failure, redactor: &Redactor) -> Fault {
         let fault = failure.classify(&self.classifiers);
         let whole = redactor.whole(&fault.message);
-        let (reason, error) = (fault.reason.as_ref().map(|reason| reason.as_str()), crate::model::message::cut(&whole, LOG_LIMIT));
+        let (reason, error) = (
+            fault.reason.as_ref().map(|reason| reason.as_str()),
+            crate::model::message::cut(&whole, LOG_LIMIT),
+        );
         tracing::warn!(reason, terminal = fault.terminal, ?error, "failed");
         Fault { message: redactor.shorten(&whole, usize::MAX), ..fault }
     }
 }
 
 pub(crate) fn panicked(who: &str, payload: &(dyn Any + Send)) -> Failure {
-    let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+    let text =
+        payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
     format!("{who} panicked: {}", text.unwrap_or("no message")).into()
 }

@@ -61,7 +61,11 @@ impl Runner {
         Turn::Queued
     }
 
-    async fn wait_for_slot<S: ReportedStatus>(self: Arc<Self>, subject: Arc<Subject<S>>, slots: Arc<Semaphore>) {
+    async fn wait_for_slot<S: ReportedStatus>(
+        self: Arc<Self>,
+        subject: Arc<Subject<S>>,
+        slots: Arc<Semaphore>,
+    ) {
         let hold = |slot| lock(&subject.lane).ticket.as_mut().map(|ticket| ticket.slot = slot);
         while let Ok(slot) = slots.clone().acquire_owned().await {
             hold(Some(slot));

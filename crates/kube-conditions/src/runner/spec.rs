@@ -76,7 +76,8 @@ impl From<String> for OperationSpec {
     }
 }
 
-pub(crate) type Work<S> = Box<dyn FnOnce(OperationHandle<S>) -> BoxFuture<'static, Result<(), Failure>> + Send>;
+pub(crate) type Work<S> =
+    Box<dyn FnOnce(OperationHandle<S>) -> BoxFuture<'static, Result<(), Failure>> + Send>;
 
 pub(crate) struct Job<S> {
     pub(crate) spec: OperationSpec,

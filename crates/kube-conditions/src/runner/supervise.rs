@@ -41,7 +41,8 @@ pub(super) struct Supervisor<S> {
 impl<S: ReportedStatus> Supervisor<S> {
     pub(super) fn new(runner: Arc<Runner>, subject: Arc<Subject<S>>, job: &Job<S>, record: &Record) -> Self {
         let changed = Arc::new(Notify::new());
-        lock(&subject.lane).stops_after = job.spec.cancel_on_change.then(|| (record.generation, changed.clone()));
+        lock(&subject.lane).stops_after =
+            job.spec.cancel_on_change.then(|| (record.generation, changed.clone()));
         let link = Link {
             subject,
             record: record.clone(),
@@ -60,7 +61,8 @@ impl<S: ReportedStatus> Supervisor<S> {
         let (began, handle) = (Instant::now(), OperationHandle(self.link.clone()));
         self.runner.office.meter.record(|| Measure::Started { name: &self.link.record.name });
         // A task of its own, so that it can panic, be dropped, and hold the ledger while we wait for that.
-        let joined = self.watch(tokio::spawn(async move { work(handle).await }.in_current_span()), &spec).await;
+        let joined =
+            self.watch(tokio::spawn(async move { work(handle).await }.in_current_span()), &spec).await;
         self.link.over.store(true, Ordering::SeqCst);
         drop(slot);
         let ending = self.ending(joined, &spec);
@@ -70,7 +72,11 @@ impl<S: ReportedStatus> Supervisor<S> {
             Some(Ending::Cancelled) | None => "cancelled",
         };
         tracing::info!("{outcome}");
-        self.runner.office.meter.record(|| Measure::Ended { name: &self.link.record.name, outcome, took: began.elapsed() });
+        self.runner.office.meter.record(|| Measure::Ended {
+            name: &self.link.record.name,
+            outcome,
+            took: began.elapsed(),
+        });
         if let Some(ending) = ending {
             // Running again is all that a lost success costs, so it can save a write by waiting for a pass.
             let may_ride = ending == Ending::Succeeded && !spec.request.unsafe_to_repeat;
@@ -81,7 +87,11 @@ impl<S: ReportedStatus> Supervisor<S> {
         }
     }
 
-    async fn watch(&self, mut work: JoinHandle<Result<(), Failure>>, spec: &OperationSpec) -> Result<Result<(), Failure>, JoinError> {
+    async fn watch(
+        &self,
+        mut work: JoinHandle<Result<(), Failure>>,
+        spec: &OperationSpec,
+    ) -> Result<Result<(), Failure>, JoinError> {
         let (abort, mut phase) = (work.abort_handle(), self.phase.clone());
         let timeout = async {
             let Some(limit) = spec.timeout else { return pending().await };
@@ -128,7 +138,11 @@ impl<S: ReportedStatus> Supervisor<S> {
             let (text, redactor) = (progress.borrow_and_update().clone(), lock(&self.link.redactor).clone());
             let mut ledger = self.link.subject.ledger.lock().await;
             ledger.machine.set_progress(redactor.message(&text));
-            if ledger.commit_in_background(false, None, &redactor).await.is_err_and(|error| error.is_transient()) {
+            if ledger
+                .commit_in_background(false, None, &redactor)
+                .await
+                .is_err_and(|error| error.is_transient())
+            {
                 progress.mark_changed();
             }
             drop(ledger);
@@ -144,15 +158,17 @@ impl<S: ReportedStatus> Supervisor<S> {
         let fault = |failure| self.runner.fault(&failure, &lock(&self.link.redactor));
         match joined.map_err(JoinError::try_into_panic) {
             Ok(Ok(())) => return Some(Ending::Succeeded),
-            Ok(Err(failure)) if !self.link.told.load(Ordering::SeqCst) => return Some(Ending::Failed(fault(failure))),
+            Ok(Err(failure)) if !self.link.told.load(Ordering::SeqCst) => {
+                return Some(Ending::Failed(fault(failure)));
+            }
             Err(Ok(payload)) => return Some(Ending::Broke(fault(panicked(name, &*payload)))),
             Ok(Err(_)) | Err(Err(_)) => {}
         }
         match *self.link.stop.borrow() {
             Some(Stop::Changed) => Some(Ending::Cancelled),
-            Some(Stop::TimedOut) => {
-                Some(Ending::Broke(fault(format!("{name} timed out after {:?}", spec.timeout.unwrap_or_default()).into())))
-            }
+            Some(Stop::TimedOut) => Some(Ending::Broke(fault(
+                format!("{name} timed out after {:?}", spec.timeout.unwrap_or_default()).into(),
+            ))),
             Some(Stop::Shutdown) | None => None,
         }
     }
@@ -197,7 +213,10 @@ impl<S: ReportedStatus> Supervisor<S> {
                 Ok(()) => break,
                 Err(error) if error.kind() == WriteErrorKind::Gone => return,
                 Err(error) => {
-                    tracing::warn!(error = redactor.message(&error.to_string()), "the outcome is not stored yet");
+                    tracing::warn!(
+                        error = redactor.message(&error.to_string()),
+                        "the outcome is not stored yet"
+                    );
                     Duration::from_secs(if error.is_transient() { 4 } else { 60 })
                 }
             };

@@ -41,8 +41,17 @@ impl Edit {
     /// What the author did to `before`, both as their Rust type shows them.
     pub(super) fn between(mut before: Fields, mut after: Fields, generation: Option<i64>) -> Self {
         let (old, new) = (entries(&before), entries(&after));
-        let set = new.iter().filter(|entry| !of_type(old, &entry["type"]).eq(of_type(new, &entry["type"]))).cloned().collect();
-        let removed = old.iter().map(|entry| &entry["type"]).filter(|type_| of_type(new, type_).next().is_none()).cloned().collect();
+        let set = new
+            .iter()
+            .filter(|entry| !of_type(old, &entry["type"]).eq(of_type(new, &entry["type"])))
+            .cloned()
+            .collect();
+        let removed = old
+            .iter()
+            .map(|entry| &entry["type"])
+            .filter(|type_| of_type(new, type_).next().is_none())
+            .cloned()
+            .collect();
         for status in [&mut before, &mut after] {
             if status.get(CONDITIONS).is_some_and(Value::is_array) {
                 status.remove(CONDITIONS);
@@ -66,7 +75,9 @@ impl Edit {
         };
         let touched = self.set.iter().map(|entry| &entry["type"]).chain(&self.removed);
         if (!self.fields.is_empty() && is_newer(stored.get(GENERATION)))
-            || touched.flat_map(|type_| of_type(entries(stored), type_)).any(|entry| is_newer(entry.get(GENERATION)))
+            || touched
+                .flat_map(|type_| of_type(entries(stored), type_))
+                .any(|entry| is_newer(entry.get(GENERATION)))
         {
             return Merged::Superseded;
         }
@@ -113,7 +124,9 @@ fn put(list: &mut Vec<Value>, entry: &Value) -> Change {
     let place = list.iter().position(|old| old["type"] == entry["type"]).unwrap_or(list.len());
     let (old, Some(new)) = (list.get(place).and_then(read), read(entry)) else { return Change::Nothing };
     let mut entry = entry.clone();
-    if let Some(old) = old.as_ref().filter(|old| old.status() == new.status() && old.last_transition_time().is_some()) {
+    if let Some(old) =
+        old.as_ref().filter(|old| old.status() == new.status() && old.last_transition_time().is_some())
+    {
         if of_type(list, &entry["type"]).count() == 1 && says_the_same((&list[place], old), (&entry, &new)) {
             return Change::Nothing;
         }
@@ -128,11 +141,14 @@ fn put(list: &mut Vec<Value>, entry: &Value) -> Change {
 
 /// Built-in kinds drop an empty message and, most of them, the generation. They add fields too.
 fn says_the_same((stored, old): (&Value, &ConditionEntry), (entry, new): (&Value, &ConditionEntry)) -> bool {
-    let complains = new.status() != ConditionStatus::True || [names::STALLED, names::RECONCILING].contains(&new.type_());
+    let complains =
+        new.status() != ConditionStatus::True || [names::STALLED, names::RECONCILING].contains(&new.type_());
     entry.as_object().into_iter().flatten().all(|(key, value)| match key.as_str() {
         TIME => true,
         GENERATION => stored[key].is_null() || stored[key] == *value,
-        "message" => old.message() == new.message() || (complains && news::is_same(old.message(), new.message())),
+        "message" => {
+            old.message() == new.message() || (complains && news::is_same(old.message(), new.message()))
+        }
         _ => stored[key] == *value,
     })
 }

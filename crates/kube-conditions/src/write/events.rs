@@ -59,14 +59,25 @@ impl Events {
         tokio::spawn(async move {
             let _held = (place, queue.senders.acquire().await);
             // Events of cluster-scoped objects are accepted only here and in kube-system.
-            let url = format!("/apis/events.k8s.io/v1/namespaces/{}/events", target.namespace.as_deref().unwrap_or("default"));
+            let url = format!(
+                "/apis/events.k8s.io/v1/namespaces/{}/events",
+                target.namespace.as_deref().unwrap_or("default")
+            );
             let body = event(&target, &notice, queue.instance.as_deref(), now).to_string().into_bytes();
-            match target::send(&target.connection.client, Request::new(url).create(&PostParams::default(), body)).await {
+            match target::send(
+                &target.connection.client,
+                Request::new(url).create(&PostParams::default(), body),
+            )
+            .await
+            {
                 Ok(_) => {}
                 Err(kube::Error::Api(status))
-                    if status.message.contains("cannot create resource") && !queue.refusal_logged.swap(true, Ordering::Relaxed) =>
+                    if status.message.contains("cannot create resource")
+                        && !queue.refusal_logged.swap(true, Ordering::Relaxed) =>
                 {
-                    tracing::warn!("events are dropped: grant the operator `create` on `events` in the API group \"events.k8s.io\"");
+                    tracing::warn!(
+                        "events are dropped: grant the operator `create` on `events` in the API group \"events.k8s.io\""
+                    );
                 }
                 Err(error) => tracing::debug!(object = %target, %error, "dropped an event"),
             }
@@ -87,7 +98,11 @@ impl Events {
 
 fn event(target: &Target, notice: &Notice, instance: Option<&str>, now: crate::policy::timing::Now) -> Value {
     let (resource, manager) = (&target.connection.resource, &target.connection.manager);
-    let controller = if crate::model::is_valid_type(manager) && manager.len() <= 63 { manager.clone() } else { dns_label(manager, 63) };
+    let controller = if crate::model::is_valid_type(manager) && manager.len() <= 63 {
+        manager.clone()
+    } else {
+        dns_label(manager, 63)
+    };
     json!({
         "apiVersion": "events.k8s.io/v1",
         "kind": "Event",

@@ -37,9 +37,15 @@ const LONGEST_LAG: Duration = Duration::from_secs(30);
 const SCHEMA_RECHECK: Duration = Duration::from_secs(30);
 
 /// What the reporter needs of a status: `#[derive(HasCommonStatus, Serialize, Deserialize, Clone, Default)]`.
-pub trait ReportedStatus: HasCommonStatus + Serialize + DeserializeOwned + Clone + Default + Send + Sync + 'static {}
+pub trait ReportedStatus:
+    HasCommonStatus + Serialize + DeserializeOwned + Clone + Default + Send + Sync + 'static
+{
+}
 
-impl<S: HasCommonStatus + Serialize + DeserializeOwned + Clone + Default + Send + Sync + 'static> ReportedStatus for S {}
+impl<S: HasCommonStatus + Serialize + DeserializeOwned + Clone + Default + Send + Sync + 'static>
+    ReportedStatus for S
+{
+}
 
 /// What all objects of one reporter share.
 pub(crate) struct Office {
@@ -270,7 +276,11 @@ impl<S: ReportedStatus> Ledger<S> {
                 Err(error) if error.kind() == WriteErrorKind::Refused && !self.fields.is_empty() => {
                     self.fields.clear();
                     let message = commit.redactor.message(&error.to_string());
-                    self.overrule(Fault { reason: Some("StatusRefused".into()), message, ..Fault::default() });
+                    self.overrule(Fault {
+                        reason: Some("StatusRefused".into()),
+                        message,
+                        ..Fault::default()
+                    });
                 }
                 Err(error) => tries.again(error).await?,
             }
@@ -291,7 +301,8 @@ impl<S: ReportedStatus> Ledger<S> {
         if plan.superseded {
             self.fields.clear();
         }
-        let (patch, change) = self.patch(&facts, &plan, commit.fields).map_err(|error| self.target.malformed(&error))?;
+        let (patch, change) =
+            self.patch(&facts, &plan, commit.fields).map_err(|error| self.target.malformed(&error))?;
         let fault = self.machine.fault().filter(|_| plan.settles_report).cloned();
         if let Some(until) = commit.trigger.and_then(|trigger| self.pacer.hold(change, trigger, now)) {
             super::warn_of_loop(&self.target, &self.fields);
@@ -311,14 +322,23 @@ impl<S: ReportedStatus> Ledger<S> {
     }
 
     /// `false`: the plan starts an operation, and the CRD drops its record.
-    async fn send(&mut self, facts: &Facts, plan: &Plan, patch: &Fields, wakes: bool) -> Result<bool, WriteError> {
-        let keeps_record = |version: &Version<S>| plan.start.is_none() || version.status.common().operation.is_some();
+    async fn send(
+        &mut self,
+        facts: &Facts,
+        plan: &Plan,
+        patch: &Fields,
+        wakes: bool,
+    ) -> Result<bool, WriteError> {
+        let keeps_record =
+            |version: &Version<S>| plan.start.is_none() || version.status.common().operation.is_some();
         let lock = &self.version.metadata.resource_version;
         let stalled = facts.status.conditions.get(names::STALLED).map(|stalled| stalled.reason());
         // A real write would show an operation that never runs, each time.
         if plan.start.is_some()
             && stalled == Some(reason::STATUS_SCHEMA_OUTDATED)
-            && !keeps_record(&self.target.patch_status(lock, patch, true).await.inspect_err(|_| self.doubtful = true)?)
+            && !keeps_record(
+                &self.target.patch_status(lock, patch, true).await.inspect_err(|_| self.doubtful = true)?,
+            )
         {
             return Ok(false);
         }
@@ -349,7 +369,12 @@ impl<S: ReportedStatus> Ledger<S> {
         }
     }
 
-    fn patch(&self, facts: &Facts, plan: &Plan, extra: Option<&Fields>) -> serde_json::Result<(Fields, Change)> {
+    fn patch(
+        &self,
+        facts: &Facts,
+        plan: &Plan,
+        extra: Option<&Fields>,
+    ) -> serde_json::Result<(Fields, Change)> {
         let mut change = Change::between(&facts.status, &plan.status);
         if change == Change::Nothing && self.fields.is_empty() && extra.is_none() {
             return Ok((Fields::new(), change));
@@ -388,7 +413,9 @@ impl<S: ReportedStatus> Ledger<S> {
 
 fn common_patch(old: &CommonStatus, new: &CommonStatus) -> serde_json::Result<Fields> {
     // The list goes whole or not at all, so the old one needn't be spelled out.
-    let without_list = |status: &CommonStatus| merge::fields_of(&CommonStatus { conditions: Default::default(), ..status.clone() });
+    let without_list = |status: &CommonStatus| {
+        merge::fields_of(&CommonStatus { conditions: Default::default(), ..status.clone() })
+    };
     let mut patch = merge::diff(&without_list(old)?, &without_list(new)?);
     if old.conditions != new.conditions {
         patch.insert("conditions".into(), serde_json::to_value(&new.conditions)?);

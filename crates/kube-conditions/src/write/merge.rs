@@ -52,7 +52,10 @@ pub(crate) fn fill_in_defaults(patch: &mut Fields, new: &Fields) {
     fn fill(patch: &mut Fields, new: &Fields, wanted: fn(&Value) -> bool) {
         for (key, value) in new {
             if !patch.contains_key(key) && wanted(value) {
-                patch.insert(key.clone(), if value.is_object() { Fields::new().into() } else { value.clone() });
+                patch.insert(
+                    key.clone(),
+                    if value.is_object() { Fields::new().into() } else { value.clone() },
+                );
             }
             if let (Some(Value::Object(inner)), Value::Object(value)) = (patch.get_mut(key), value) {
                 fill(inner, value, |value| value.as_array().is_none_or(Vec::is_empty));
@@ -99,7 +102,9 @@ mod tests {
 
     #[test]
     fn a_touched_struct_goes_whole_but_for_its_unchanged_lists() {
-        let new = fields(json!({"count": 0, "name": "x", "other": {"n": 0}, "inner": {"n": 1, "name": "", "list": [1]}}));
+        let new = fields(
+            json!({"count": 0, "name": "x", "other": {"n": 0}, "inner": {"n": 1, "name": "", "list": [1]}}),
+        );
         let mut patch = fields(json!({"inner": {"n": 1}}));
         fill_in_defaults(&mut patch, &new);
         assert_eq!(Value::from(patch), json!({"count": 0, "inner": {"n": 1, "name": ""}}));

@@ -27,7 +27,10 @@ use std::{
 pub(crate) fn now() -> Now {
     // The standard library seeds these from the operating system.
     let random = RandomState::new();
-    Now { at: Timestamp::now(), entropy: u128::from(random.hash_one(0u8)) << 64 | u128::from(random.hash_one(1u8)) }
+    Now {
+        at: Timestamp::now(),
+        entropy: u128::from(random.hash_one(0u8)) << 64 | u128::from(random.hash_one(1u8)),
+    }
 }
 
 /// No lock here is held over a step that could leave its data half changed.

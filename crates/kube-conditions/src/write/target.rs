@@ -39,7 +39,8 @@ impl Target {
     pub(crate) fn new(connection: Arc<Connection>, meta: &ObjectMeta) -> Result<Self, WriteError> {
         let (Some(name), Some(uid)) = (meta.name.clone(), meta.uid.clone()) else {
             let kind = &connection.resource.kind;
-            let message = format!("the {kind} has no name or no uid: pass an object that came from the API server");
+            let message =
+                format!("the {kind} has no name or no uid: pass an object that came from the API server");
             return Err(WriteError::new(Kind::Malformed, message));
         };
         Ok(Self { connection, namespace: meta.namespace.clone(), name, uid })
@@ -58,7 +59,10 @@ impl Target {
     ) -> Result<Version<S>, WriteError> {
         let patch = Patch::Merge(json!({"metadata": {"resourceVersion": lock}, "status": status}));
         let params = PatchParams { dry_run, ..self.params() };
-        match self.send(Step::WriteStatus, self.request().patch_subresource("status", &self.name, &params, &patch)).await {
+        match self
+            .send(Step::WriteStatus, self.request().patch_subresource("status", &self.name, &params, &patch))
+            .await
+        {
             // A missing subresource gets the very same answer as a missing object.
             Err(error) if error.kind() == Kind::Gone => {
                 self.read::<S>().await?;
@@ -98,13 +102,17 @@ impl Target {
         let text = send(&self.connection.client, request).await.map_err(|error| self.explain(step, error))?;
         let version: Version<S> = serde_json::from_str(&text).map_err(|error| self.malformed(&error))?;
         if version.metadata.uid != self.uid {
-            return Err(WriteError::new(Kind::Gone, format!("{self} was deleted, and another has taken its name")));
+            return Err(WriteError::new(
+                Kind::Gone,
+                format!("{self} was deleted, and another has taken its name"),
+            ));
         }
         Ok(version)
     }
 
     pub(crate) fn malformed(&self, error: &serde_json::Error) -> WriteError {
-        let message = format!("the status of {self} doesn't fit its Rust type ({error}): mend the object, or the type");
+        let message =
+            format!("the status of {self} doesn't fit its Rust type ({error}): mend the object, or the type");
         WriteError::new(Kind::Malformed, message)
     }
 
@@ -119,14 +127,24 @@ impl Target {
             kube::Error::Api(status) => (status.code, status.message.clone()),
             other => (0, other.to_string()),
         };
-        let too_large = code == 413 || (code >= 429 && ["too large", "larger than max"].iter().any(|text| cause.contains(text)));
+        let too_large = code == 413
+            || (code >= 429 && ["too large", "larger than max"].iter().any(|text| cause.contains(text)));
         let (kind, cure) = match code {
-            _ if too_large => (Kind::Refused, ". Keep less in status: a whole object must fit in about 1.5 MB".into()),
+            _ if too_large => {
+                (Kind::Refused, ". Keep less in status: a whole object must fit in about 1.5 MB".into())
+            }
             404 | 410 => (Kind::Gone, String::new()),
             409 => (Kind::Contended, String::new()),
             401 => (Kind::Forbidden, ". Check the operator's credentials".into()),
-            403 => (Kind::Forbidden, format!(". Grant the operator `{verb}` on `{plural}{subresource}` in the API group \"{group}\"")),
-            400 | 422 if step == Step::WriteStatus => (Kind::Refused, ". Mend that value, or apply a CRD that allows it".into()),
+            403 => (
+                Kind::Forbidden,
+                format!(
+                    ". Grant the operator `{verb}` on `{plural}{subresource}` in the API group \"{group}\""
+                ),
+            ),
+            400 | 422 if step == Step::WriteStatus => {
+                (Kind::Refused, ". Mend that value, or apply a CRD that allows it".into())
+            }
             400 | 405 | 415 | 422 => (Kind::Refused, String::new()),
             _ if matches!(error, kube::Error::BuildRequest(_)) => (Kind::Malformed, String::new()),
             _ => (Kind::Unavailable, String::new()),
@@ -142,7 +160,10 @@ pub(crate) async fn send(
     request: Result<http::Request<Vec<u8>>, request::Error>,
 ) -> Result<String, kube::Error> {
     // Boxed, so that the many futures that may never send anything stay small.
-    let reply = Box::pin(tokio::time::timeout(PATIENCE, client.request_text(request.map_err(kube::Error::BuildRequest)?)));
+    let reply = Box::pin(tokio::time::timeout(
+        PATIENCE,
+        client.request_text(request.map_err(kube::Error::BuildRequest)?),
+    ));
     reply.await.unwrap_or_else(|_| Err(kube::Error::Service(format!("no reply within {PATIENCE:?}").into())))
 }
 

@@ -115,7 +115,11 @@ impl StatusWriter {
 
     /// Stores what `change` does to the status. `change` sees your own latest write, even if
     /// `object` is older. It may set `observedGeneration`, conditions and any other field.
-    pub async fn update<K>(&self, object: &K, change: impl FnOnce(&mut K::Status)) -> Result<Written, WriteError>
+    pub async fn update<K>(
+        &self,
+        object: &K,
+        change: impl FnOnce(&mut K::Status),
+    ) -> Result<Written, WriteError>
     where
         K: Resource<DynamicType = ()> + HasStatus<Status: Serialize + DeserializeOwned + Default>,
     {
@@ -138,7 +142,11 @@ impl StatusWriter {
     }
 
     /// Sets one condition on any object, Pods and Nodes included, and touches nothing else.
-    pub async fn set_condition<K>(&self, object: &K, seen: Observation<impl AsRef<str>>) -> Result<Written, WriteError>
+    pub async fn set_condition<K>(
+        &self,
+        object: &K,
+        seen: Observation<impl AsRef<str>>,
+    ) -> Result<Written, WriteError>
     where
         K: Resource<DynamicType = ()> + Serialize,
     {
@@ -154,7 +162,9 @@ impl StatusWriter {
     ) -> Result<Written, WriteError> {
         let (type_, generation) = (seen.type_.as_ref(), object.meta().generation);
         if !is_valid_type(type_) {
-            let message = format!("{type_:?} is no condition type: one looks like `Available` or `example.com/Available`");
+            let message = format!(
+                "{type_:?} is no condition type: one looks like `Available` or `example.com/Available`"
+            );
             return Err(WriteError::new(WriteErrorKind::Refused, message));
         }
         let message = &Redactor::new().message(&seen.message);
@@ -178,7 +188,8 @@ impl StatusWriter {
 
     /// Stores what is [deferred](Written::Deferred), and waits a little for events. Call it before exiting.
     pub async fn flush(&self) -> Result<(), WriteError> {
-        let objects: Vec<_> = lock(&self.0.objects).by_uid.values().map(|(_, object)| object.clone()).collect();
+        let objects: Vec<_> =
+            lock(&self.0.objects).by_uid.values().map(|(_, object)| object.clone()).collect();
         let mut result = Ok(());
         for object in objects {
             result = result.and(object.store_held().await);
@@ -197,7 +208,8 @@ impl StatusWriter {
             *used = now;
             return Ok(object.clone());
         }
-        let connection = Connection { client: self.0.client.clone(), manager: self.0.manager.clone(), resource };
+        let connection =
+            Connection { client: self.0.client.clone(), manager: self.0.manager.clone(), resource };
         let target = Arc::new(Target::new(Arc::new(connection), meta)?);
         let object = Arc::new(Object { target, allowance: Mutex::default(), memory: Default::default() });
         objects.by_uid.insert(object.target.uid.clone(), (now, object.clone()));
@@ -220,7 +232,8 @@ impl Object {
         let echo = stale || memory.unseen.take().is_some_and(|unseen| unseen == version);
 
         let cached = cached.map_err(|error| self.target.malformed(&error))?;
-        let (stored, newest) = memory.latest.as_ref().map_or((&cached, meta.generation), |v| (&v.status, v.metadata.generation));
+        let (stored, newest) =
+            memory.latest.as_ref().map_or((&cached, meta.generation), |v| (&v.status, v.metadata.generation));
         let edit = edit(stored, memory.held.take()).map_err(|error| self.target.malformed(&error))?;
         let Merged::Patch(patch, change) = edit.merge(stored, newest) else { return Ok(Written::Superseded) };
         let now = now();
@@ -283,7 +296,8 @@ impl Object {
             Merged::Patch(mut patch, _) => {
                 edit.fill_in(&mut patch, &stored.status);
                 memory.doubtful = true;
-                let latest: Version<_> = self.target.patch_status(&stored.metadata.resource_version, &patch, false).await?;
+                let latest: Version<_> =
+                    self.target.patch_status(&stored.metadata.resource_version, &patch, false).await?;
                 (memory.doubtful, memory.unseen) = (false, Some(latest.metadata.resource_version.clone()));
                 (Written::Stored, latest)
             }

@@ -51,9 +51,13 @@ impl Machine {
         let record = self.record(facts, &rules.timing);
         let task = self.task.as_deref();
         // Writing our own view back would start a fight with that process.
-        let displaced = self.is_running() && task.zip(record.as_deref()).is_some_and(|(task, record)| !record.is_at(&task.record));
+        let displaced = self.is_running()
+            && task.zip(record.as_deref()).is_some_and(|(task, record)| !record.is_at(&task.record));
         let newer = |report: &&Report| {
-            facts.status.observed_generation.is_some_and(|stored| stored > report.basis.generation && stored <= facts.generation)
+            facts
+                .status
+                .observed_generation
+                .is_some_and(|stored| stored > report.basis.generation && stored <= facts.generation)
         };
         let superseded = displaced || self.report.as_deref().filter(newer).is_some();
         let mut plan = Plan {
@@ -70,7 +74,8 @@ impl Machine {
         let mut sheet = Sheet::new(rules, facts, now);
         match self.report.as_deref() {
             Some(report) if plan.settles_report && !superseded => {
-                Settling { machine: self, rules, facts, report, cause, now }.settle(record, &mut sheet, &mut plan);
+                Settling { machine: self, rules, facts, report, cause, now }
+                    .settle(record, &mut sheet, &mut plan);
             }
             _ if self.has_outcome() => {
                 sheet.put_async_operation(record.as_deref(), None);
@@ -119,8 +124,14 @@ impl Settling<'_> {
         sheet.put_declared(&machine.seen, generation);
         let declared = sheet.status.conditions.clone();
         let gates = Gates::read(rules, &declared, generation);
-        let situation =
-            Situation { report, record: record.as_deref(), activity, gates, deleting: facts.deleting, error: self.error() };
+        let situation = Situation {
+            report,
+            record: record.as_deref(),
+            activity,
+            gates,
+            deleting: facts.deleting,
+            error: self.error(),
+        };
         let row = situation.row();
         let (done, complaint) = (row == Row::Done, situation.complaint(&row));
         let (ready, note, ready_generation) = situation.ready(rules, &row, last_done);
@@ -132,12 +143,14 @@ impl Settling<'_> {
         if let Some(record) = record.as_mut().filter(|record| done && !record.closed) {
             Arc::make_mut(record).close();
         }
-        let progress = machine.task.as_ref().filter(|_| plan.start.is_none()).and_then(|task| task.progress.as_deref());
+        let progress =
+            machine.task.as_ref().filter(|_| plan.start.is_none()).and_then(|task| task.progress.as_deref());
         sheet.put_async_operation(record.as_deref(), progress);
         sheet.put_last_operation(ended.as_deref(), done.then_some(generation));
         sheet.status.operation = record;
         sheet.status.observed_generation = Some(generation);
-        sheet.status.last_done_generation = if done && !report.basis.deleting { Some(generation) } else { last_done };
+        sheet.status.last_done_generation =
+            if done && !report.basis.deleting { Some(generation) } else { last_done };
         if report.basis.retry.is_some() {
             sheet.status.last_handled_retry.clone_from(&report.basis.retry);
         }
@@ -175,7 +188,8 @@ impl Settling<'_> {
             Some(request) if report.fault().is_none() => request,
             _ => return Activity::Idle,
         };
-        let current = (facts.generation, facts.deleting, facts.paused) == (basis.generation, basis.deleting, false);
+        let current =
+            (facts.generation, facts.deleting, facts.paused) == (basis.generation, basis.deleting, false);
         match (request.answer(record.as_deref(), basis, now), machine.turn) {
             (Answer::Blocked, _) => Activity::Held,
             (Answer::NotBefore(at), _) => {
@@ -192,8 +206,12 @@ impl Settling<'_> {
             (Answer::Start, Turn::Queued) if current => Activity::Queued,
             (Answer::Start, Turn::Next) if current => Activity::NextInQueue,
             (Answer::Start, Turn::Free) if current && self.cause == Cause::Pass => {
-                let start = Arc::new(request.start(record.as_deref(), &machine.uid, &machine.spare_id, basis, now));
-                let note = format!("{} started (attempt {}, generation {})", start.name, start.attempt, start.generation);
+                let start =
+                    Arc::new(request.start(record.as_deref(), &machine.uid, &machine.spare_id, basis, now));
+                let note = format!(
+                    "{} started (attempt {}, generation {})",
+                    start.name, start.attempt, start.generation
+                );
                 plan.notices.push(Notice::normal("OperationStarted", note));
                 plan.before_start = record.replace(start.clone());
                 plan.start = Some(start);
@@ -207,7 +225,8 @@ impl Settling<'_> {
     /// earlier release may have left `Ready=True`, and adopting the object must not look like an outage.
     fn last_done(&self) -> Option<i64> {
         let status = &self.facts.status;
-        let ready = status.conditions.get(names::READY).filter(|ready| ready.status() == ConditionStatus::True);
+        let ready =
+            status.conditions.get(names::READY).filter(|ready| ready.status() == ConditionStatus::True);
         let adopted = || ready?.observed_generation().or(status.observed_generation()).or(Some(0));
         status.last_done_generation.or_else(adopted).filter(|done| *done <= self.facts.generation)
     }
@@ -226,7 +245,8 @@ impl Settling<'_> {
 
     fn tell_of_error(&self, error: Option<Note>, sheet: &Sheet<'_>, plan: &mut Plan) {
         let synced = self.rules.declaration.synced();
-        let [old, new] = [&self.facts.status, &sheet.status].map(|status| status.conditions.get(synced).map(|entry| entry.line()));
+        let [old, new] = [&self.facts.status, &sheet.status]
+            .map(|status| status.conditions.get(synced).map(|entry| entry.line()));
         if let Some(error) = error.filter(|_| old != new) {
             plan.notices.push(Notice::warning(error.reason, error.message));
         }

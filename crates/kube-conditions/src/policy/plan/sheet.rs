@@ -41,9 +41,18 @@ impl<'a> Sheet<'a> {
         Self { status, rules, now }
     }
 
-    pub(super) fn put(&mut self, type_: &str, status: ConditionStatus, reason: &str, message: &str, generation: i64) {
+    pub(super) fn put(
+        &mut self,
+        type_: &str,
+        status: ConditionStatus,
+        reason: &str,
+        message: &str,
+        generation: i64,
+    ) {
         let message = &message::cut(message, self.rules.message_limit);
-        self.status.conditions.put(Line { type_, status, reason, message, generation: Some(generation) }, self.now.at);
+        self.status
+            .conditions
+            .put(Line { type_, status, reason, message, generation: Some(generation) }, self.now.at);
     }
 
     fn put_or_remove(&mut self, type_: &str, note: Option<(&str, &str)>, generation: i64) {
@@ -71,7 +80,9 @@ impl<'a> Sheet<'a> {
     pub(super) fn put_synced(&mut self, complaint: Option<&(Note, i64)>, generation: i64) {
         let synced = self.rules.declaration.synced();
         match complaint {
-            Some((note, generation)) => self.put(synced, False, note.reason.as_str(), &note.message, *generation),
+            Some((note, generation)) => {
+                self.put(synced, False, note.reason.as_str(), &note.message, *generation)
+            }
             None => self.put(synced, True, reason::RECONCILE_SUCCESS, "", generation),
         }
     }
@@ -93,7 +104,11 @@ impl<'a> Sheet<'a> {
             let held = if facts.deleting { "Deletion waits" } else { "Nothing is reconciled" };
             format!("{held} until the annotation {} is removed", names::PAUSED_ANNOTATION)
         });
-        self.put_or_remove(names::PAUSED, message.as_deref().map(|message| (reason::PAUSED, message)), facts.generation);
+        self.put_or_remove(
+            names::PAUSED,
+            message.as_deref().map(|message| (reason::PAUSED, message)),
+            facts.generation,
+        );
     }
 
     pub(super) fn put_async_operation(&mut self, record: Option<&Record>, progress: Option<&str>) {
@@ -118,8 +133,12 @@ impl<'a> Sheet<'a> {
             None => shown == Some(False),
         };
         match (ended, done) {
-            (Some(record), _) if record.state == State::Succeeded => self.put(LAST, True, reason::SUCCESS, "", record.generation),
-            (_, Some(generation)) if unneeded => self.put(LAST, True, reason::NO_LONGER_NEEDED, "", generation),
+            (Some(record), _) if record.state == State::Succeeded => {
+                self.put(LAST, True, reason::SUCCESS, "", record.generation)
+            }
+            (_, Some(generation)) if unneeded => {
+                self.put(LAST, True, reason::NO_LONGER_NEEDED, "", generation)
+            }
             (Some(Record { failure: Some(failure), state, resumable, name, .. }), _)
                 if shown.is_none() || (*state == State::Failed && (!resumable || failure.name == *name)) =>
             {

@@ -10,7 +10,9 @@ use crate::{
 };
 use kube::{
     Resource,
-    api::{ApiResource, DeleteParams, DynamicObject, GetParams, ObjectMeta, Patch, PatchParams, Preconditions},
+    api::{
+        ApiResource, DeleteParams, DynamicObject, GetParams, ObjectMeta, Patch, PatchParams, Preconditions,
+    },
     core::request,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -53,19 +55,26 @@ impl<K: ReportedKind> Pass<K> {
         let applied = match shared.child_stores.get::<C>(address.namespace.as_deref(), &address.name) {
             None => self.send_apply(&address, &manifest, &options).await?,
             Some(cached) => {
-                let (place, hash) = (cache::hash((&address.request.url_path, &address.name)), cache::hash(&manifest));
+                let (place, hash) =
+                    (cache::hash((&address.request.url_path, &address.name)), cache::hash(&manifest));
                 self.family.manifests.push(hash);
                 let is_ours = |cached: &C| {
-                    let known = |all: &mut Vec<Applied>| all.iter().any(|applied| applied.manifest == hash && applied.is(cached.meta()));
+                    let known = |all: &mut Vec<Applied>| {
+                        all.iter().any(|applied| applied.manifest == hash && applied.is(cached.meta()))
+                    };
                     shared.objects.with_children(&parent.uid, known) == Some(true)
                 };
                 match cached.filter(|cached| is_ours(cached)).map(|cached| C::clone(&cached)) {
                     Some(cached) => cached,
                     None => {
                         // A request whose reply is lost may change the child, and the cache may not show that yet.
-                        shared.objects.with_children(&parent.uid, |all| all.retain(|applied| applied.place != place));
+                        shared
+                            .objects
+                            .with_children(&parent.uid, |all| all.retain(|applied| applied.place != place));
                         let applied: C = self.send_apply(&address, &manifest, &options).await?;
-                        shared.objects.with_children(&parent.uid, |all| all.push(Applied::new(place, hash, applied.meta())));
+                        shared.objects.with_children(&parent.uid, |all| {
+                            all.push(Applied::new(place, hash, applied.meta()))
+                        });
                         applied
                     }
                 }
@@ -79,7 +88,12 @@ impl<K: ReportedKind> Pass<K> {
 
     /// As [`apply_with`](Self::apply_with), for a kind that is known only at run time. A namespaced
     /// child has to name its namespace.
-    pub async fn apply_dynamic(&mut self, child: &DynamicObject, kind: &ApiResource, options: ChildOptions) -> Result<DynamicObject, Failure> {
+    pub async fn apply_dynamic(
+        &mut self,
+        child: &DynamicObject,
+        kind: &ApiResource,
+        options: ChildOptions,
+    ) -> Result<DynamicObject, Failure> {
         let (address, manifest) = self.prepare(child, kind, &options)?;
         let applied = self.send_apply(&address, &manifest, &options).await?;
         if !options.ignore_health {
@@ -93,7 +107,10 @@ impl<K: ReportedKind> Pass<K> {
     /// One that is gone already is no error. One that isn't ours stays, and is a terminal error. It
     /// is ours if the parent owns it, or if it has no owner and this operator applied it. Needs
     /// `get` and `delete`.
-    pub async fn delete<C: Resource<DynamicType = (), Scope: 'static>>(&mut self, child: &C) -> Result<(), Failure> {
+    pub async fn delete<C: Resource<DynamicType = (), Scope: 'static>>(
+        &mut self,
+        child: &C,
+    ) -> Result<(), Failure> {
         let address = Address::of(child, &(), &self.target)?;
         let unless_gone = |result| match result {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
@@ -103,14 +120,22 @@ impl<K: ReportedKind> Pass<K> {
         let Some(text) = unless_gone(read)? else { return Ok(()) };
         let meta = parse::<Reply>(&address, &text)?.metadata;
         let ours = match meta.owner_references.as_deref().unwrap_or_default() {
-            [] => meta.managed_fields.iter().flatten().any(|entry| entry.manager.as_ref() == Some(&self.target.connection.manager)),
+            [] => meta
+                .managed_fields
+                .iter()
+                .flatten()
+                .any(|entry| entry.manager.as_ref() == Some(&self.target.connection.manager)),
             owners => owners.iter().any(|owner| owner.uid == self.target.uid),
         };
         if !ours {
-            return Err(Failure::terminal("ChildNotOwned", format!("{address} belongs to somebody else, so it is not deleted")));
+            return Err(Failure::terminal(
+                "ChildNotOwned",
+                format!("{address} belongs to somebody else, so it is not deleted"),
+            ));
         }
         if meta.deletion_timestamp.is_none() {
-            let params = DeleteParams::background().preconditions(Preconditions { uid: meta.uid, resource_version: None });
+            let params = DeleteParams::background()
+                .preconditions(Preconditions { uid: meta.uid, resource_version: None });
             unless_gone(self.send(address.request.delete(&address.name, &params)).await)?;
         }
         Ok(())
@@ -118,17 +143,25 @@ impl<K: ReportedKind> Pass<K> {
 
     /// Keeps what we know of children from growing with each one that was ever applied.
     pub(in crate::reconcile) fn forget_other_children(&self) {
-        let keep = |all: &mut Vec<Applied>| all.retain(|applied| self.family.manifests.contains(&applied.manifest));
+        let keep =
+            |all: &mut Vec<Applied>| all.retain(|applied| self.family.manifests.contains(&applied.manifest));
         self.reporter.0.objects.with_children(&self.target.uid, keep);
     }
 
-    fn prepare<C>(&mut self, child: &C, kind: &C::DynamicType, options: &ChildOptions) -> Result<(Address, Value), Failure>
+    fn prepare<C>(
+        &mut self,
+        child: &C,
+        kind: &C::DynamicType,
+        options: &ChildOptions,
+    ) -> Result<(Address, Value), Failure>
     where
         C: Resource<Scope: 'static> + Serialize,
     {
         let address = Address::of(child, kind, &self.target)?;
         if self.basis.deleting && !options.without_owner {
-            let message = format!("{address} is not applied: a child of an object that is being deleted would hold that up");
+            let message = format!(
+                "{address} is not applied: a child of an object that is being deleted would hold that up"
+            );
             return Err(Failure::terminal(INVALID_CHILD, message));
         }
         let manifest = manifest::build(child, kind, &address, &self.target, options)?;
@@ -138,26 +171,48 @@ impl<K: ReportedKind> Pass<K> {
         Ok((address, manifest))
     }
 
-    async fn send_apply<C: Resource + DeserializeOwned>(&self, address: &Address, manifest: &Value, options: &ChildOptions) -> Result<C, Failure> {
+    async fn send_apply<C: Resource + DeserializeOwned>(
+        &self,
+        address: &Address,
+        manifest: &Value,
+        options: &ChildOptions,
+    ) -> Result<C, Failure> {
         let manager = &self.target.connection.manager;
         let refused = |error| refusal::failure(address, "apply", error);
-        let apply = || address.request.patch(&address.name, &PatchParams::apply(manager).force(), &Patch::Apply(manifest));
+        let apply = || {
+            address.request.patch(
+                &address.name,
+                &PatchParams::apply(manager).force(),
+                &Patch::Apply(manifest),
+            )
+        };
         let mut text = self.send(apply()).await.map_err(refused)?;
         // An old manager has an entry for each operation and API version that it used.
         for _ in 0..options.take_over.len() * 4 {
-            let Some(patch) = manifest::take_over(&parse::<Reply>(address, &text)?.metadata, manager, &options.take_over) else { break };
+            let Some(patch) =
+                manifest::take_over(&parse::<Reply>(address, &text)?.metadata, manager, &options.take_over)
+            else {
+                break;
+            };
             let params = PatchParams { field_manager: Some(manager.clone()), ..PatchParams::default() };
-            self.send(address.request.patch(&address.name, &params, &Patch::Merge(patch))).await.map_err(refused)?;
+            self.send(address.request.patch(&address.name, &params, &Patch::Merge(patch)))
+                .await
+                .map_err(refused)?;
             text = self.send(apply()).await.map_err(refused)?;
         }
         parse(address, &text)
     }
 
-    async fn send(&self, request: Result<http::Request<Vec<u8>>, request::Error>) -> Result<String, kube::Error> {
+    async fn send(
+        &self,
+        request: Result<http::Request<Vec<u8>>, request::Error>,
+    ) -> Result<String, kube::Error> {
         send(&self.target.connection.client, request).await
     }
 }
 
 fn parse<T: DeserializeOwned>(address: &Address, text: &str) -> Result<T, Failure> {
-    serde_json::from_str(text).map_err(|error| Failure::retryable(INVALID_CHILD, format!("{address} doesn't fit its Rust type: {error}")))
+    serde_json::from_str(text).map_err(|error| {
+        Failure::retryable(INVALID_CHILD, format!("{address} doesn't fit its Rust type: {error}"))
+    })
 }

@@ -16,7 +16,10 @@ use std::{
 pub(in crate::reconcile) struct ChildStores(Mutex<Vec<Box<dyn Any + Send>>>);
 
 impl ChildStores {
-    pub(in crate::reconcile) fn add<C: Resource<DynamicType = ()> + Clone + Send + Sync + 'static>(&self, store: Store<C>) {
+    pub(in crate::reconcile) fn add<C: Resource<DynamicType = ()> + Clone + Send + Sync + 'static>(
+        &self,
+        store: Store<C>,
+    ) {
         lock(&self.0).push(Box::new(store));
     }
 

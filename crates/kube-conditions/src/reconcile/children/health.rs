@@ -43,8 +43,12 @@ fn list(complaints: &[Complaint]) -> String {
     sorted.sort();
     sorted.dedup_by_key(|complaint| &complaint.child);
     let limit = if sorted.len() == 1 { usize::MAX } else { SHARE };
-    let named = sorted.iter().take(MOST_NAMED).map(|one| format!("{}: {}", one.child, message::cut(&one.message, limit)));
-    let more = sorted.len().checked_sub(MOST_NAMED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    let named = sorted
+        .iter()
+        .take(MOST_NAMED)
+        .map(|one| format!("{}: {}", one.child, message::cut(&one.message, limit)));
+    let more =
+        sorted.len().checked_sub(MOST_NAMED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
     named.chain(more).collect::<Vec<_>>().join("; ")
 }
 
@@ -75,12 +79,17 @@ impl<K: ReportedKind> Pass<K> {
 
     /// Sets a declared condition from many children: good with the reason `AllReady` if none is
     /// unwell or unfinished, else bad with `NotAllReady` and a message like "2 of 5 not ready: …".
-    pub fn summarize<'a, C: Resource + Serialize + 'a>(&mut self, type_: Declared<K>, children: impl IntoIterator<Item = &'a C>) {
+    pub fn summarize<'a, C: Resource + Serialize + 'a>(
+        &mut self,
+        type_: Declared<K>,
+        children: impl IntoIterator<Item = &'a C>,
+    ) {
         let all: Vec<_> = children.into_iter().map(|child| self.read(child).1).collect();
         let (count, complaints) = (all.len(), Vec::from_iter(all.into_iter().flatten()));
         self.set(match complaints.len() {
             0 => judge(type_, Some(true), "AllReady").message(format!("{count} of {count} ready")),
-            unready => judge(type_, Some(false), "NotAllReady").message(format!("{unready} of {count} not ready: {}", list(&complaints))),
+            unready => judge(type_, Some(false), "NotAllReady")
+                .message(format!("{unready} of {count} not ready: {}", list(&complaints))),
         });
     }
 
@@ -88,9 +97,14 @@ impl<K: ReportedKind> Pass<K> {
         let object = health::Object::of(child);
         let verdict = object.health();
         let complaint = (!is_well(&verdict)).then(|| {
-            let said = [verdict.message(), verdict.reason(), verdict.health().as_str()].into_iter().find(|text| !text.is_empty());
+            let said = [verdict.message(), verdict.reason(), verdict.health().as_str()]
+                .into_iter()
+                .find(|text| !text.is_empty());
             // Redacted before it is cut, which could split a secret.
-            Complaint { child: format!("{} {}", object.kind(), child.name_any()), message: self.redactor.whole(said.unwrap_or_default()) }
+            Complaint {
+                child: format!("{} {}", object.kind().unwrap_or("Child"), child.name_any()),
+                message: self.redactor.whole(said.unwrap_or_default()),
+            }
         });
         (verdict, complaint)
     }
@@ -99,6 +113,7 @@ impl<K: ReportedKind> Pass<K> {
 /// The status follows the type's polarity.
 fn judge<T: ConditionType>(type_: T, well: Option<bool>, reason: &str) -> Observation<T> {
     let declared = T::TYPES.iter().find(|declared| declared.name() == type_.as_ref());
-    let good_is_true = declared.is_none_or(|declared| declared.polarity().good_status() == ConditionStatus::True);
+    let good_is_true =
+        declared.is_none_or(|declared| declared.polarity().good_status() == ConditionStatus::True);
     type_.is(well.map(|well| well == good_is_true), reason)
 }

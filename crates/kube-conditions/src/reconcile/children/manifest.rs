@@ -3,7 +3,9 @@
 use super::ChildOptions;
 use crate::{policy::Failure, write::target::Target};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use k8s_openapi::{ClusterResourceScope, NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry};
+use k8s_openapi::{
+    ClusterResourceScope, NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry,
+};
 use kube::{Resource, core::Request};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -23,14 +25,23 @@ pub(super) struct Address {
 
 impl Address {
     /// A namespaced child with no namespace is in its parent's.
-    pub(super) fn of<C: Resource<Scope: 'static>>(child: &C, kind: &C::DynamicType, parent: &Target) -> Result<Self, Failure> {
-        let invalid = |problem| Failure::terminal(INVALID_CHILD, format!("a child of the kind {} {problem}", C::kind(kind)));
+    pub(super) fn of<C: Resource<Scope: 'static>>(
+        child: &C,
+        kind: &C::DynamicType,
+        parent: &Target,
+    ) -> Result<Self, Failure> {
+        let invalid = |problem| {
+            Failure::terminal(INVALID_CHILD, format!("a child of the kind {} {problem}", C::kind(kind)))
+        };
         let name = child.meta().name.clone().ok_or_else(|| invalid("has no metadata.name"))?;
         let namespace = match (TypeId::of::<C::Scope>(), child.meta().namespace.clone()) {
             (scope, _) if scope == TypeId::of::<ClusterResourceScope>() => None,
-            (scope, None) if scope == TypeId::of::<NamespaceResourceScope>() => {
-                Some(parent.namespace.clone().ok_or_else(|| invalid("needs a metadata.namespace, since its parent has none"))?)
-            }
+            (scope, None) if scope == TypeId::of::<NamespaceResourceScope>() => Some(
+                parent
+                    .namespace
+                    .clone()
+                    .ok_or_else(|| invalid("needs a metadata.namespace, since its parent has none"))?,
+            ),
             (_, given) => given,
         };
         Ok(Self {
@@ -92,9 +103,12 @@ pub(super) fn build<C: Resource + Serialize>(
 
 /// The values in a Secret's manifest.
 pub(super) fn secrets(manifest: &Value) -> impl Iterator<Item = Vec<u8>> {
-    let values = |key: &str| manifest[key].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
+    let values =
+        |key: &str| manifest[key].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
     let decoded = values("data").map(|value| STANDARD.decode(value).unwrap_or_else(|_| value.into()));
-    decoded.chain(values("stringData").map(Vec::from)).filter(|value| value.trim_ascii().len() >= SHORTEST_SECRET)
+    decoded
+        .chain(values("stringData").map(Vec::from))
+        .filter(|value| value.trim_ascii().len() >= SHORTEST_SECRET)
 }
 
 /// The patch that makes one old manager's fields those of our last apply, so that the next removes the extra ones.
@@ -103,10 +117,15 @@ pub(super) fn secrets(manifest: &Value) -> impl Iterator<Item = Vec<u8>> {
 pub(super) fn take_over(meta: &kube::api::ObjectMeta, manager: &str, old: &[String]) -> Option<Value> {
     let on_object = |entry: &ManagedFieldsEntry| entry.subresource.as_deref().unwrap_or_default().is_empty();
     let is_ours = |entry: &ManagedFieldsEntry| {
-        on_object(entry) && entry.manager.as_deref() == Some(manager) && entry.operation.as_deref() == Some("Apply")
+        on_object(entry)
+            && entry.manager.as_deref() == Some(manager)
+            && entry.operation.as_deref() == Some("Apply")
     };
-    let mut entries: Vec<_> = meta.managed_fields.iter().flatten().filter(|entry| !is_ours(entry)).cloned().collect();
-    let taken = entries.iter_mut().find(|entry| on_object(entry) && entry.manager.as_ref().is_some_and(|name| old.contains(name)))?;
+    let mut entries: Vec<_> =
+        meta.managed_fields.iter().flatten().filter(|entry| !is_ours(entry)).cloned().collect();
+    let taken = entries
+        .iter_mut()
+        .find(|entry| on_object(entry) && entry.manager.as_ref().is_some_and(|name| old.contains(name)))?;
     (taken.manager, taken.operation) = (Some(manager.into()), Some("Apply".into()));
     Some(json!({"metadata": {"resourceVersion": meta.resource_version, "managedFields": entries}}))
 }

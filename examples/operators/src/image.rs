@@ -1,0 +1,116 @@
+//! Image: three questions, three conditions, each a function of the build Jobs that exist.
+
+use crate::{
+    secrets,
+    setup::{Setup, beside},
+};
+use ImageCondition::{BuildFailing, Built, UpToDate};
+use k8s_openapi::api::batch::v1::Job;
+use kube::{Client, CustomResource, ResourceExt, api::ListParams, runtime::controller::Action};
+use kube_conditions::{
+    CommonStatus, ConditionType, Failure, HasCommonStatus, Outcome, Pass, ReconcileError, StatusReporter,
+    health::{self, Health},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use std::sync::Arc;
+
+const IMAGE_LABEL: &str = "example.com/image-uid";
+const GENERATION_LABEL: &str = "example.com/generation";
+
+#[derive(CustomResource, Serialize, Deserialize, JsonSchema, Clone, Debug)]
+#[kube(group = "example.com", version = "v1", kind = "Image", namespaced, status = "ImageStatus")]
+#[serde(rename_all = "camelCase")]
+pub struct ImageSpec {
+    /// What to build.
+    pub source: String,
+    /// A Secret for pulling the builder's image.
+    pub pull_secret: Option<String>,
+}
+
+#[derive(ConditionType, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ImageCondition {
+    /// Some image exists: a build has completed.
+    #[condition(gates_ready)]
+    Built,
+    /// The image is this generation's.
+    #[condition(column)]
+    UpToDate,
+    /// This generation's build has failed.
+    #[condition(negative, column)]
+    BuildFailing,
+}
+
+#[derive(HasCommonStatus, Serialize, Deserialize, JsonSchema, Clone, Debug, Default)]
+pub struct ImageStatus {
+    #[serde(flatten)]
+    pub common: CommonStatus<ImageCondition>,
+}
+
+struct Context {
+    client: Client,
+    reporter: StatusReporter<Image>,
+}
+
+async fn reconcile(image: Arc<Image>, ctx: Arc<Context>) -> Result<Action, ReconcileError> {
+    ctx.reporter.reconcile(&image, async |pass| build(pass, &image, &ctx.client).await).await
+}
+
+async fn build(pass: &mut Pass<Image>, image: &Image, client: &Client) -> Result<Outcome, Failure> {
+    let ours = ListParams::default().labels(&format!("{IMAGE_LABEL}={}", image.uid().unwrap_or_default()));
+    let jobs = beside::<Job>(client, image).list(&ours).await?.items;
+    let current = jobs.iter().find(|job| generation_of(job) == image.metadata.generation);
+    let built = jobs.iter().filter(|job| is(job, Health::Healthy)).map(generation_of).max();
+
+    pass.set(Built.when(built.is_some(), "BuildCompleted", "NoBuildCompleted"));
+    pass.set(UpToDate.when(built == Some(image.metadata.generation), "CurrentBuild", "NoCurrentBuild"));
+    pass.set(BuildFailing.when(
+        current.is_some_and(|job| is(job, Health::Failed)),
+        "BuildFailed",
+        "NoFailedBuild",
+    ));
+
+    for old in jobs.iter().filter(|job| Some(*job) != current && Some(generation_of(job)) != built) {
+        pass.delete(old).await?;
+    }
+    if let Some(name) = &image.spec.pull_secret {
+        secrets::read(client, image, name).await?;
+    }
+    // A Job can't be changed, so one that exists is only observed. If it has failed, the pass has.
+    match current {
+        Some(job) => drop(pass.observe(job)),
+        None => drop(pass.apply(&build_job(image)?).await?),
+    }
+    Ok(Outcome::Done)
+}
+
+fn generation_of(job: &Job) -> Option<i64> {
+    job.labels().get(GENERATION_LABEL)?.parse().ok()
+}
+
+fn is(job: &Job, health: Health) -> bool {
+    health::of(job).health() == health
+}
+
+fn build_job(image: &Image) -> serde_json::Result<Job> {
+    let (uid, generation) = (image.uid().unwrap_or_default(), image.metadata.generation.unwrap_or_default());
+    // A Job's name has at most 63 characters. The uid keeps it apart from a namesake's Jobs.
+    let prefix = format!("{:.40}", image.name_any()).replace('.', "-");
+    serde_json::from_value(json!({
+        "metadata": {
+            "name": format!("{prefix}-{uid:.5}-{generation}"),
+            "labels": {IMAGE_LABEL: uid, GENERATION_LABEL: generation.to_string()},
+        },
+        "spec": {"template": {"spec": {
+            "restartPolicy": "Never",
+            "imagePullSecrets": image.spec.pull_secret.as_ref().map(|name| [json!({"name": name})]),
+            "containers": [{"name": "build", "image": "example.com/builder", "args": ["--", image.spec.source]}],
+        }}},
+    }))
+}
+
+pub async fn run(setup: Setup) -> anyhow::Result<()> {
+    let reporter = setup.reporter().build();
+    setup.controller(&reporter).owns::<Job>().run(reconcile, Context { client: setup.client, reporter }).await
+}

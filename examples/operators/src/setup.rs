@@ -1,0 +1,182 @@
+//! What all the examples share: their options, and the wiring of a reporter to kube's `Controller`.
+
+use futures::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, Shared},
+};
+use k8s_openapi::NamespaceResourceScope;
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    runtime::{
+        Controller, WatchStreamExt,
+        controller::{self, Action},
+        reflector, watcher,
+    },
+};
+use kube_conditions::{ReconcileError, ReportedKind, StatusReporter, StatusReporterBuilder};
+use prometheus_client::registry::Registry;
+use serde::de::DeserializeOwned;
+use std::{
+    fmt::Debug,
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+/// The field manager, and the source of events.
+pub const OPERATOR: &str = "example-operator";
+/// With the time for storing outcomes, this fits a Pod's default grace period of 30 s.
+const OPERATION_GRACE: Duration = Duration::from_secs(15);
+const PASS_GRACE: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub struct Setup {
+    pub client: Client,
+    /// The folder for outside state.
+    pub cloud: PathBuf,
+    /// `None`: all namespaces.
+    pub namespace: Option<String>,
+    /// Use kube's stream-controlled `Controller`.
+    pub streams: bool,
+    /// In place of the default resync interval.
+    pub resync: Option<Duration>,
+    pub registry: Option<Arc<Mutex<Registry>>>,
+    pub stop: Shared<BoxFuture<'static, ()>>,
+}
+
+impl Setup {
+    /// All namespaces, a plain `Controller`, no metrics, and no end.
+    pub fn new(client: Client, cloud: impl Into<PathBuf>) -> Self {
+        let stop = std::future::pending().boxed().shared();
+        Self {
+            client,
+            cloud: cloud.into(),
+            namespace: None,
+            streams: false,
+            resync: None,
+            registry: None,
+            stop,
+        }
+    }
+
+    pub fn until(self, stop: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self { stop: stop.boxed().shared(), ..self }
+    }
+
+    pub fn reporter<K: ReportedKind>(&self) -> StatusReporterBuilder<K> {
+        let mut builder = StatusReporter::builder(self.client.clone(), OPERATOR);
+        if let Some(interval) = self.resync {
+            builder = builder.resync(interval);
+        }
+        match &self.registry {
+            Some(registry) => builder.metrics(&mut registry.lock().unwrap_or_else(PoisonError::into_inner)),
+            None => builder,
+        }
+    }
+
+    pub fn controller<K: ReportedKind + Watched>(&self, reporter: &StatusReporter<K>) -> Wiring<K> {
+        let controller = if self.streams {
+            let (store, events) = self.reflect();
+            Controller::for_stream(reporter.filter_echoes(events), store).reconcile_on(reporter.wakeups())
+        } else {
+            Controller::new(self.api(), watcher::Config::default())
+        };
+        reporter.use_store(controller.store());
+        Wiring { controller, reporter: reporter.clone(), setup: self.clone() }
+    }
+
+    /// Drives a controller that shuts down gracefully, and gives up on passes that take too long to.
+    pub async fn drive(&self, controller: impl Future<Output = ()>) {
+        tokio::select! {
+            () = controller => {}
+            () = self.stop.clone().then(|()| tokio::time::sleep(PASS_GRACE)) => {}
+        }
+    }
+
+    fn api<K: Watched>(&self) -> Api<K> {
+        match &self.namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
+        }
+    }
+
+    fn reflect<K: Watched>(
+        &self,
+    ) -> (reflector::Store<K>, impl futures::Stream<Item = watcher::Result<watcher::Event<K>>> + use<K>) {
+        let (store, writer) = reflector::store();
+        // Managed fields are most of a small object, and nothing here reads them.
+        let events = watcher(self.api(), watcher::Config::default())
+            .modify(|object: &mut K| object.meta_mut().managed_fields = None);
+        (store, events.reflect(writer))
+    }
+}
+
+/// A namespaced kind that can be watched.
+pub trait Watched:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Clone
+    + Debug
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<K> Watched for K where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + Debug
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+pub struct Wiring<K: ReportedKind + Watched> {
+    controller: Controller<K>,
+    reporter: StatusReporter<K>,
+    setup: Setup,
+}
+
+impl<K: ReportedKind + Watched> Wiring<K> {
+    pub fn owns<C: Watched>(mut self) -> Self {
+        self.controller = if self.setup.streams {
+            let (store, events) = self.setup.reflect::<C>();
+            self.reporter.use_child_store(store);
+            self.controller.owns_stream(self.reporter.filter_child_echoes(events))
+        } else {
+            self.controller.owns(self.setup.api::<C>(), watcher::Config::default())
+        };
+        self
+    }
+
+    pub async fn run<Context, Fut>(
+        self,
+        reconcile: impl FnMut(Arc<K>, Arc<Context>) -> Fut,
+        context: Context,
+    ) -> anyhow::Result<()>
+    where
+        Fut: Future<Output = Result<Action, ReconcileError>> + Send + 'static,
+    {
+        let results = (self.controller)
+            .with_config(controller::Config::default().concurrency(32))
+            .graceful_shutdown_on(self.setup.stop.clone())
+            .run(reconcile, kube_conditions::error_policy, Arc::new(context));
+        // The reporter has logged the errors of passes.
+        let logged = results.for_each(async |result| {
+            if let Err(controller::Error::QueueError(error)) = result {
+                tracing::warn!(%error, "the watch failed");
+            }
+        });
+        self.setup.drive(logged).await;
+        self.reporter.shutdown(OPERATION_GRACE).await;
+        Ok(())
+    }
+}
+
+/// The API for the objects of a kind beside `object`.
+pub(crate) fn beside<K: Watched>(client: &Client, object: &impl Resource) -> Api<K> {
+    Api::namespaced(client.clone(), &object.namespace().unwrap_or_default())
+}
