@@ -130,8 +130,9 @@ fn keyed_value(text: &str, word: Range<usize>) -> Option<Range<usize>> {
         return None;
     }
     let start = start + if text[start..].starts_with("Some(") { 5 } else { 0 };
+    let is_secret = |value: &[u8]| certain || (assigned && !names_a_secret(key, value)) || is_opaque(value);
     if let Some(value) = quoted(bytes, start) {
-        return (certain || assigned || is_opaque(&bytes[value.clone()])).then_some(value);
+        return is_secret(&bytes[value.clone()]).then_some(value);
     }
     if text[start..].starts_with(MASK) || text[start..].starts_with("{") {
         return None;
@@ -144,11 +145,19 @@ fn keyed_value(text: &str, word: Range<usize>) -> Option<Range<usize>> {
     let opening = opening.trim_end_matches(CLOSERS);
     let prose = start > after_separator && !assigned && is_prose(opening, &text[start + opening.len()..]);
     let harmless = prose || COMPLAINTS.iter().any(|word| opening.eq_ignore_ascii_case(word));
-    (!harmless && (certain || assigned || is_opaque(opening.as_bytes())))
+    (!harmless && is_secret(opening.as_bytes()))
         .then(|| start..start + text[start..value_end(bytes)].trim_end_matches(CLOSERS).len())
 }
 
 const CLOSERS: [char; 7] = [',', ';', ':', ')', '}', '\'', '\\'];
+
+/// As in `secret="default/db-login"`.
+fn names_a_secret(key: &str, value: &[u8]) -> bool {
+    let is_separator = |b: &u8| b"-/".contains(b);
+    key_ends_with(key, "secret")
+        && value.iter().any(is_separator)
+        && value.iter().all(|b| b.is_ascii_lowercase() || is_separator(b))
+}
 
 /// Unlike the name of a Secret, which has no capitals.
 fn is_opaque(value: &[u8]) -> bool {

@@ -92,6 +92,7 @@ fn prose_about_credentials_stays() {
         r#"secrets "db-password" not found"#,
         r#"failed to get secret: "db" not found"#,
         "failed to get secret: default/database-credentials-1234",
+        r#"unable to fetch secret="db-login""#,
         "spec.password: Required value",
         "invalid password: too short",
         "the bearer token has expired, token: expired",

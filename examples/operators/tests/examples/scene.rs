@@ -1,0 +1,171 @@
+//! One test's namespace, cloud folder and recorder, and the operator that runs there.
+
+use k8s_openapi::api::{core::v1::Secret, events::v1::Event};
+use kube::{
+    Api, Client,
+    api::{ApiResource, DynamicObject, GroupVersionKind, Patch},
+};
+use kube_conditions_testkit::{ControlPlane, History, Process, Recorder, Wait, eventually};
+use serde_json::{Value, json};
+use std::time::Duration;
+use tempfile::TempDir;
+
+pub type Test<T = ()> = anyhow::Result<T>;
+
+pub const OPERATOR: &str = env!("CARGO_BIN_EXE_example-operator");
+pub const PATIENCE: Duration = Duration::from_secs(60);
+/// The name of the object in a test that has only one.
+pub const ONE: &str = "one";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Plain,
+    Streams,
+}
+
+/// Makes two tests of each `async fn(Mode) -> Test`: with and without `--streams`.
+macro_rules! in_both_modes {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[tokio::test]
+            async fn plain() -> $crate::scene::Test {
+                super::$name($crate::scene::Mode::Plain).await
+            }
+
+            #[tokio::test]
+            async fn streams() -> $crate::scene::Test {
+                super::$name($crate::scene::Mode::Streams).await
+            }
+        }
+    )*};
+}
+pub(crate) use in_both_modes;
+
+pub struct Scene<'a> {
+    pub plane: &'a ControlPlane,
+    pub client: Client,
+    pub namespace: String,
+    pub cloud: TempDir,
+    /// Untyped, so that a test can store what the Rust types wouldn't.
+    pub api: Api<DynamicObject>,
+    kind: &'static str,
+    mode: Mode,
+    recorder: Recorder,
+}
+
+impl<'a> Scene<'a> {
+    /// On the control plane that all tests share. `kind` is such as `Database`.
+    pub async fn new(kind: &'static str, mode: Mode) -> Test<Self> {
+        Self::on(ControlPlane::shared().await?, kind, mode).await
+    }
+
+    pub async fn on(plane: &'a ControlPlane, kind: &'static str, mode: Mode) -> Test<Self> {
+        for crd in example_operators::crds().iter().filter(|crd| crd.spec.names.kind == kind) {
+            plane.install_crd(crd).await?;
+        }
+        let (client, namespace) = (plane.client(), plane.namespace("scene").await?);
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("example.com", "v1", kind));
+        let api = Api::namespaced_with(client.clone(), &namespace, &resource);
+        let recorder = Recorder::all(&api).await?;
+        Ok(Self { plane, client, namespace, cloud: TempDir::new()?, api, kind, mode, recorder })
+    }
+
+    /// What starts the operator for this namespace.
+    pub fn command(&self) -> tokio::process::Command {
+        let mut command = self.plane.command(OPERATOR);
+        command
+            .args(["run", &self.kind.to_lowercase(), "--namespace", &self.namespace, "--cloud"])
+            .arg(self.cloud.path());
+        command.args((self.mode == Mode::Streams).then_some("--streams")).env("RUST_LOG", "info");
+        command
+    }
+
+    pub fn operator(&self) -> Test<Process> {
+        Ok(Process::spawn(&mut self.command())?)
+    }
+
+    pub async fn create(&self, name: &str, spec: Value) -> Test {
+        let object = json!({"apiVersion": "example.com/v1", "kind": self.kind, "metadata": {"name": name}, "spec": spec});
+        self.api.create(&Default::default(), &serde_json::from_value(object)?).await?;
+        Ok(())
+    }
+
+    pub async fn patch(&self, name: &str, patch: Value) -> Test {
+        self.api.patch(name, &Default::default(), &Patch::Merge(patch)).await?;
+        Ok(())
+    }
+
+    pub async fn edit(&self, name: &str, spec: Value) -> Test {
+        self.patch(name, json!({"spec": spec})).await
+    }
+
+    pub async fn delete(&self, name: &str) -> Test {
+        self.api.delete(name, &Default::default()).await?;
+        Ok(())
+    }
+
+    pub async fn secret(&self, name: &str, data: Value) -> Test {
+        let secret: Secret = serde_json::from_value(json!({"metadata": {"name": name}, "stringData": data}))?;
+        Api::namespaced(self.client.clone(), &self.namespace).create(&Default::default(), &secret).await?;
+        Ok(())
+    }
+
+    pub fn wait(&self, name: &str) -> Wait {
+        Wait::on(&self.api, name)
+    }
+
+    /// All versions so far, which give no lint finding.
+    pub async fn history(&self) -> Test<History> {
+        let history = self.recorder.history().await?;
+        history.assert_no_lint_findings();
+        Ok(history)
+    }
+
+    /// The namespace's events, oldest first, once `enough` holds of them.
+    pub async fn events(&self, enough: impl Fn(&[Event]) -> bool) -> Test<Vec<Event>> {
+        let api = Api::<Event>::namespaced(self.client.clone(), &self.namespace);
+        let listed = || async {
+            let mut events = api.list(&Default::default()).await?.items;
+            events.sort_by_key(|event| event.event_time.clone());
+            anyhow::ensure!(
+                enough(&events),
+                "{:?}",
+                events.iter().map(|event| &event.note).collect::<Vec<_>>()
+            );
+            Ok(events)
+        };
+        Ok(eventually("the events", PATIENCE, listed).await?)
+    }
+
+    /// The status writes that reached the API server for an object, those without effect too.
+    pub fn status_requests(&self, name: &str) -> Test<usize> {
+        let entries = self.plane.audit_log().entries()?;
+        let ours = entries
+            .iter()
+            .filter(|entry| entry.namespace() == Some(&self.namespace) && entry.name() == Some(name));
+        Ok(ours.filter(|entry| entry.is_status_write()).count())
+    }
+
+    /// The simulated cloud's log, as `("apply start", id)`.
+    pub fn calls(&self) -> Test<Vec<(String, String)>> {
+        let log = std::fs::read_to_string(self.cloud.path().join("calls.jsonl")).unwrap_or_default();
+        let call = |line| {
+            let line: Value = serde_json::from_str(line)?;
+            let text = |key: &str| line[key].as_str().unwrap_or_default().to_owned();
+            Ok((format!("{} {}", text("call"), text("phase")), text("id")))
+        };
+        log.lines().map(call).collect()
+    }
+
+    /// Waits until the cloud has logged `count` lines.
+    pub async fn wait_for_calls(&self, count: usize) -> Test {
+        let logged = || async {
+            (self.calls()?.len() >= count).then_some(()).ok_or(anyhow::anyhow!("{:?}", self.calls()?))
+        };
+        Ok(eventually("calls of the cloud", PATIENCE, logged).await?)
+    }
+
+    pub fn has_instance(&self, name: &str) -> bool {
+        self.cloud.path().join(format!("{}.{name}.json", self.namespace)).exists()
+    }
+}
