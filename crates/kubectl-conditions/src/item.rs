@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, rc::Rc};
 
 use kube_conditions::{
     health::{KindInfo, Object, Verdict},
-    names::{PAUSED_ANNOTATION, RETRY_ANNOTATION},
+    names::{PAUSED, PAUSED_ANNOTATION, RETRY_ANNOTATION},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
@@ -46,6 +46,7 @@ impl Item {
     /// Whether it is paused in the way that `resume` undoes.
     pub(crate) fn is_paused(&self) -> bool {
         self.field::<String>(&["metadata", "annotations", PAUSED_ANNOTATION]) == "true"
+            || (self.is_of_library() && self.object.condition(PAUSED).is_some_and(|paused| paused.is_true()))
     }
 
     /// Whether `retry` has asked for an attempt that the operator has not taken up.

@@ -1,6 +1,6 @@
 //! kubectl's connection flags, laid over the kubeconfig.
 
-use std::{env, path::PathBuf, time::Duration};
+use std::{env, net::IpAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use clap::{ArgAction, Args};
@@ -99,7 +99,14 @@ impl Connection {
                 user = AuthInfo::default();
             }
             self.override_user(&mut user);
-            Config::try_from(single_context(cluster, user, namespace)).context("can't use the kubeconfig")?
+            let has_own_proxy = given(&cluster.proxy_url).is_some();
+            let mut config = Config::try_from(single_context(cluster, user, namespace))
+                .context("can't use the kubeconfig")?;
+            // Go never applies HTTPS_PROXY to this machine, so kubectl reaches a local cluster without NO_PROXY.
+            config
+                .proxy_url
+                .take_if(|_| !has_own_proxy && config.cluster_url.host().is_some_and(is_loopback));
+            config
         };
         if let Some(namespace) = self.namespace() {
             namespace.clone_into(&mut config.default_namespace);
@@ -221,6 +228,11 @@ impl Connection {
 /// kubectl takes an empty value for none, which scripts rely on: `--context "$CONTEXT"`.
 fn given(value: &Option<String>) -> Option<&String> {
     value.as_ref().filter(|value| !value.is_empty())
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 fn single_context(cluster: Cluster, user: AuthInfo, namespace: Option<String>) -> Kubeconfig {

@@ -1,6 +1,6 @@
 //! Reading objects once: by name, or page by page.
 
-use std::rc::Rc;
+use std::{collections::BTreeMap, rc::Rc};
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, future::try_join_all, stream};
@@ -11,7 +11,7 @@ use kube::{
 };
 use kube_conditions::health::Object;
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 use tokio::task::spawn_local;
 
 use super::{Cluster, MAX_REQUESTS, RequestError, Resource, discovery::api_root};
@@ -225,22 +225,24 @@ impl Cluster {
         let (resource, info) = (&query.resource, self.kind_info(&query.resource).await);
         let read = |text: &RawValue| {
             let json = with_type(text.get(), &resource.api_version(), &resource.kind);
-            let object = Object::parse(&json).unwrap_or_else(|_| without_body(&json, resource));
+            let object = Object::parse(&json).unwrap_or_else(|_| without_deep_fields(&json));
             Item::new(object, info.clone())
         };
         texts.iter().map(|text| read(text)).filter(|item| query.covers(item)).collect()
     }
 }
 
-/// Stands for an object that is nested too deeply to be read. It keeps the name, and reads as `Unknown`.
-fn without_body(json: &str, resource: &Resource) -> Object<'static> {
-    let metadata: serde_json::Map<_, _> = ["namespace", "name", "uid", "resourceVersion"]
-        .into_iter()
-        .map(|key| (key.to_owned(), crate::item::field(json, &["metadata", key])))
-        .collect();
-    Object::of(&serde_json::json!({
-        "apiVersion": resource.api_version(), "kind": resource.kind, "metadata": metadata, "status": "unreadable",
-    }))
+/// An object that is nested past the reader's limit, without those fields of its spec, status or metadata
+/// that are to blame. Only free-form data gets so deep, and no rule reads that.
+fn without_deep_fields(json: &str) -> Object<'static> {
+    let members = |json| serde_json::from_str::<BTreeMap<String, &RawValue>>(json).unwrap_or_default();
+    let fits = |value: &RawValue| Object::parse(&format!(r#"{{"spec":{{"field":{value}}}}}"#)).is_ok();
+    let pruned = members(json).into_iter().filter_map(|(key, value)| {
+        let mut fields = members(value.get());
+        fields.retain(|_, field| fits(field));
+        Some((key, if fits(value) { value.to_owned() } else { to_raw_value(&fields).ok()? }))
+    });
+    Object::of(&pruned.collect::<BTreeMap<_, _>>())
 }
 
 /// The kinds that couldn't be listed.

@@ -1,6 +1,6 @@
 //! `pause`, `resume` and `retry`, which each set or clear one annotation.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, bail};
 use k8s_openapi::jiff::Timestamp;
@@ -11,7 +11,7 @@ use super::export::annotation;
 use crate::{
     Exit,
     args::Objects,
-    cluster::{Cluster, Connection, Query, Resource},
+    cluster::{Connection, Query},
     item::{Item, label},
     select::{NOTHING_FOUND, Remote, Selection},
     terminal,
@@ -39,12 +39,25 @@ pub(crate) async fn run(action: Action, objects: &Objects, connection: &Connecti
     let remote = Remote::open(&Selection::new(objects, connection)?, connection).await?.whole()?;
 
     // All is checked before anything is changed.
-    let mut checked = HashSet::new();
-    for query in remote.queries.iter().filter(|query| checked.insert(query.resource.clone())) {
-        check_kind(&remote.cluster, &query.resource, key).await?;
+    let mut hidden_crds = HashMap::new();
+    for resource in remote.queries.iter().map(|query| &query.resource).collect::<HashSet<_>>() {
+        match remote.cluster.crd(resource).await {
+            Ok(Some(crd)) if annotation(&crd).is_some() => {}
+            Ok(_) => bail!(
+                "{resource} has no CRD with the annotation {TYPES_ANNOTATION}: its controller is not built on kube-conditions, and would ignore {key}"
+            ),
+            Err(error) if error.code() == Some(403) => _ = hidden_crds.insert(resource, error),
+            Err(error) => return Err(error.into()),
+        }
     }
     let mut found = Vec::new();
     let take = |query: &Query, item: Item| {
+        // Few users may read CRDs. A status that the library wrote is as good a sign.
+        if let Some(error) = hidden_crds.get(&query.resource).filter(|_| !item.is_of_library()) {
+            bail!(
+                "{error}, so it is not known whether the operator heeds {key}. If it does, use `kubectl annotate`"
+            );
+        }
         found.push((Query::all(&query.resource, item.object.namespace()), item));
         Ok(())
     };
@@ -66,19 +79,4 @@ pub(crate) async fn run(action: Action, objects: &Objects, connection: &Connecti
         }
     }
     Ok(Exit::Done)
-}
-
-async fn check_kind(cluster: &Cluster, resource: &Resource, key: &str) -> Result<()> {
-    match cluster.crd(resource).await {
-        Ok(Some(crd)) if annotation(&crd).is_some() => Ok(()),
-        Ok(_) => bail!(
-            "{resource} has no CRD with the annotation {TYPES_ANNOTATION}: its controller is not built on kube-conditions, and would ignore {key}"
-        ),
-        Err(error) if error.code() == Some(403) => {
-            bail!(
-                "{error}. It tells whether the operator heeds {key}: if you know that it does, use `kubectl annotate`"
-            )
-        }
-        Err(error) => Err(error.into()),
-    }
 }

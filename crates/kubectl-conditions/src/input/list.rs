@@ -48,12 +48,15 @@ impl Items {
 
 /// Ends a JSON object or YAML map. `envelope` has all its keys but the streamed `items`.
 pub(super) fn close(envelope: &Object<'_>, items: Option<Items>, sink: &mut Sink<'_>) -> Result<()> {
+    let is_plain = envelope.kind() == Some("List");
     let is_list = match &items {
-        _ if envelope.kind() == Some("List") => true,
         _ if !may_be_list(envelope) => false,
-        Some(items) => items.any_passed || envelope.name().is_none(),
+        Some(items) => is_plain || items.any_passed || envelope.name().is_none(),
         // Go writes an empty list's items as null.
-        None => field_text(envelope.json(), &["items"]) == Some("null") && envelope.name().is_none(),
+        None => match field_text(envelope.json(), &["items"]) {
+            Some("null") => is_plain || envelope.name().is_none(),
+            other => is_plain && other.is_none(),
+        },
     };
     if !is_list {
         return sink(envelope);

@@ -22,6 +22,7 @@ use super::{
     scalar,
     text::Text,
 };
+use crate::item::field_text;
 
 /// What the parser's supply of characters and the reader of its events tell each other.
 #[derive(Default)]
@@ -153,7 +154,10 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
             self.member(key, value, &mut json, 0, 1)?;
         }
         close(&mut json, '}');
-        list::close(&self.parse(&json)?, items, sink)
+        match items {
+            Some(_) => list::close(&self.parse(&json)?, items, sink),
+            None => self.pass(&json, sink),
+        }
     }
 
     /// Reads the node that begins with `first`, and passes it on if it is an object or a list of them.
@@ -164,13 +168,15 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
         if !json.starts_with('{') {
             return Ok(if json == "null" { Found::Nothing } else { Found::Other });
         }
-        let object = self.parse(&json)?;
-        if object.kind().is_some_and(|kind| kind.ends_with("List")) {
-            json::read(&mut Text::new(json.as_bytes()), sink)?;
-        } else {
-            sink(&object)?;
-        }
-        Ok(Found::Objects)
+        self.pass(&json, sink).map(|()| Found::Objects)
+    }
+
+    /// A list that was not streamed is in another list, or got its items by an alias.
+    fn pass(&self, json: &str, sink: &mut Sink<'_>) -> Result<()> {
+        let object = self.parse(json)?;
+        let is_list = object.kind() == Some("List")
+            || (list::may_be_list(&object) && field_text(json, &["items"]).is_some());
+        if is_list { json::read(&mut Text::new(json.as_bytes()), sink) } else { sink(&object) }
     }
 
     fn node(&mut self, first: Event<'static>, json: &mut String, depth: usize) -> Result<(), Fault> {

@@ -41,3 +41,11 @@ async fn a_kind_of_another_operator_is_refused_before_anything_changes() {
         .complains("kubectl annotate");
     assert_eq!(annotations(&shop, "Widget", "a").await, Value::Null);
 }
+
+#[tokio::test]
+async fn a_user_who_may_not_read_crds_can_pause_what_the_library_has_written_to() {
+    let shop = Shop::open().await;
+    shop.add("Widget", "a", with(ready(1), json!({"lastDoneGeneration": 1}))).await;
+    shop.run_with(shop.widget_user(&["get", "patch"]).await.command(plugin()), "pause wd/a").await.exits(0);
+    assert_eq!(annotations(&shop, "Widget", "a").await, json!({"kube-conditions/paused": "true"}));
+}

@@ -144,7 +144,13 @@ async fn a_server_without_aggregated_discovery_is_asked_group_by_group() {
             lines.get_mut().write_all(answer.as_bytes()).await.unwrap();
         }
     });
-    let ran =
-        run(offline(plugin()).env("NO_PROXY", "127.0.0.1").args(["get", "-A", "-s", &server]), b"").await;
+    let ran = run(
+        offline(plugin())
+            .env("HTTPS_PROXY", "unsupported://proxy")
+            .env_remove("NO_PROXY")
+            .args(["get", "-A", "-s", &server]),
+        b"",
+    )
+    .await;
     ran.exits(0).prints("Gizmo/old").prints("NoStatus").complains("down.test/v1 is down");
 }

@@ -78,8 +78,21 @@ async fn an_object_nested_past_the_limit_does_not_fail_its_list() {
         "]".repeat(300)
     );
     run(shop.plane.kubectl().args(["create", "-f-", "-n", &shop.namespace]), deep.as_bytes()).await.exits(0);
+    let status = json!({"status": stalled(1)}).to_string();
+    let patch = [
+        "patch",
+        "gizmo",
+        "deep",
+        "--subresource=status",
+        "--type=merge",
+        "-n",
+        &shop.namespace,
+        "-p",
+        &status,
+    ];
+    run(shop.plane.kubectl().args(patch), b"").await.exits(0);
     shop.add("Gizmo", "plain", ready(1)).await;
-    assert_eq!(shop.run("get gizmos -o jsonl").await.exits(0).column("health"), ["Unknown", "Healthy"]);
+    assert_eq!(shop.run("get gizmos -o jsonl").await.exits(0).column("health"), ["Failed", "Healthy"]);
 }
 
 #[tokio::test]

@@ -33,6 +33,7 @@ async fn every_form_of_a_file_gives_the_same_objects() {
         format!(r#"{{"items": {bare}, "apiVersion": "v1", "kind": "ConfigMapList"}}"#),
         format!("items: {bare}\nkind: ConfigMapList\napiVersion: v1\n"),
         format!("kind: List\nitems:\n- {a}\n- kind: List\n  items: [{b}]\n"),
+        format!("kind: List\nspare: &both [{a}, {b}]\nitems: *both\n"),
         TWO_MAPS.to_owned(),
         format!("---\n# nothing\n---\n{TWO_MAPS}...\n---\n"),
         "- &a {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}\n- metadata: {name: bé}\n  <<: *a\n".to_owned(),

@@ -120,7 +120,9 @@ fn outlook(item: &Item, connection: &Connection) -> String {
         Health::Terminating => {
             format!("Its deletion ends when its finalizers are done{}.", why("", verdict.message()))
         }
-        _ if item.is_paused() && is_ours => format!("No: it is paused. {resume}"),
+        health if item.is_paused() && (is_ours || health == Health::Suspended) => {
+            format!("No: it is paused. {resume}")
+        }
         Health::Healthy => "There is nothing to fix.".into(),
         Health::Suspended => "No: it is suspended on purpose, until somebody undoes that.".into(),
         Health::Failed if verdict.reason() == "OutcomeUnknown" => {

@@ -175,9 +175,10 @@ impl Excuse {
     }
 }
 
-/// The core, apps and batch groups always get a status: a Deployment without one is merely new.
+/// Kubernetes itself gives workloads a status, so a Deployment without one is merely new. A load balancer
+/// needs a controller that the cluster may lack.
 fn may_lack_controller(item: &Item) -> bool {
-    item.object.group().contains('.')
+    item.object.group().contains('.') || item.is("", "Service")
 }
 
 /// Whether a status is absent, or only a frame such as an Ingress's `loadBalancer: {}`.
