@@ -70,12 +70,8 @@ async fn crds_are_named_by_themselves_or_by_their_type_and_strangers_are_refused
         .exits(0)
         .stdout;
     assert_eq!(expected.matches("kind:").count(), 1);
-    for words in [
-        "export flux",
-        "export flux wd",
-        "export flux crd/widgets.plugin.test",
-        "export flux widgets.plugin.test",
-    ] {
+    for words in ["export flux wd", "export flux crd/widgets.plugin.test", "export flux widgets.plugin.test"]
+    {
         assert_eq!(shop.run(words).await.exits(0).stdout, expected, "{words}");
     }
     for words in [
@@ -85,6 +81,7 @@ async fn crds_are_named_by_themselves_or_by_their_type_and_strangers_are_refused
     ] {
         assert_eq!(shop.run(words).await.exits(2).complains("kube-conditions/types").stdout, "");
     }
+    assert!(!shop.run("export flux").await.exits(0).prints("kind: Widget").stdout.contains("Gizmo"));
     local("export argocd", crd("Gizmo").to_string()).await.exits(2).complains("lacks the annotation");
     let malformed = with(crd("Widget"), json!({"metadata": {"annotations": {"kube-conditions/types": "{"}}}));
     local("export argocd", malformed.to_string()).await.exits(2).complains("malformed");

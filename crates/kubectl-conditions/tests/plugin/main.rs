@@ -3,6 +3,7 @@
 mod annotate;
 mod completion;
 mod connection;
+mod examples;
 mod explain;
 mod export;
 mod get;

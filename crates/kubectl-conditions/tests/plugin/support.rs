@@ -199,6 +199,15 @@ pub(crate) fn working(generation: i64) -> Value {
     status(generation, &[("Ready", "False", "Copying"), ("Reconciling", "True", "Copying")])
 }
 
+pub(crate) fn job_ended(succeeded: bool) -> Value {
+    let (time, types) = (
+        "2024-01-01T00:00:00Z",
+        if succeeded { ["SuccessCriteriaMet", "Complete"] } else { ["FailureTarget", "Failed"] },
+    );
+    let conditions = types.map(|type_| json!({"type": type_, "status": "True", "reason": "Ended"}));
+    json!({"startTime": time, "completionTime": succeeded.then_some(time), "conditions": conditions})
+}
+
 /// An object as a file would hold it.
 pub(crate) fn stored(kind: &str, name: &str, generation: i64, status: Value) -> Value {
     with(object(kind, name), json!({"metadata": {"generation": generation}, "status": status}))

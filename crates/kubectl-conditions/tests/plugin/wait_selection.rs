@@ -1,17 +1,8 @@
 //! Objects that come and go during a wait.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::*;
-
-fn job_ended(succeeded: bool) -> Value {
-    let (time, types) = (
-        "2024-01-01T00:00:00Z",
-        if succeeded { ["SuccessCriteriaMet", "Complete"] } else { ["FailureTarget", "Failed"] },
-    );
-    let conditions = types.map(|type_| json!({"type": type_, "status": "True", "reason": "Ended"}));
-    json!({"startTime": time, "completionTime": succeeded.then_some(time), "conditions": conditions})
-}
 
 async fn add_pod(shop: &Shop<'_>, name: &str) {
     shop.create(with(object("Pod", name), json!({"metadata": {"labels": {"app": "web"}}}))).await;
