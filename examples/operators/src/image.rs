@@ -85,7 +85,7 @@ async fn build(pass: &mut Pass<Image>, image: &Image, client: &Client) -> Result
     Ok(Outcome::Done)
 }
 
-fn generation_of(job: &Job) -> Option<i64> {
+pub(crate) fn generation_of(job: &Job) -> Option<i64> {
     job.labels().get(GENERATION_LABEL)?.parse().ok()
 }
 

@@ -7,6 +7,9 @@ pub mod gate;
 pub mod image;
 mod secrets;
 pub mod setup;
+pub mod stand_in;
+mod tofu;
+pub mod workspace;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use setup::Setup;
@@ -14,13 +17,20 @@ use setup::Setup;
 /// The CRDs of all the examples.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     use kube_conditions::crd;
-    vec![crd::<database::Database>(), crd::<broker::Broker>(), crd::<image::Image>()]
+    vec![
+        crd::<database::Database>(),
+        crd::<workspace::Workspace>(),
+        crd::<broker::Broker>(),
+        crd::<image::Image>(),
+    ]
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Kind {
     /// Slow calls to a simulated cloud.
     Database,
+    /// A real OpenTofu apply.
+    Workspace,
     /// Child resources and long rollouts.
     Broker,
     /// Three questions, three conditions.
@@ -34,6 +44,7 @@ impl Kind {
     pub async fn run(self, setup: Setup) -> anyhow::Result<()> {
         match self {
             Self::Database => database::run(setup).await,
+            Self::Workspace => workspace::run(setup).await,
             Self::Broker => broker::run(setup).await,
             Self::Image => image::run(setup).await,
             Self::Gate => gate::run(setup).await,

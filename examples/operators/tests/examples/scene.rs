@@ -5,7 +5,7 @@ use kube::{
     Api, Client,
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch},
 };
-use kube_conditions_testkit::{ControlPlane, History, Process, Recorder, Wait, eventually};
+use kube_conditions_testkit::{ControlPlane, History, Process, Recorder, Version, Wait, eventually};
 use serde_json::{Value, json};
 use std::time::Duration;
 use tempfile::TempDir;
@@ -40,6 +40,11 @@ macro_rules! in_both_modes {
     )*};
 }
 pub(crate) use in_both_modes;
+
+/// Whether a condition's message has `text` in it.
+pub fn says(version: &Version, type_: &str, text: &str) -> bool {
+    version.condition(type_)["message"].as_str().is_some_and(|message| message.contains(text))
+}
 
 pub struct Scene<'a> {
     pub plane: &'a ControlPlane,

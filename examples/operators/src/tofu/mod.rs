@@ -1,0 +1,147 @@
+//! Drives the real OpenTofu, with each workspace's state in `workspaces/NAMESPACE/NAME`.
+
+mod folder;
+mod inputs;
+mod process;
+mod sensitive;
+mod stream;
+
+pub(crate) use inputs::{Config, Inputs, Variables};
+
+use crate::workspace::{Workspace, WorkspaceSpec, WorkspaceStatus};
+use anyhow::Context;
+use folder::Folder;
+use kube::ResourceExt;
+use kube_conditions::{Failure, OperationHandle};
+use process::Running;
+use std::{
+    fs::{File, TryLockError},
+    io,
+    path::{Path, PathBuf, absolute},
+    time::Duration,
+};
+use stream::Transcript;
+use tokio::time::sleep;
+
+const POLL: Duration = Duration::from_millis(50);
+/// For the state's own lock, which somebody who runs OpenTofu by hand may hold.
+const LOCK_TIMEOUT: &str = "-lock-timeout=5m";
+
+type Operation = OperationHandle<WorkspaceStatus>;
+
+pub(crate) struct Tofu {
+    program: PathBuf,
+    root: PathBuf,
+}
+
+impl Tofu {
+    pub(crate) fn new(program: &Path, cloud: &Path) -> io::Result<Self> {
+        Ok(Self { program: absolute(program)?, root: absolute(cloud.join("workspaces"))? })
+    }
+
+    pub(crate) fn is_provisioned(&self, workspace: &Workspace) -> anyhow::Result<bool> {
+        Ok(self.folder(workspace).journal()?.provisioned)
+    }
+
+    /// Takes the workspace's folder, after any run that outlived its operator has ended.
+    pub(crate) async fn open(&self, workspace: &Workspace, op: Operation) -> Result<Session<'_>, Failure> {
+        let folder = self.folder(workspace);
+        let lock = folder.lock_file()?;
+        loop {
+            match lock.try_lock() {
+                Ok(()) => return Ok(Session { program: &self.program, folder, lock, op }),
+                Err(TryLockError::WouldBlock) if !op.is_cancelled() => {
+                    op.progress("waiting for an earlier run of OpenTofu to end");
+                    sleep(POLL).await;
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    fn folder(&self, workspace: &Workspace) -> Folder {
+        Folder(self.root.join(workspace.namespace().unwrap_or_default()).join(workspace.name_any()))
+    }
+}
+
+/// One operation's sole use of a workspace's folder.
+pub(crate) struct Session<'a> {
+    program: &'a Path,
+    folder: Folder,
+    lock: File,
+    op: Operation,
+}
+
+impl Session<'_> {
+    pub(crate) async fn apply(&self, inputs: &Inputs) -> Result<(), Failure> {
+        self.prepare(inputs).await?;
+        self.folder.note(|journal| journal.attempted = Some(inputs.spec()))?;
+        let begun = || self.folder.note(|journal| journal.applied = Some(inputs.spec()));
+        self.run(&["apply", "-auto-approve", LOCK_TIMEOUT], inputs, begun).await?;
+        Ok(self
+            .folder
+            .note(|journal| (journal.provisioned, journal.applied) = (true, Some(inputs.spec())))?)
+    }
+
+    /// `None`: the state holds nothing to destroy.
+    pub(crate) fn spec_to_destroy(&self, present: &WorkspaceSpec) -> Result<Option<WorkspaceSpec>, Failure> {
+        if self.folder.resources()?.get(0).is_none() {
+            return Ok(None);
+        }
+        self.folder.note(|journal| _ = journal.at_deletion.get_or_insert_with(|| present.clone()))?;
+        Ok(Some(self.folder.journal()?.spec_to_destroy(present).clone()))
+    }
+
+    pub(crate) async fn destroy(&self, inputs: &Inputs) -> Result<(), Failure> {
+        self.prepare(inputs).await?;
+        self.run(&["destroy", "-auto-approve", LOCK_TIMEOUT], inputs, || Ok(())).await
+    }
+
+    pub(crate) fn remove(self) -> Result<(), Failure> {
+        Ok(self.folder.remove()?)
+    }
+
+    async fn prepare(&self, inputs: &Inputs) -> Result<(), Failure> {
+        // The state may hold a password that the spec no longer has.
+        let secrets = inputs.secrets().chain(sensitive::in_document(&self.folder.resources()?));
+        secrets.flat_map(|secret| sensitive::as_echoed(&secret)).for_each(|form| self.op.redact(form));
+        self.folder.write("main.tf.json", &inputs.config.text)?;
+        // The spec alone decides the providers' versions: nobody could edit a lock file in this folder.
+        self.run(&["init", "-upgrade"], inputs, || Ok(())).await
+    }
+
+    /// Calls `begun` when the first resource is touched.
+    async fn run(
+        &self,
+        args: &[&str],
+        inputs: &Inputs,
+        begun: impl FnOnce() -> anyhow::Result<()>,
+    ) -> Result<(), Failure> {
+        if self.op.is_cancelled() {
+            return Err("cancelled".into());
+        }
+        let mut command = process::command(self.program, &self.folder.0);
+        command.args(args).args(["-json", "-input=false", "-no-color"]).envs(inputs.environment());
+        let mut running = Running::start(command, &self.folder.0, &self.lock)
+            .with_context(|| format!("failed to start {}", self.program.display()))?;
+        let (mut transcript, mut begun, mut stopping) = (Transcript::default(), Some(begun), false);
+        let mut shown = None;
+        loop {
+            let exit = running.poll(|line| transcript.read(line))?;
+            begun.take_if(|_| transcript.has_begun()).map(|begun| begun()).transpose()?;
+            match exit {
+                Some(exit) if exit.success() => return Ok(()),
+                Some(exit) => return Err(transcript.failure(&format!("OpenTofu ended with {exit}")).into()),
+                None => {}
+            }
+            if let Some(progress) = transcript.progress().filter(|now| Some(now) != shown.as_ref()) {
+                self.op.progress(&*shown.insert(progress));
+            }
+            if !stopping && self.op.is_cancelled() {
+                running.terminate();
+                stopping = true;
+            }
+            sleep(POLL).await;
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Children's refusals and rollouts, as their parent shows them.
+
+use crate::scene::{Mode, ONE, Scene, Test, in_both_modes, says};
+use example_operators::stand_in::StandIn;
+use k8s_openapi::api::core::v1::Service;
+use kube::Api;
+use kube_conditions_testkit::{Process, Wait};
+use serde_json::json;
+
+in_both_modes!(
+    a_refused_service_stalls_and_names_the_field,
+    a_rollout_shows_moving_counts_and_ready_stays,
+    a_pass_over_a_settled_broker_writes_no_status,
+    losing_every_replica_takes_ready_away,
+);
+
+async fn settled(mode: Mode) -> Test<(Scene<'static>, Process, StandIn)> {
+    let scene = Scene::new("Broker", mode).await?;
+    let operator = scene.operator()?;
+    let stand_in = StandIn::new(&scene.client, &scene.namespace);
+    scene.create(ONE, json!({"replicas": 3, "image": "broker:1"})).await?;
+    let waiting = scene.wait(ONE).condition("Reconciling", "True").await?;
+    assert!(waiting.is("Ready", "False") && waiting.is("Reconcilable", "True"), "{waiting}");
+    stand_in.roll(ONE, 3, 3).await?;
+    scene.wait(ONE).condition("Ready", "True").await?;
+    Ok((scene, operator, stand_in))
+}
+
+async fn a_refused_service_stalls_and_names_the_field(mode: Mode) -> Test {
+    let (scene, _operator, _) = settled(mode).await?;
+    scene.edit(ONE, json!({"serviceType": "Bogus"})).await?;
+    let stalled = scene.wait(ONE).condition("Stalled", "True").await?;
+    assert!(stalled.is("Reconcilable", "False") && stalled.is("Reconciling", "absent"), "{stalled}");
+    assert!(stalled.is("Ready", "True") && !stalled.is_current("Ready"), "{stalled}");
+    for type_ in ["Reconcilable", "Stalled"] {
+        assert!(["Service", ONE, "spec.type"].iter().all(|word| says(&stalled, type_, word)), "{stalled}");
+    }
+
+    scene.edit(ONE, json!({"serviceType": "ClusterIP"})).await?;
+    scene.wait(ONE).condition("Ready", "True").await?;
+    let history = scene.history().await?;
+    history.assert_went("Reconcilable", &["True", "False", "True"]);
+    history.assert_went("Stalled", &["True", "absent"]);
+    history.assert_went("Synced", &[]);
+    Ok(())
+}
+
+async fn a_rollout_shows_moving_counts_and_ready_stays(mode: Mode) -> Test {
+    let (scene, _operator, stand_in) = settled(mode).await?;
+    scene.edit(ONE, json!({"image": "broker:2"})).await?;
+    scene.wait(ONE).condition("Reconciling", "True").await?;
+    for (updated, ready, counts) in [
+        (0, 3, "0 of 3 replicas updated"),
+        (1, 2, "1 of 3 replicas updated"),
+        (2, 2, "2 of 3 replicas updated"),
+        (3, 2, "2 of 3 replicas available"),
+    ] {
+        stand_in.roll(ONE, updated, ready).await?;
+        let rolling = scene.wait(ONE).until(counts, |version| says(version, "Reconciling", counts)).await?;
+        assert!(
+            rolling.is("AllReplicasReady", "True") == (ready == 3) && !rolling.is_current("Ready"),
+            "{rolling}"
+        );
+    }
+    stand_in.roll(ONE, 3, 3).await?;
+    scene.wait(ONE).condition("Ready", "True").await?;
+
+    let history = scene.history().await?;
+    history.assert_went("Ready", &["False", "True"]);
+    history.assert_went("Reconcilable", &["True"]);
+    history.assert_went("Reconciling", &["True", "absent", "True", "absent"]);
+    Ok(())
+}
+
+async fn a_pass_over_a_settled_broker_writes_no_status(mode: Mode) -> Test {
+    let (scene, operator, _) = settled(mode).await?;
+    let services = Api::<Service>::namespaced(scene.client.clone(), &scene.namespace);
+    // A child that is back proves a pass, and passes over one object never overlap.
+    let force_passes = async || {
+        for _ in 0..3 {
+            services.delete(ONE, &Default::default()).await?;
+            Wait::on(&services, ONE).until("the Service", |_| true).await?;
+        }
+        Test::Ok(())
+    };
+    let writes = || {
+        let entries = scene.plane.audit_log().entries()?;
+        let ours = entries.iter().filter(|entry| entry.namespace() == Some(&scene.namespace));
+        Test::Ok(ours.filter(|entry| entry.resource() == Some("brokers") && entry.is_status_write()).count())
+    };
+    force_passes().await?;
+    let before = writes()?;
+    force_passes().await?;
+    operator.terminate().await?;
+    let _operator = scene.operator()?;
+    force_passes().await?;
+    assert!(before > 0);
+    assert_eq!(writes()?, before);
+    scene.history().await?.since(|version| version.is("Ready", "True")).assert_status_written_at_most(0);
+    Ok(())
+}
+
+async fn losing_every_replica_takes_ready_away(mode: Mode) -> Test {
+    let (scene, _operator, stand_in) = settled(mode).await?;
+    stand_in.roll(ONE, 3, 0).await?;
+    let down = scene.wait(ONE).condition("Ready", "False").await?;
+    assert_eq!(down.condition("Ready")["reason"], "NoReplicaReady");
+    assert!(down.is("ClusterAvailable", "False") && down.is("Reconcilable", "True"), "{down}");
+    stand_in.roll(ONE, 3, 1).await?;
+    let back = scene.wait(ONE).condition("Ready", "True").await?;
+    assert!(back.is("AllReplicasReady", "False") && back.is("Reconciling", "True"), "{back}");
+    scene.history().await.map(drop)
+}
