@@ -41,11 +41,7 @@ fn usable(item: &Item) -> String {
     match object.condition("Ready").or_else(|| object.condition("Available")) {
         _ if object.is_deleting() => "No: it is being deleted.".into(),
         Some(ready) if ready.is_true() && ready.is_stale(object.generation()) => {
-            format!(
-                "Yes, as it was at generation {}: {}.",
-                ready.observed_generation().unwrap_or_default(),
-                cite(&ready)
-            )
+            format!("Yes, as it was at generation {}.", ready.observed_generation().unwrap_or_default())
         }
         Some(ready) if ready.is_true() => format!("Yes: {}.", cite(&ready)),
         _ if health == Health::Healthy => {

@@ -59,7 +59,7 @@ impl Judge<'_> {
                 return Standing::Blocked(state + &self.advice(item));
             }
             Goal::Delete => {
-                return Standing::Blocked(format!("has not been asked to delete{}", self.advice(item)));
+                return Standing::Blocked(format!("is not being deleted yet{}", self.advice(item)));
             }
             Goal::Healthy if verdict.health() == Health::Healthy => {
                 return Standing::Done("is Healthy".into());

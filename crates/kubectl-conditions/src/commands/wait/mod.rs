@@ -69,7 +69,8 @@ pub(crate) async fn run(args: &Wait, connection: &Connection) -> Result<Exit> {
     if let Ok(ended) = timeout_at(deadline, waiter.follow()).await {
         ended?;
     }
-    Ok(report(&waiter.tracker, &waiter.blockers(), &format!("timed out after {:?}", args.timeout)))
+    let after = if args.timeout.is_zero() { "one look".to_owned() } else { format!("{:?}", args.timeout) };
+    Ok(report(&waiter.tracker, &waiter.blockers(), &format!("timed out after {after}")))
 }
 
 const NOTHING_IN_FILES: &str = "the files name no object to wait for";
@@ -254,7 +255,7 @@ fn report(tracker: &Tracker<'_>, blockers: &[String], time_is_up: &str) -> Exit 
         return Exit::Failed;
     }
     if !blockers.is_empty() {
-        terminal::error(format_args!("{time_is_up}. Still waiting, because:"));
+        terminal::error(format_args!("{time_is_up}. What blocks:"));
         blockers.iter().for_each(|blocker| terminal::note(format_args!("  {blocker}")));
         return Exit::TimedOut;
     }
