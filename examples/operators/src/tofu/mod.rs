@@ -124,8 +124,7 @@ impl Session<'_> {
         command.args(args).args(["-json", "-input=false", "-no-color"]).envs(inputs.environment());
         let mut running = Running::start(command, &self.folder.0, &self.lock)
             .with_context(|| format!("failed to start {}", self.program.display()))?;
-        let (mut transcript, mut begun, mut stopping) = (Transcript::default(), Some(begun), false);
-        let mut shown = None;
+        let (mut transcript, mut begun, mut shown) = (Transcript::default(), Some(begun), None);
         loop {
             let exit = running.poll(|line| transcript.read(line))?;
             begun.take_if(|_| transcript.has_begun()).map(|begun| begun()).transpose()?;
@@ -137,9 +136,8 @@ impl Session<'_> {
             if let Some(progress) = transcript.progress().filter(|now| Some(now) != shown.as_ref()) {
                 self.op.progress(&*shown.insert(progress));
             }
-            if !stopping && self.op.is_cancelled() {
+            if self.op.is_cancelled() {
                 running.terminate();
-                stopping = true;
             }
             sleep(POLL).await;
         }

@@ -39,6 +39,8 @@ pub(super) struct Running {
     child: Child,
     output: BufReader<File>,
     partial: Vec<u8>,
+    /// Its id, once it was told to stop.
+    terminated: Option<i32>,
 }
 
 impl Running {
@@ -48,7 +50,7 @@ impl Running {
         let file = tempfile::NamedTempFile::new_in(folder)?;
         let (output, sink) = (BufReader::new(file.reopen()?), file.into_file());
         let child = command.stdin(lock.try_clone()?).stdout(sink.try_clone()?).stderr(sink).spawn()?;
-        Ok(Self { child, output, partial: Vec::new() })
+        Ok(Self { child, output, partial: Vec::new(), terminated: None })
     }
 
     /// Hands over the lines that are new, and tells how the process ended if it has.
@@ -63,15 +65,26 @@ impl Running {
         }
         if exit.is_some() {
             on_line(&String::from_utf8_lossy(&self.partial));
+            // What its provisioners started would run on beside the next attempt. Any sooner, this
+            // would also hit providers that are still saving their work.
+            if let Some(id) = self.terminated {
+                send_sigterm(-id);
+            }
         }
         Ok(exit)
     }
 
-    /// OpenTofu then stops its work, saves the state and exits.
-    pub(super) fn terminate(&self) {
-        if let Some(id) = self.child.id() {
-            // SAFETY: `kill` touches no memory. A child has an id only until it is reaped, so it is still ours.
-            unsafe { libc::kill(id.cast_signed(), libc::SIGTERM) };
+    /// OpenTofu then stops its work, saves the state and exits. It is told only once.
+    pub(super) fn terminate(&mut self) {
+        // A child has an id only until it is reaped, so the id is still ours.
+        if let (None, Some(id)) = (self.terminated, self.child.id()) {
+            send_sigterm(*self.terminated.insert(id.cast_signed()));
         }
     }
+}
+
+/// To a process, or with a negative id to its group.
+fn send_sigterm(id: i32) {
+    // SAFETY: `kill` touches no memory.
+    unsafe { libc::kill(id, libc::SIGTERM) };
 }

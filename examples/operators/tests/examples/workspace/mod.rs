@@ -29,11 +29,15 @@ fn running(command: &str) -> Value {
 impl Scene<'_> {
     /// A resource that logs its creation and its destruction. `then` is the rest of its creation.
     fn resource(&self, name: &str, then: &str) -> Value {
-        let log = |what| format!("echo {what} {name} >> '{}/log'", self.cloud.path().display());
+        let log = |what| self.logging(&format!("{what} {name}"));
         json!({"provisioner": [
             {"local-exec": {"command": format!("{}; {then}", log("create"))}},
             {"local-exec": {"when": "destroy", "command": log("destroy")}},
         ]})
+    }
+
+    fn logging(&self, line: &str) -> String {
+        format!("echo {line} >> '{}/log'", self.cloud.path().display())
     }
 
     /// A command that runs until [`release`](Self::release), or until the test is over.

@@ -39,7 +39,9 @@ async fn a_run_that_outlives_a_killed_operator_is_waited_for(mode: Mode) -> Test
 async fn shutdown_stops_opentofu_with_its_state_saved(mode: Mode) -> Test {
     let Some(scene) = scene(mode).await? else { return Ok(()) };
     let operator = scene.operator()?;
-    let mut second = scene.resource("b", &scene.hold());
+    // OpenTofu kills a provisioner's shell, but not what that has started.
+    let in_a_subshell = format!("({}; {}) & wait", scene.hold(), scene.logging("end b"));
+    let mut second = scene.resource("b", &in_a_subshell);
     second["depends_on"] = json!(["terraform_data.a"]);
     scene.create(ONE, spec(json!({"a": scene.resource("a", "true"), "b": second}))).await?;
     scene.wait_for_log(2).await?;
@@ -50,7 +52,7 @@ async fn shutdown_stops_opentofu_with_its_state_saved(mode: Mode) -> Test {
     scene.release()?;
     let _operator = scene.operator()?;
     scene.wait(ONE).condition("Ready", "True").await?;
-    assert_eq!(scene.log(), ["create a", "create b", "create b"]);
+    assert_eq!(scene.log(), ["create a", "create b", "create b", "end b"]);
     scene.history().await?.assert_went("Synced", &["True"]);
     Ok(())
 }
