@@ -10,6 +10,10 @@ const DEMO: &str = env!("CARGO_BIN_EXE_demo");
 
 #[tokio::test]
 async fn the_demo_plays_its_stories_stays_if_asked_and_leaves_nothing_behind() -> Test {
+    // A first download may outlast the patience of the waits below.
+    for program in [Program::KUBE_APISERVER, Program::TOFU] {
+        program.find().await.ok();
+    }
     let demo = Process::spawn(Command::new(DEMO).arg("--keep"))?;
     for text in
         ["== Database", "== Broker", "== Image", "All three stories went as told", "Running: Database"]
