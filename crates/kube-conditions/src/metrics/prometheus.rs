@@ -152,7 +152,7 @@ impl Series {
     }
 }
 
-/// The first entry of each type, where the type can be a label as it is: the encoder escapes nothing.
+/// The first entry of each type, so that no series comes twice. An invalid type is nobody's to alert on.
 fn labelled(status: &CommonStatus) -> impl Iterator<Item = &ConditionEntry> {
     let is_first = |entry: &ConditionEntry| {
         status.conditions.get(entry.type_()).is_some_and(|first| std::ptr::eq(first, entry))

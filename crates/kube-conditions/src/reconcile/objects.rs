@@ -100,8 +100,14 @@ impl<K: ReportedKind> Objects<K> {
     /// The watch says that the object is deleted.
     pub(super) fn remove(&self, uid: &str) {
         let mut state = lock(&self.state);
-        state.by_uid.remove(uid).into_iter().for_each(|entry| entry.subject.abandon());
+        state.by_uid.remove(uid).into_iter().for_each(|entry| self.abandon(&entry.subject));
         self.office.meter.record(|| Measure::Tracked(state.by_uid.len()));
+    }
+
+    /// Its series go now, since an operation may hold on to its state for long.
+    fn abandon(&self, subject: &Subject<K::Status>) {
+        subject.abandon();
+        self.office.meter.record(|| Measure::Gone { uid: &subject.target.uid, deleted: None });
     }
 
     async fn keep_sweeping(objects: Weak<Self>) {
@@ -131,7 +137,7 @@ impl<K: ReportedKind> Objects<K> {
                     .any(|object| object.meta().uid.as_ref() == Some(&target.uid))
             };
             if !lives {
-                subject.abandon();
+                self.abandon(subject);
             }
             // A pass or an operation still holds it.
             lives || Arc::strong_count(subject) > 1

@@ -166,14 +166,18 @@ impl<S: ReportedStatus> Ledger<S> {
     }
 
     fn learn(&mut self, version: Version<S>) {
-        self.office.meter.record(|| Measure::Version {
-            uid: &self.target.uid,
-            namespace: self.target.namespace.as_deref(),
-            name: &self.target.name,
-            before: (!self.version.metadata.uid.is_empty()).then(|| self.version.status.common().retype()),
-            status: version.status.common().retype(),
-            deleted: version.metadata.deletion_timestamp,
-        });
+        // A late event must not bring the series of a deleted object back.
+        if !self.gone {
+            self.office.meter.record(|| Measure::Version {
+                uid: &self.target.uid,
+                namespace: self.target.namespace.as_deref(),
+                name: &self.target.name,
+                before: (!self.version.metadata.uid.is_empty())
+                    .then(|| self.version.status.common().retype()),
+                status: version.status.common().retype(),
+                deleted: version.metadata.deletion_timestamp,
+            });
+        }
         (self.version, self.learned) = (version, Instant::now());
     }
 
