@@ -56,7 +56,7 @@ impl Change {
 /// What set a pass off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Trigger {
-    /// Our own write.
+    /// Our own write, or that of another process of this operator.
     Echo,
     /// Our own requeue.
     Timer,

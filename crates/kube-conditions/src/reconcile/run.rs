@@ -75,12 +75,12 @@ impl<'a, K: ReportedKind> Run<'a, K> {
                 return Err(absorbed);
             }
         }
-        let facts = ledger.facts();
+        let (facts, rivals) = (ledger.facts(), ledger.answers_a_rival(self.object.meta()));
         let ended = self.subject.begin_pass(facts.generation, facts.paused);
         self.trigger = match ledger.next_pass {
             _ if ended => Trigger::Outside,
             Some(due) if due <= now().at => Trigger::Timer,
-            _ if ours => Trigger::Echo,
+            _ if ours || rivals => Trigger::Echo,
             _ => Trigger::Outside,
         };
         let step = if ledger.is_gone() || ledger.meta().generation != self.object.meta().generation {

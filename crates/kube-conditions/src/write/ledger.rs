@@ -66,6 +66,8 @@ pub(crate) struct Ledger<S> {
     gone: bool,
     /// Versions that we wrote, and that neither a pass nor the echo filter has seen.
     unseen: Vec<String>,
+    /// A version in which another process of this operator wrote, until a pass has seen it.
+    rivals: Option<String>,
     /// What passes did to the author's fields, and isn't stored yet.
     fields: Fields,
     notices: Vec<Notice>,
@@ -137,6 +139,7 @@ impl<S: ReportedStatus> Ledger<S> {
             doubtful: false,
             gone: false,
             unseen: Vec::new(),
+            rivals: None,
             fields: Fields::new(),
             notices: Vec::new(),
             pacer: Pacer::default(),
@@ -155,7 +158,7 @@ impl<S: ReportedStatus> Ledger<S> {
             self.doubtful |= self.learned.elapsed() > LONGEST_LAG;
         } else if ours || seen != self.version.metadata.resource_version {
             // Also for a version that we have: the copy shares its conditions with the cache.
-            self.learn(Version { metadata: Meta::of(meta), status: status.cloned().unwrap_or_default() });
+            self.take_in(Version { metadata: Meta::of(meta), status: status.cloned().unwrap_or_default() });
         }
         ours
     }
@@ -163,6 +166,23 @@ impl<S: ReportedStatus> Ledger<S> {
     /// Whether the controller has yet to see a version that we wrote.
     pub(crate) fn is_ahead(&self) -> bool {
         !self.unseen.is_empty()
+    }
+
+    /// Whether a pass over this version only answers a rival's write. Unpaced, two processes that
+    /// disagree on a message would answer each other as fast as they can.
+    pub(crate) fn answers_a_rival(&mut self, meta: &ObjectMeta) -> bool {
+        let seen = meta.resource_version.as_deref().unwrap_or_default();
+        let answers = self.rivals.as_deref().is_some_and(|rivals| !predates(rivals, seen));
+        self.rivals.take_if(|rivals| !predates(seen, rivals));
+        answers
+    }
+
+    /// Learns of a version that didn't come as the reply to a write.
+    fn take_in(&mut self, version: Version<S>) {
+        if version.is_by_a_rival(&self.version, self.office.rules.declaration.synced()) {
+            self.rivals = Some(version.metadata.resource_version.clone());
+        }
+        self.learn(version);
     }
 
     fn learn(&mut self, version: Version<S>) {
@@ -221,7 +241,7 @@ impl<S: ReportedStatus> Ledger<S> {
             let read = self.target.read().await;
             let version = read.inspect_err(|error| self.note(error))?;
             self.unseen.retain(|unseen| !predates(&version.metadata.resource_version, unseen));
-            self.learn(version);
+            self.take_in(version);
             self.doubtful = false;
         }
         Ok(())
