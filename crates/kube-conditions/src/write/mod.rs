@@ -10,7 +10,7 @@ pub(crate) mod events;
 pub(crate) mod ledger;
 pub(crate) mod merge;
 pub(crate) mod target;
-mod tries;
+pub(crate) mod tries;
 pub(crate) mod version;
 mod writer;
 

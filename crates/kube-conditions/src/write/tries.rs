@@ -6,7 +6,7 @@ const MOST_OUTAGES: u32 = 2;
 
 /// The bound on one write's attempts.
 #[derive(Default)]
-pub(super) struct Tries {
+pub(crate) struct Tries {
     conflicts: u32,
     outages: u32,
 }
@@ -14,19 +14,26 @@ pub(super) struct Tries {
 impl Tries {
     /// Waits for the next attempt, or gives the error back.
     pub(super) async fn again(&mut self, error: WriteError) -> Result<(), WriteError> {
-        let millis = match error.kind() {
-            WriteErrorKind::Contended if self.conflicts < MOST_CONFLICTS => {
-                self.conflicts += 1;
-                // Most conflicts are with a write that is over, so the first retry is at once.
-                now().entropy as u64 % (5 * ((1 << (self.conflicts - 1).min(5)) - 1) + 1)
-            }
-            WriteErrorKind::Unavailable if self.outages < MOST_OUTAGES => {
-                self.outages += 1;
-                u64::from(self.outages) * (50 + now().entropy as u64 % 100)
-            }
-            _ => return Err(error),
+        let pause = match error.kind() {
+            WriteErrorKind::Contended => self.after_conflict(),
+            WriteErrorKind::Unavailable => self.after_outage(),
+            _ => None,
         };
-        tokio::time::sleep(Duration::from_millis(millis)).await;
+        tokio::time::sleep(pause.ok_or(error)?).await;
         Ok(())
+    }
+
+    fn after_conflict(&mut self) -> Option<Duration> {
+        // Most conflicts are with a write that is over, so the first retry is at once.
+        let millis = now().entropy as u64 % (5 * ((1 << self.conflicts.min(5)) - 1) + 1);
+        self.conflicts += 1;
+        (self.conflicts <= MOST_CONFLICTS).then(|| Duration::from_millis(millis))
+    }
+
+    /// The pause before the next attempt, if one is left, after the server failed or didn't answer.
+    pub(crate) fn after_outage(&mut self) -> Option<Duration> {
+        self.outages += 1;
+        let millis = u64::from(self.outages) * (50 + now().entropy as u64 % 100);
+        (self.outages <= MOST_OUTAGES).then(|| Duration::from_millis(millis))
     }
 }

@@ -6,7 +6,7 @@ use super::{
 use crate::{
     policy::Failure,
     reconcile::{Pass, ReportedKind},
-    write::target::send,
+    write::{target::send, tries::Tries},
 };
 use kube::{
     Resource,
@@ -32,7 +32,7 @@ impl<K: ReportedKind> Pass<K> {
     /// | The child | The pass |
     /// |---|---|
     /// | is refused as invalid | gets a terminal error |
-    /// | is refused otherwise | gets a retryable error |
+    /// | is refused otherwise | gets a retryable error; after a 5xx or a lost reply, only on the third try |
     /// | is `Healthy` or `Unknown` | is not affected |
     /// | is `Progressing`, `Degraded`, `Suspended` or `Terminating` | goes on, and counts as waiting |
     /// | is `Failed` | goes on, and counts as a terminal error |
@@ -203,12 +203,24 @@ impl<K: ReportedKind> Pass<K> {
         parse(address, &text)
     }
 
+    /// Each of these requests is safe to repeat, and one lost reply must not make `Synced` False.
     async fn send(
         &self,
         request: Result<http::Request<Vec<u8>>, request::Error>,
     ) -> Result<String, kube::Error> {
-        send(&self.target.connection.client, request).await
+        let (request, mut tries) = (request.map_err(kube::Error::BuildRequest)?, Tries::default());
+        loop {
+            let reply = send(&self.target.connection.client, Ok(request.clone())).await;
+            match reply.as_ref().err().filter(|error| is_outage(error)).and_then(|_| tries.after_outage()) {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => return reply,
+            }
+        }
     }
+}
+
+fn is_outage(error: &kube::Error) -> bool {
+    !matches!(error, kube::Error::Api(status) if status.code < 500)
 }
 
 fn parse<T: DeserializeOwned>(address: &Address, text: &str) -> Result<T, Failure> {
