@@ -41,6 +41,8 @@ pub struct Setup {
     /// In place of the default resync interval.
     pub resync: Option<Duration>,
     pub registry: Option<Arc<Mutex<Registry>>>,
+    /// Whether `registry` also gets the series of single objects.
+    pub object_metrics: bool,
     pub stop: Shared<BoxFuture<'static, ()>>,
 }
 
@@ -55,6 +57,7 @@ impl Setup {
             streams: false,
             resync: None,
             registry: None,
+            object_metrics: true,
             stop,
         }
     }
@@ -68,8 +71,9 @@ impl Setup {
         if let Some(interval) = self.resync {
             builder = builder.resync(interval);
         }
-        match &self.registry {
-            Some(registry) => builder.metrics(&mut registry.lock().unwrap_or_else(PoisonError::into_inner)),
+        match self.registry.as_ref().map(|registry| registry.lock().unwrap_or_else(PoisonError::into_inner)) {
+            Some(mut registry) if self.object_metrics => builder.metrics(&mut registry),
+            Some(mut registry) => builder.metrics_without_objects(&mut registry),
             None => builder,
         }
     }

@@ -1,10 +1,14 @@
 //! Prints the examples' CRDs, or runs one of their operators.
 
+mod lease;
+mod metrics;
+
 use anyhow::Context;
 use clap::Parser;
 use example_operators::{Kind, setup::Setup};
 use std::{
     io::{IsTerminal, Write},
+    net::SocketAddr,
     path::PathBuf,
     time::Duration,
 };
@@ -35,6 +39,16 @@ struct Run {
     /// Runs a pass about this often even if nothing asks for one [default: 600].
     #[arg(long, value_name = "SECONDS")]
     resync: Option<u64>,
+    /// Serves /metrics at this address, such as 127.0.0.1:9090.
+    #[arg(long, value_name = "ADDRESS")]
+    metrics: Option<SocketAddr>,
+    /// Leaves out the series that have an object's name as a label.
+    #[arg(long, requires = "metrics")]
+    no_object_metrics: bool,
+    /// Works only while it holds this Lease, and exits with an error if it loses it. The Lease is
+    /// in --namespace, or else in the kubeconfig's.
+    #[arg(long, value_name = "NAME")]
+    lease: Option<String>,
 }
 
 #[tokio::main]
@@ -67,11 +81,21 @@ async fn run(options: Run) -> anyhow::Result<()> {
         }
     };
     let client = kube::Client::try_default().await.context("no cluster to run against: set KUBECONFIG")?;
+    let registry = match options.metrics {
+        Some(address) => Some(metrics::serve(address).await?),
+        None => None,
+    };
     let setup = Setup {
+        registry,
+        object_metrics: !options.no_object_metrics,
         namespace: options.namespace,
         streams: options.streams,
         resync: options.resync.map(Duration::from_secs),
         ..Setup::new(client, options.cloud.unwrap_or_default()).until(stop)
     };
-    options.kind.run(setup).await
+    let work = options.kind.run(setup.clone());
+    match options.lease {
+        Some(name) => lease::lead(&setup, &name, work).await,
+        None => work.await,
+    }
 }
