@@ -2,7 +2,7 @@
 
 use crate::scene::{Mode, ONE, PATIENCE, Scene, Test, in_both_modes};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Api, ResourceExt, api::Patch};
+use kube::Api;
 use kube_conditions_testkit::{Version, Wait, eventually};
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -55,21 +55,6 @@ async fn lasting_errors_and_settled_objects_cost_few_writes(mode: Mode) -> Test 
     Ok(())
 }
 
-/// Sets a foreign entry as a careful writer does: with a lock, and again after a conflict.
-async fn set_foreign(scene: &Scene<'_>, entry: &Value) -> Test {
-    loop {
-        let object = scene.api.get(ONE).await?;
-        let mut list = object.data["status"]["conditions"].as_array().cloned().unwrap_or_default();
-        list.retain(|old| old["type"] != entry["type"]);
-        list.push(entry.clone());
-        let patch = json!({"metadata": {"resourceVersion": object.resource_version()}, "status": {"conditions": list}});
-        match scene.api.patch_status(ONE, &Default::default(), &Patch::Merge(patch)).await {
-            Err(kube::Error::Api(status)) if status.is_conflict() => {}
-            result => return Ok(result.map(drop)?),
-        }
-    }
-}
-
 fn foreign(message: impl ToString, time: &str) -> Value {
     json!({"type": "Audited", "status": "True", "reason": "Passed", "message": message.to_string(), "lastTransitionTime": time})
 }
@@ -80,7 +65,7 @@ async fn a_second_writer_loses_nothing(mode: Mode) -> Test {
     scene.create(ONE, json!({"parameterGroup": "a", "applyMillis": 20})).await?;
     scene.wait(ONE).condition("Ready", "True").await?;
     for count in 1..=100 {
-        set_foreign(&scene, &foreign(count, "2026-01-01T00:00:00Z")).await?;
+        scene.set_foreign(ONE, &foreign(count, "2026-01-01T00:00:00Z")).await?;
         if count % 5 == 0 {
             scene.edit(ONE, json!({"parameterGroup": format!("g{count}")})).await?;
         }
@@ -103,7 +88,7 @@ async fn an_entry_dated_9999_is_kept_and_stops_nothing(mode: Mode) -> Test {
     let entry = foreign("", "9999-12-31T23:59:59Z");
     let operator = scene.operator()?;
     scene.create(ONE, quick("a")).await?;
-    set_foreign(&scene, &entry).await?;
+    scene.set_foreign(ONE, &entry).await?;
     scene.wait(ONE).condition("Ready", "True").await?;
     operator.kill().await?;
 

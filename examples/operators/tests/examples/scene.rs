@@ -1,13 +1,14 @@
 //! One test's namespace, cloud folder and recorder, and the operator that runs there.
 
+use example_operators::cloud::Instance;
 use k8s_openapi::api::{core::v1::Secret, events::v1::Event};
 use kube::{
-    Api, Client,
+    Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch},
 };
 use kube_conditions_testkit::{ControlPlane, History, Process, Recorder, Version, Wait, eventually};
 use serde_json::{Value, json};
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 use tempfile::TempDir;
 
 pub type Test<T = ()> = anyhow::Result<T>;
@@ -55,7 +56,7 @@ pub struct Scene<'a> {
     pub api: Api<DynamicObject>,
     kind: &'static str,
     mode: Mode,
-    recorder: Recorder,
+    pub recorder: Recorder,
 }
 
 impl<'a> Scene<'a> {
@@ -107,6 +108,21 @@ impl<'a> Scene<'a> {
     pub async fn delete(&self, name: &str) -> Test {
         self.api.delete(name, &Default::default()).await?;
         Ok(())
+    }
+
+    /// Sets a foreign entry as a careful writer does: with a lock, and again after a conflict.
+    pub async fn set_foreign(&self, name: &str, entry: &Value) -> Test<DynamicObject> {
+        loop {
+            let object = self.api.get(name).await?;
+            let mut list = object.data["status"]["conditions"].as_array().cloned().unwrap_or_default();
+            list.retain(|old| old["type"] != entry["type"]);
+            list.push(entry.clone());
+            let patch = json!({"metadata": {"resourceVersion": object.resource_version()}, "status": {"conditions": list}});
+            match self.api.patch_status(name, &Default::default(), &Patch::Merge(patch)).await {
+                Err(kube::Error::Api(status)) if status.is_conflict() => {}
+                result => return Ok(result?),
+            }
+        }
     }
 
     pub async fn secret(&self, name: &str, data: Value) -> Test {
@@ -171,6 +187,17 @@ impl<'a> Scene<'a> {
     }
 
     pub fn has_instance(&self, name: &str) -> bool {
-        self.cloud.path().join(format!("{}.{name}.json", self.namespace)).exists()
+        self.instance_file(name).exists()
+    }
+
+    /// The parameter group that the cloud has for an object.
+    pub fn instance_group(&self, name: &str) -> Option<String> {
+        let instance: Instance =
+            serde_json::from_slice(&std::fs::read(self.instance_file(name)).ok()?).ok()?;
+        Some(instance.parameter_group)
+    }
+
+    pub fn instance_file(&self, name: &str) -> PathBuf {
+        self.cloud.path().join(format!("{}.{name}.json", self.namespace))
     }
 }

@@ -1,0 +1,198 @@
+//! Handover through a Lease, and two processes that are active at once. docs/replicas.md rests on these.
+
+use crate::{
+    database::quick,
+    scene::{Mode, ONE, PATIENCE, Scene, Test, in_both_modes},
+};
+use anyhow::Context;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{Api, api::Patch};
+use kube_conditions_testkit::{FaultProxy, FaultRates, Process, Version, eventually};
+use serde_json::{Value, json};
+use std::time::Duration;
+
+in_both_modes!(
+    a_standby_takes_over_an_interrupted_operation_with_its_id,
+    an_overlap_runs_an_operation_twice_with_one_id,
+    an_overlap_keeps_status_sound_and_either_process_finishes_alone,
+    a_late_operation_for_an_old_spec_is_put_right,
+);
+
+const LEASE: [&str; 2] = ["--lease", "leader"];
+const LEADS: &str = "holding the Lease";
+
+/// Long enough for another process to start and act meanwhile.
+fn slow(group: &str) -> Value {
+    json!({"parameterGroup": group, "applyMillis": 12_000})
+}
+
+async fn start(scene: &Scene<'_>, says: &str) -> Test<Process> {
+    let process = Process::spawn(scene.command().args(LEASE))?;
+    process.wait_for_output(says).await?;
+    Ok(process)
+}
+
+fn leases(scene: &Scene<'_>) -> Api<Lease> {
+    Api::namespaced(scene.client.clone(), &scene.namespace)
+}
+
+/// The calls, which all have the same id.
+fn calls_with_one_id(scene: &Scene<'_>) -> Test<Vec<String>> {
+    let (calls, ids): (Vec<_>, Vec<_>) = scene.calls()?.into_iter().unzip();
+    assert!(ids.iter().all(|id| *id == ids[0]), "{ids:?}");
+    Ok(calls)
+}
+
+async fn a_standby_takes_over_an_interrupted_operation_with_its_id(mode: Mode) -> Test {
+    let scene = Scene::new("Database", mode).await?;
+    let leader = start(&scene, LEADS).await?;
+    let standby = start(&scene, "waiting for the Lease").await?;
+    scene.create("earlier", json!({"parameterGroup": "denied"})).await?;
+    scene.wait("earlier").condition("Synced", "False").await?;
+    scene.create(ONE, slow("a")).await?;
+    scene.wait_for_calls(1).await?;
+    assert!(!standby.output().contains("earlier"), "the standby worked: {}", standby.output());
+    leader.kill().await?;
+
+    standby.wait_for_output(LEADS).await?;
+    let done = scene.wait(ONE).condition("Ready", "True").await?;
+    assert_eq!(calls_with_one_id(&scene)?, ["apply start", "apply start", "apply end"]);
+    assert_eq!(done.status()["operation"]["attempt"], 2);
+    let history = scene.history().await?.named(ONE);
+    history.assert_went("Synced", &["True"]);
+    history.assert_went("AsyncOperation", &["False", "True"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn on_sigterm_a_standby_leaves_and_a_leader_finishes_and_releases() -> Test {
+    let scene = Scene::new("Database", Mode::Plain).await?;
+    let leader = start(&scene, LEADS).await?;
+    let holder =
+        async || Test::Ok(leases(&scene).get(LEASE[1]).await?.spec.and_then(|spec| spec.holder_identity));
+    assert!(start(&scene, "waiting for the Lease").await?.terminate().await?.success());
+    assert!(holder().await?.is_some());
+
+    scene.create(ONE, json!({"parameterGroup": "a"})).await?;
+    scene.wait_for_calls(1).await?;
+    assert!(leader.terminate().await?.success());
+    assert!(scene.has_instance(ONE));
+    assert_eq!(holder().await?, None);
+    Ok(())
+}
+
+async fn assert_gives_up(leader: &Process) -> Test {
+    let status = leader.wait(PATIENCE).await?;
+    assert!(!status.success() && leader.output().contains("lost the Lease"), "{status}: {}", leader.output());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_leader_exits_when_its_lease_is_taken() -> Test {
+    let scene = Scene::new("Database", Mode::Plain).await?;
+    let leader = start(&scene, LEADS).await?;
+    let taken = Patch::Merge(json!({"spec": {"holderIdentity": "another"}}));
+    leases(&scene).patch(LEASE[1], &Default::default(), &taken).await?;
+    assert_gives_up(&leader).await
+}
+
+#[tokio::test]
+async fn a_leader_that_is_cut_off_exits_in_mid_operation() -> Test {
+    let scene = Scene::new("Database", Mode::Plain).await?;
+    let proxy = FaultProxy::start(scene.plane).await?;
+    let leader = Process::spawn(scene.command().args(LEASE).env("KUBECONFIG", proxy.kubeconfig()))?;
+    scene.create(ONE, json!({"parameterGroup": "a", "applyMillis": 3_600_000})).await?;
+    scene.wait_for_calls(1).await?;
+    proxy.set_rates(FaultRates::default().delay(1.0, Duration::from_secs(1_000_000)));
+    assert_gives_up(&leader).await?;
+    assert_eq!(scene.api.get(ONE).await?.data["status"]["operation"]["state"], "Running");
+    Ok(())
+}
+
+async fn an_overlap_runs_an_operation_twice_with_one_id(mode: Mode) -> Test {
+    let scene = Scene::new("Database", mode).await?;
+    let _first = scene.operator()?;
+    scene.create(ONE, slow("a")).await?;
+    scene.wait_for_calls(1).await?;
+    let _second = scene.operator()?;
+    scene.wait_for_calls(4).await?;
+    scene.wait(ONE).until("done", is_done).await?;
+    assert_eq!(calls_with_one_id(&scene)?, ["apply start", "apply start", "apply end", "apply end"]);
+    let history = scene.history().await?;
+    history.assert_went("Synced", &["True"]);
+    history.assert_went("Ready", &["False", "True"]);
+    Ok(())
+}
+
+fn is_done(version: &Version) -> bool {
+    version.is("Ready", "True") && version.is_current("Ready") && version.is("Reconciling", "absent")
+}
+
+async fn an_overlap_keeps_status_sound_and_either_process_finishes_alone(mode: Mode) -> Test {
+    const GROUPS: [&str; 6] = ["good", "missing", "panic", "denied", "noisy", "invalid"];
+    let scene = Scene::new("Database", mode).await?;
+    let processes = [scene.operator()?, scene.operator()?];
+    let entry = json!({"type": "Audited", "status": "True", "reason": "Passed", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z", "observedGeneration": 1});
+    for group in GROUPS {
+        scene.create(group, quick(group)).await?;
+        scene.set_foreign(group, &entry).await?;
+    }
+    for process in &processes {
+        process.wait_for_output("noisy").await?;
+    }
+    tokio::time::sleep(Duration::from_secs(10)).await;
+    let history = scene.history().await?;
+    // With every delay doubling, that is more than minutes would give.
+    history.assert_status_written_at_most(40);
+    history.named("denied").assert_status_written_at_most(2);
+    history.named("missing").since(|version| version.is("Synced", "False")).assert_went("Synced", &["False"]);
+
+    for group in GROUPS {
+        scene.edit(group, json!({"parameterGroup": "fixed", "applyMillis": 1500})).await?;
+    }
+    scene
+        .wait("good")
+        .until("the edit to be seen", |version| version.status()["observedGeneration"] == 2)
+        .await?;
+    processes[usize::from(mode == Mode::Streams)].kill().await?;
+    for group in GROUPS {
+        scene.wait(group).until("done", is_done).await?;
+        assert_eq!(scene.instance_group(group).as_deref(), Some("fixed"));
+    }
+    let audited = scene.history().await?.since(|version| version.is("Audited", "True"));
+    audited.assert_always("the foreign entry", |version| *version.condition("Audited") == entry);
+    Ok(())
+}
+
+async fn a_late_operation_for_an_old_spec_is_put_right(mode: Mode) -> Test {
+    let scene = Scene::new("Database", mode).await?;
+    let _first = scene.operator()?;
+    scene.create(ONE, slow("old")).await?;
+    scene.wait_for_calls(1).await?;
+    scene.edit(ONE, quick("new")).await?;
+    let second = scene.operator()?;
+    scene.wait(ONE).until("done", is_done).await?;
+    second.kill().await?;
+
+    // The old spec lands after the new one, and then the new one again.
+    scene.wait_for_calls(6).await?;
+    let calls = scene.calls()?;
+    assert_eq!(calls[3], ("apply end".into(), calls[0].1.clone()));
+    scene.wait(ONE).until("done", is_done).await?;
+    assert_eq!(scene.instance_group(ONE).as_deref(), Some("new"));
+    scene.history().await.map(drop)
+}
+
+/// The damage that the library can't prevent.
+#[tokio::test]
+async fn an_overlap_can_orphan_what_a_late_operation_creates() -> Test {
+    let scene = Scene::new("Database", Mode::Plain).await?;
+    let _first = scene.operator()?;
+    scene.create(ONE, slow("a")).await?;
+    scene.wait_for_calls(1).await?;
+    scene.delete(ONE).await?;
+    let _second = scene.operator()?;
+    scene.wait(ONE).gone().await?;
+    Ok(eventually("the orphan", PATIENCE, || async { scene.instance_group(ONE).map(drop).context("none") })
+        .await?)
+}
