@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use example_operators::{Kind, setup::Setup};
-use kube_conditions_testkit::{ControlPlane, Process, Recorder, Wait, eventually};
+use kube_conditions_testkit::{ControlPlane, Process, Program, Recorder, Rule, Wait, eventually};
 use serde_json::{Value, json};
 
 use crate::{interpreters::Checks, support::*};
@@ -132,10 +132,7 @@ async fn a_brokers_tree_points_at_its_pod_and_then_at_the_broker_whose_service_i
             ["Pod/mq-0", "ImagePullBackOff"].iter().all(|text| tree.line_with("◀ cause").contains(text)),
             "{tree:?}"
         );
-        let lister = plane
-            .user("lister", [kube_conditions_testkit::Rule::new("example.com", &["brokers"], &["list"])])
-            .await
-            .unwrap();
+        let lister = plane.user("lister", [Rule::new("example.com", &["brokers"], &["list"])]).await.unwrap();
         let tree = shop
             .run_with(lister.command(plugin()), "tree broker/mq")
             .await
@@ -155,4 +152,25 @@ async fn a_brokers_tree_points_at_its_pod_and_then_at_the_broker_whose_service_i
         );
     };
     play(&shop, Kind::Broker, &["Progressing", "Healthy", "Failed"], story).await;
+}
+
+#[tokio::test]
+async fn a_workspace_is_applied_fails_and_is_destroyed() {
+    if Program::TOFU.find_or_skip().await.is_none() {
+        return;
+    }
+    let shop = Shop::open().await;
+    let running = |name: &str, command| {
+        let resource = json!({name: {"provisioner": [{"local-exec": {"command": command}}]}});
+        json!({"spec": {"config": json!({"resource": {"terraform_data": resource}}).to_string()}})
+    };
+    let story = async {
+        shop.create(with(object("Workspace", "net"), running("first", "true"))).await;
+        shop.run("wait workspace/net").await.exits(0);
+        shop.patch("Workspace", "net", running("second", "false")).await;
+        shop.run("wait workspace/net --fail-on degraded").await.exits(1);
+        shop.delete("Workspace", "net").await;
+        shop.run("wait workspace/net --for delete").await.exits(0);
+    };
+    play(&shop, Kind::Workspace, &["Progressing", "Healthy", "Degraded", "Terminating"], story).await;
 }

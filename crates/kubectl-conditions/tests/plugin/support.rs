@@ -139,7 +139,7 @@ fn api_version(kind: &str) -> String {
         "Pod" | "ConfigMap" | "Secret" | "Event" | "Service" => "v1".into(),
         "Deployment" | "StatefulSet" => "apps/v1".into(),
         "Job" => "batch/v1".into(),
-        "Database" | "Broker" | "Image" => "example.com/v1".into(),
+        "Database" | "Broker" | "Image" | "Workspace" => "example.com/v1".into(),
         _ => format!("{GROUP}/v1"),
     }
 }
