@@ -24,10 +24,9 @@ pub(crate) struct Machine {
     pub(super) backoff: Option<Backoff>,
     /// As it was before the last report, in case that is overruled.
     earlier_backoff: Option<Backoff>,
-    /// Drawn before planning, so that a start that is planned twice is the same start.
-    pub(super) spare_id: String,
+
     pub(crate) turn: Turn,
-    unbegun: Option<Box<Unbegun>>,
+    unbegun: Vec<Unbegun>,
     /// For a CRD that prunes `lastHandledRetry`.
     handled_retry: Option<String>,
 }
@@ -80,9 +79,7 @@ impl Machine {
     /// The record as it would be if all that we know were stored.
     pub(super) fn record(&self, facts: &Facts, timing: &Timing) -> Option<Arc<Record>> {
         let mut record = facts.status.operation.clone().filter(|record| record.uid == self.uid);
-        if let Some(unbegun) = &self.unbegun
-            && record.as_ref().is_some_and(|record| record.is_at(&unbegun.start))
-        {
+        if let Some(unbegun) = self.unbegun.iter().find(|unbegun| unbegun.is_stored(facts)) {
             record.clone_from(&unbegun.before);
         }
         if let Some(task) = &self.task {
@@ -108,9 +105,6 @@ impl Machine {
     }
 
     pub(crate) fn report(&mut self, rules: &Rules, report: Report, seen: Vec<Seen>, now: Now) {
-        if report.request.is_some() && self.spare_id.is_empty() {
-            self.spare_id = now.uuid();
-        }
         self.earlier_backoff = self.backoff;
         let last = self.backoff.filter(|_| report.basis.retry.is_none());
         self.backoff = report
@@ -135,10 +129,11 @@ impl Machine {
         self.report.as_ref()?.fault()
     }
 
-    pub(crate) fn sending(&mut self, plan: &Plan) {
+    /// `plan` was made from `facts`, and is about to be sent.
+    pub(crate) fn sending(&mut self, plan: &Plan, facts: &Facts) {
         if let Some(start) = &plan.start {
-            self.unbegun =
-                Some(Box::new(Unbegun { start: start.clone(), before: plan.before_start.clone() }));
+            self.unbegun.retain(|unbegun| unbegun.is_stored(facts));
+            self.unbegun.push(Unbegun { start: start.clone(), before: plan.before_start.clone() });
         }
     }
 
@@ -147,7 +142,7 @@ impl Machine {
         self.task.take_if(|task| task.ended.is_some());
         if let Some(start) = &plan.start {
             self.task = Some(Box::new(Task { record: Record::clone(start), progress: None, ended: None }));
-            (self.unbegun, self.spare_id) = (None, String::new());
+            self.unbegun = Vec::new();
         }
         if !plan.settles_report {
             return;
@@ -177,6 +172,13 @@ impl Machine {
         if let Some(task) = &mut self.task {
             task.ended = Some((ending, now));
         }
+    }
+}
+
+impl Unbegun {
+    /// The time of the start counts too: an earlier process may have made, and run, the same attempt.
+    fn is_stored(&self, facts: &Facts) -> bool {
+        facts.status.operation.as_ref() == Some(&self.start)
     }
 }
 

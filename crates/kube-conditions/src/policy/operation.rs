@@ -59,15 +59,8 @@ impl Request {
         }
     }
 
-    /// The record of a new attempt. It takes `spare_id` unless it inherits an id.
-    pub(crate) fn start(
-        &self,
-        last: Option<&Record>,
-        uid: &str,
-        spare_id: &str,
-        basis: &Basis,
-        now: Now,
-    ) -> Record {
+    /// The record of a new attempt.
+    pub(crate) fn start(&self, last: Option<&Record>, uid: &str, basis: &Basis, now: Now) -> Record {
         let mut earlier = last.map(|last| last.standings(basis)).unwrap_or_default();
         let own = earlier.iter().position(|standing| standing.name == self.name).map(|at| earlier.remove(at));
         earlier.drain(..earlier.len().saturating_sub(MOST_EARLIER));
@@ -76,7 +69,7 @@ impl Request {
         Record {
             uid: uid.to_owned(),
             name: self.name.clone(),
-            id: id.unwrap_or_else(|| spare_id.to_owned()),
+            id: id.unwrap_or_else(|| now.uuid()),
             generation: basis.generation,
             attempt: attempts.saturating_add(1),
             state: State::Running,

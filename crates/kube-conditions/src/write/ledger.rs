@@ -366,7 +366,7 @@ impl<S: ReportedStatus> Ledger<S> {
         {
             return Ok(false);
         }
-        self.machine.sending(plan);
+        self.machine.sending(plan, facts);
         self.doubtful = true;
         let reply = self.target.patch_status(lock, patch, false).await;
         self.office.meter.write(match reply.as_ref().map_err(WriteError::kind) {

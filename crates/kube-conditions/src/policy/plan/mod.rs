@@ -206,8 +206,7 @@ impl Settling<'_> {
             (Answer::Start, Turn::Queued) if current => Activity::Queued,
             (Answer::Start, Turn::Next) if current => Activity::NextInQueue,
             (Answer::Start, Turn::Free) if current && self.cause == Cause::Pass => {
-                let start =
-                    Arc::new(request.start(record.as_deref(), &machine.uid, &machine.spare_id, basis, now));
+                let start = Arc::new(request.start(record.as_deref(), &machine.uid, basis, now));
                 let note = format!(
                     "{} started (attempt {}, generation {})",
                     start.name, start.attempt, start.generation

@@ -1,0 +1,230 @@
+//! Applying children, and their health in the parent's status.
+
+use crate::widget::*;
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{ConfigMap, PersistentVolumeClaim, Secret},
+};
+use kube::{
+    Api, ResourceExt,
+    api::{ApiResource, DynamicObject, Patch, PostParams},
+    runtime::{reflector, watcher::Event},
+};
+use kube_conditions::{ChildOptions, Failure, Outcome, Pass};
+use kube_conditions_testkit::Rule;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+fn child<C: DeserializeOwned>(name: &str, mut fields: Value) -> C {
+    fields["metadata"]["name"] = name.into();
+    serde_json::from_value(fields).unwrap()
+}
+
+fn config(data: Value) -> ConfigMap {
+    child("config", json!({"data": data}))
+}
+
+fn deployment(name: &str) -> Deployment {
+    let template =
+        json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
+    child(
+        name,
+        json!({"spec": {"replicas": 2, "selector": {"matchLabels": {"a": "b"}}, "template": template}}),
+    )
+}
+
+impl Bench<'_> {
+    fn api<C: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>>(
+        &self,
+    ) -> Api<C> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+}
+
+#[tokio::test]
+async fn an_unready_child_stops_no_other_and_its_complaint_rolls_up() -> Test {
+    let bench = Bench::new().await?;
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let claim: PersistentVolumeClaim = child("data", json!({"spec": spec}));
+    let applying = async |pass: &mut Pass<Widget>| {
+        pass.apply(&claim).await?;
+        pass.apply(&deployment("web")).await?;
+        done(pass).await
+    };
+    assert_eq!(
+        row(&bench.after(applying).await?),
+        "Ready=False/ChildNotReady Synced=True/ReconcileSuccess Reconciling=True/ChildNotReady"
+    );
+
+    let rollout = async |condition: Value| {
+        let status = json!({"observedGeneration": 1, "replicas": 2, "readyReplicas": 2, "availableReplicas": 2, "conditions": [condition]});
+        bench
+            .api::<Deployment>()
+            .patch_status("web", &Default::default(), &Patch::Merge(json!({"status": status})))
+            .await?;
+        bench.restart_pacing().await?;
+        bench.after(applying).await
+    };
+    let held = rollout(json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": "exceeded quota"})).await?;
+    let complaint = message(&held, "Reconciling");
+    assert!(
+        ["Deployment web: 0 of 2", "exceeded quota", "PersistentVolumeClaim data"]
+            .iter()
+            .all(|part| complaint.contains(part)),
+        "{complaint}"
+    );
+    let failed =
+        rollout(json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}))
+            .await?;
+    assert_eq!(show(&failed, &["Synced", "Stalled"]), "Synced=False/ChildFailed Stalled=True/ChildFailed");
+
+    let ignoring = async |pass: &mut Pass<Widget>| {
+        pass.apply_with(&claim, ChildOptions::new().ignore_health()).await.and(done(pass).await)
+    };
+    assert!(bench.after(ignoring).await?.is("Ready", "True"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn children_are_mirrored_and_summed_up_by_polarity_in_any_order() -> Test {
+    let bench = Bench::new().await?;
+    let well = json!({"observedGeneration": 1, "replicas": 2, "updatedReplicas": 2, "readyReplicas": 2, "availableReplicas": 2});
+    let mut children = ["a", "b", "c", "d", "e"].map(deployment);
+    children[2].status = serde_json::from_value(well)?;
+    for _ in 0..2 {
+        children.reverse();
+        bench.restart_pacing().await?;
+        let stored = bench
+            .after(async |pass| {
+                pass.mirror(Available, &children[2]);
+                pass.summarize(Broken, &children);
+                Ok(Outcome::Done)
+            })
+            .await?;
+        assert_eq!(
+            show(&stored, &["Available", "example.com/Broken"]),
+            "Available=True/Healthy example.com/Broken=True/NotAllReady"
+        );
+        let summary = message(&stored, "example.com/Broken");
+        assert!(
+            summary.starts_with("4 of 5 not ready: Deployment a: ") && summary.ends_with("; and 1 more"),
+            "{summary}"
+        );
+    }
+    assert_eq!(bench.writes("status")?, 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_child_in_another_namespace_needs_the_option_and_a_forbidden_one_is_retried() -> Test {
+    let mut bench = Bench::new().await?;
+    let mut far = config(json!({}));
+    far.metadata.namespace = Some(bench.plane.namespace("far").await?);
+    let refused = bench.after(async |pass| pass.apply(&far).await.and(Ok(Outcome::Done))).await?;
+    assert!(message(&refused, "Stalled").contains("without_owner"), "{refused}");
+    let (dynamic, kind): (DynamicObject, _) =
+        (serde_json::from_value(json!(far))?, ApiResource::erase::<ConfigMap>(&()));
+    let unowned = async |pass: &mut Pass<Widget>| {
+        assert!(
+            pass.apply_dynamic(&dynamic, &kind, ChildOptions::new().without_owner())
+                .await?
+                .owner_references()
+                .is_empty()
+        );
+        pass.delete(&far).await.and(done(pass).await)
+    };
+    bench.pass(unowned).await??;
+
+    let user = bench
+        .plane
+        .user("status", [Rule::new("test.example.com", &["widgets", "widgets/status"], &["*"])])
+        .await?;
+    bench.reporter = reporter(user.client()).build();
+    let forbidden =
+        bench.after(async |pass| pass.apply(&config(json!({}))).await.and(Ok(Outcome::Done))).await?;
+    assert_eq!(
+        show(&forbidden, &["Synced", "Reconciling"]),
+        "Synced=False/ChildForbidden Reconciling=True/Retrying"
+    );
+    assert!(message(&forbidden, "Synced").contains("cannot patch resource \"configmaps\""), "{forbidden}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_secrets_data_is_hidden_though_nobody_asked() -> Test {
+    let (bench, log) = (Bench::new().await?, Log::capture());
+    let fields = json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": "{\"a\": Ωmega-hunter2}"}});
+    let (invalid, valid): (Secret, Secret) =
+        (child("bad", fields), child("good", json!({"data": {"key": "aHVudGVyMg=="}})));
+    let refused = bench.after(async |pass| pass.apply(&invalid).await.and(Ok(Outcome::Done))).await?;
+    assert_eq!(
+        message(&refused, "Stalled"),
+        "failed to apply Secret bad: the API server answered 422, data[.dockerconfigjson]: FieldValueInvalid \
+         (its message is left out, since it may quote the Secret)"
+    );
+    let quoting = bench
+        .after(async |pass| pass.apply(&valid).await.and(Err(Failure::from("sent hunter2, or aHVudGVyMg=="))))
+        .await?;
+    assert_eq!(message(&quoting, "Synced"), "sent [redacted], or [redacted]==");
+    assert!(!(log.text() + &bench.notes(2).await?.concat()).contains("hunter2"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn fields_of_an_earlier_release_go_once_they_are_taken_over() -> Test {
+    let bench = Bench::new().await?;
+    let as_manager = |name: &str| PostParams { field_manager: Some(name.into()), ..PostParams::default() };
+    let mut made =
+        bench.api().create(&as_manager("old"), &config(json!({"kept": "1", "dropped": "1"}))).await?;
+    made.data.get_or_insert_default().insert("theirs".into(), "1".into());
+    bench.api().replace("config", &as_manager("somebody"), &made).await?;
+    let keys = async |options| {
+        bench
+            .pass(async |pass| {
+                pass.apply_with(&config(json!({"kept": "1"})), options).await.and(done(pass).await)
+            })
+            .await??;
+        Test::Ok(Vec::from_iter(
+            bench.api::<ConfigMap>().get("config").await?.data.unwrap_or_default().into_keys(),
+        ))
+    };
+    assert_eq!(keys(ChildOptions::new()).await?, ["dropped", "kept", "theirs"]);
+    assert_eq!(keys(ChildOptions::new().take_over("old")).await?, ["kept", "theirs"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn only_our_own_child_is_deleted() -> Test {
+    let bench = Bench::new().await?;
+    let deleting =
+        async |pass: &mut Pass<Widget>| pass.delete(&config(json!({}))).await.and(done(pass).await);
+    bench.pass(async |pass| pass.apply(&config(json!({}))).await.and(deleting(pass).await)).await??;
+    bench.pass(deleting).await??;
+    bench.api().create(&Default::default(), &config(json!({}))).await?;
+    assert_eq!(show(&bench.after(deleting).await?, &["Stalled"]), "Stalled=True/ChildNotOwned");
+    assert!(bench.api::<ConfigMap>().get_opt("config").await?.is_some());
+    Ok(())
+}
+
+#[tokio::test]
+async fn with_a_store_a_child_is_applied_only_when_it_or_the_wish_has_changed() -> Test {
+    let bench = Bench::new().await?;
+    let (store, mut cache) = reflector::store();
+    bench.reporter.use_child_store::<ConfigMap>(store);
+    let mut applies = Vec::new();
+    for (value, tampered) in
+        [("1", false), ("1", false), ("2", true), ("2", false), ("2", false), ("1", false)]
+    {
+        let before = bench.writes("configmaps")?;
+        bench
+            .pass(async |pass| pass.apply(&config(json!({"key": value}))).await.and(done(pass).await))
+            .await??;
+        applies.push(bench.writes("configmaps")? - before);
+        let patch = Patch::Merge(if tampered { json!({"data": {"key": "x"}}) } else { json!({}) });
+        cache.apply_watcher_event(&Event::Apply(
+            bench.api().patch("config", &Default::default(), &patch).await?,
+        ));
+    }
+    assert_eq!(applies, [1, 0, 1, 1, 0, 1]);
+    Ok(())
+}

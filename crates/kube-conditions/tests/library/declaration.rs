@@ -1,0 +1,101 @@
+//! What the derives make, and what they say about misuse.
+
+use crate::widget::{Broken, Widget, WidgetCondition, WidgetStatus};
+use k8s_openapi::jiff::Timestamp;
+use kube_conditions::{ConditionList, ConditionType, Conditions, FailureReason, HasCommonStatus};
+use serde_json::json;
+
+#[test]
+fn one_declaration_feeds_the_schema_the_columns_and_the_annotation() {
+    let crd = json!(kube_conditions::crd::<Widget>());
+    let version = &crd["spec"]["versions"][0];
+    let columns = version["additionalPrinterColumns"].as_array().unwrap();
+    assert_eq!(
+        Vec::from_iter(columns.iter().map(|column| &column["name"])),
+        ["Ready", "Synced", "example.com/Broken", "Status", "Age"]
+    );
+    assert_eq!(columns[2]["jsonPath"], r#".status.conditions[?(@.type=="example.com/Broken")].status"#);
+    assert_eq!(
+        crd["metadata"]["annotations"]["kube-conditions/types"],
+        r#"{"synced":"Synced","types":[{"name":"Available","polarity":"positive","gatesReady":true},{"name":"example.com/Broken","polarity":"negative","gatesReady":false}]}"#
+    );
+    let status = &version["schema"]["openAPIV3Schema"]["properties"]["status"];
+    assert_eq!(status["default"], json!({"observedGeneration": -1}));
+    assert_eq!(status["properties"]["conditions"]["x-kubernetes-list-map-keys"], json!(["type"]));
+    assert!(
+        status["properties"]["conditions"]["description"]
+            .to_string()
+            .contains("Available (True is good, and Ready needs that). It answers.")
+    );
+}
+
+#[derive(ConditionType, Clone, Copy)]
+enum Acronym {
+    DNSRecordReady,
+}
+
+#[test]
+fn each_variant_has_a_constructor_and_a_test() {
+    let mut list = Conditions::<WidgetCondition>::default();
+    let at = |second| Timestamp::new(second, 5).unwrap();
+    list.set_condition(WidgetCondition::new_broken(true, "Cracked", "first"), Some(1), at(1));
+    list.set_condition(WidgetCondition::new_broken(true, "split in two", "second"), Some(2), at(2));
+    assert!(
+        WidgetCondition::is_broken(&list)
+            && !WidgetCondition::is_available(&list)
+            && !Acronym::is_dns_record_ready(&list)
+    );
+    assert_eq!(
+        json!(list.get(Broken)),
+        json!({"type": "example.com/Broken", "status": "True", "reason": "SplitInTwo", "message": "second",
+            "lastTransitionTime": "1970-01-01T00:00:01Z", "observedGeneration": 2})
+    );
+}
+
+#[derive(Debug, thiserror::Error, FailureReason)]
+#[error("failed")]
+enum CloudError {
+    Throttled(u32),
+    #[reason(terminal, rename = "InvalidSpec")]
+    Invalid {
+        _field: (),
+    },
+    #[reason(skip)]
+    Other,
+}
+
+#[test]
+fn an_error_enum_gives_its_reasons() {
+    let read = |error: CloudError| (error.reason().map(|reason| reason.to_string()), error.is_terminal());
+    assert_eq!(read(CloudError::Throttled(1)), (Some("Throttled".into()), false));
+    assert_eq!(read(CloudError::Invalid { _field: () }), (Some("InvalidSpec".into()), true));
+    assert_eq!(read(CloudError::Other), (None, false));
+}
+
+#[test]
+fn reading_never_fails_and_odd_entries_come_back_untouched() {
+    let odd = json!([
+        {"type": "A", "status": true},
+        {"type": "B", "status": "True", "reason": "R", "message": "", "lastTransitionTime": "9999-12-31T23:59:59Z", "observedGeneration": null},
+        {"type": "C", "status": "True", "reason": "R", "message": "", "lastTransitionTime": "2020-01-01T00:00:00.50+02:00", "extra": [1.5]},
+        ["D", "True", "R", "", "2020-01-01T00:00:00Z"], null, 7,
+    ]);
+    let status: WidgetStatus =
+        serde_json::from_value(json!({"conditions": odd, "observedGeneration": "abc", "operation": 5}))
+            .unwrap();
+    assert_eq!(json!(status.conditions()), odd);
+    assert!(status.conditions().is_true("A"));
+    for conditions in [json!({"Ready": true}), json!(null), json!("Ready")] {
+        assert!(
+            serde_json::from_value::<WidgetStatus>(json!({"conditions": conditions}))
+                .unwrap()
+                .conditions()
+                .is_empty()
+        );
+    }
+}
+
+#[test]
+fn misuse_gives_one_error_at_the_authors_token() {
+    trybuild::TestCases::new().compile_fail("tests/library/ui/*.rs");
+}

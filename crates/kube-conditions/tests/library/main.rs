@@ -1,0 +1,11 @@
+//! The library through its public API. What touches the API server runs against a real one.
+
+mod children;
+mod declaration;
+mod layers;
+mod operations;
+mod passes;
+mod refusals;
+mod stored;
+mod widget;
+mod writer;

@@ -1,0 +1,262 @@
+//! The runner's options, one pass at a time.
+
+use crate::widget::*;
+use futures::StreamExt;
+use kube_conditions::{ConditionType, Failure, OperationHandle, OperationSpec, Outcome, Pass};
+use kube_conditions_testkit::{Recorder, Version, Wait};
+use serde_json::json;
+use std::{future::pending, time::Duration};
+use tokio::sync::oneshot;
+
+type Op = OperationHandle<WidgetStatus>;
+type Ended = Result<(), Failure>;
+
+/// An operation that the test holds in its hand.
+struct Puppet {
+    started: oneshot::Receiver<Op>,
+    end: oneshot::Sender<Ended>,
+}
+
+impl Puppet {
+    async fn op(&mut self) -> Test<Op> {
+        Ok(tokio::time::timeout(PATIENCE, &mut self.started).await??)
+    }
+
+    /// Whether the work was dropped without having begun.
+    fn never_ran(&mut self) -> bool {
+        matches!(self.started.try_recv(), Err(oneshot::error::TryRecvError::Closed))
+    }
+}
+
+impl Bench<'_> {
+    /// A pass over `name` that asks for an operation.
+    async fn ask_of(&self, name: &str, spec: impl Into<OperationSpec>) -> Test<Puppet> {
+        let ((start, started), (end, ended)) = (oneshot::channel(), oneshot::channel());
+        let work = async move |op| {
+            start.send(op).ok();
+            match ended.await {
+                Ok(result) => result,
+                Err(_) => pending().await,
+            }
+        };
+        let asking = async |pass: &mut Pass<Widget>| done(pass).await.and(Ok(pass.operation(spec, work)));
+        self.reporter.reconcile(&self.api.get(name).await?, asking).await?;
+        Ok(Puppet { started, end })
+    }
+
+    async fn ask(&self, spec: impl Into<OperationSpec>) -> Test<Puppet> {
+        self.ask_of(ONE, spec).await
+    }
+
+    async fn end(&self, puppet: Puppet, result: Ended) -> Test<Version> {
+        assert!(puppet.end.send(result).is_ok(), "it doesn't run");
+        self.finished().await
+    }
+
+    async fn finished(&self) -> Test<Version> {
+        Ok(self.wait().until("the end", |version| version.is("AsyncOperation", "True")).await?)
+    }
+}
+
+#[tokio::test]
+async fn a_rerun_has_the_id_and_the_checkpoint_and_a_new_record_has_neither() -> Test {
+    let mut bench = Bench::new().await?;
+    let first = bench.ask("Create").await?.op().await?;
+    first.checkpoint("step 2").await.unwrap();
+    first.store(|status| status.id = Some("db-7".into())).await.unwrap();
+    assert_eq!(bench.stored().await?.status()["id"], "db-7");
+
+    bench.restart();
+    bench
+        .pass(async |pass| {
+            assert_eq!(pass.interrupted_operation(), Some("Create"));
+            Err("busy".into())
+        })
+        .await?
+        .unwrap_err();
+    let mut rerun = bench.ask("Create").await?;
+    let second = rerun.op().await?;
+    assert_eq!((second.id(), second.attempt(), second.last_checkpoint()), (first.id(), 2, Some("step 2")));
+    assert!(bench.end(rerun, Err("refused".into())).await?.status()["operation"]["retryAt"].is_string());
+    assert!(second.checkpoint("too late").await.is_err());
+
+    bench.resize(2).await?;
+    let third = bench.ask("Create").await?.op().await?;
+    let record = bench.stored().await?.status()["operation"].clone();
+    assert!(
+        third.id() != first.id() && record["checkpoint"].is_null() && record["retryAt"].is_null(),
+        "{record}"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_interrupted_unsafe_operation_stalls_through_an_edit_until_a_retry() -> Test {
+    let mut bench = Bench::new().await?;
+    let charge = || OperationSpec::new("Charge").unsafe_to_repeat();
+    bench.ask(charge()).await?.op().await?;
+    bench.restart();
+    for size in [0, 2] {
+        bench.resize(size).await?;
+        assert!(bench.ask(charge()).await?.never_ran());
+        let stalled = bench.wait().condition("Stalled", "True").await?;
+        assert_eq!(
+            row(&stalled),
+            "Ready=False/OutcomeUnknown Synced=False/OutcomeUnknown Stalled=True/OutcomeUnknown"
+        );
+    }
+    bench.ask_for_retry("1").await?;
+    let retried = bench.ask(charge()).await?;
+    assert_eq!(
+        show(&bench.stored().await?, &["Reconciling", "Stalled"]),
+        "Reconciling=True/OperationRunning Stalled absent"
+    );
+    bench.end(retried, Ok(())).await?;
+    bench.ask_for_retry("2").await?;
+    assert!(bench.ask(charge()).await?.never_ran());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_terminal_failure_stays_through_the_slow_retry_and_a_pass_can_see_it() -> Test {
+    let mut bench = Bench::new().await?;
+    bench.reporter = reporter(bench.client.clone()).retry_stalled(Duration::from_millis(50)).build();
+    let recorder = Recorder::all(&bench.api).await?;
+    bench.end(bench.ask("Create").await?, Err(Failure::terminal("Quota", "no quota"))).await?;
+    tokio::time::sleep(Duration::from_millis(70)).await;
+    let half_made = async |pass: &mut Pass<Widget>| match pass.failed_operation() {
+        Some("Create") => Ok(pass.operation("Create", async |_| Ok(()))),
+        _ => done(pass).await,
+    };
+    bench.pass(half_made).await??;
+    bench.wait().condition("LastAsyncOperation", "True").await?;
+    assert!(bench.after(half_made).await?.is("Ready", "True"));
+    let failed = recorder.history().await?.since(|version| version.is("Synced", "False"));
+    failed.assert_went("AsyncOperation", &["True", "False", "True"]);
+    failed.assert_always("stalled until it succeeds", |version| {
+        version.is("Stalled", "True") != version.is("LastAsyncOperation", "True")
+    });
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_timeout_fails_the_operation_and_lets_work_that_listens_wind_down() -> Test {
+    let bench = Bench::new().await?;
+    let brief = || OperationSpec::new("Apply").timeout(Duration::from_millis(200));
+    let deaf = bench.ask(brief()).await?.op().await?;
+    let timed_out = bench.finished().await?;
+    assert_eq!(show(&timed_out, &["LastAsyncOperation"]), "LastAsyncOperation=False/ApplyFailure");
+    assert_eq!(message(&timed_out, "Synced"), "Apply timed out after 200ms");
+
+    bench.ask_for_retry("1").await?;
+    let mut listening = bench.ask(brief()).await?;
+    let op = listening.op().await?;
+    op.cancelled().await;
+    op.checkpoint("wound down").await.unwrap();
+    let record = bench.end(listening, Err("stopped".into())).await?.status()["operation"].clone();
+    assert_eq!(
+        [&record["id"], &record["checkpoint"], &record["failure"]["message"]],
+        [deaf.id(), "wound down", "Apply timed out after 200ms"]
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_edit_cancels_only_an_operation_that_asked_for_that() -> Test {
+    for (spec, cancels) in
+        [(OperationSpec::new("Apply"), false), (OperationSpec::new("Apply").cancel_on_change(), true)]
+    {
+        let bench = Bench::new().await?;
+        let mut running = bench.ask(spec).await?;
+        let op = running.op().await?;
+        bench.resize(2).await?;
+        assert!(bench.ask("Apply").await?.never_ran());
+        assert_eq!(op.is_cancelled(), cancels);
+        let ended = bench.end(running, Err(Failure::terminal("Stopped", "stopped"))).await?;
+        assert!(ended.is("Synced", "True") == cancels && !ended.is("Stalled", "True"), "{ended}");
+        assert_eq!(bench.ask("Apply").await?.op().await?.attempt(), 1);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn progress_is_paced_redacted_and_no_rival_to_a_pass() -> Test {
+    let bench = Bench::new().await?;
+    let op = bench.ask("Apply").await?.op().await?;
+    op.redact("hunter2");
+    let passed = bench.pass(async |pass| {
+        (0..=1000).for_each(|step| op.progress(format!("step {step} as hunter2")));
+        bench.wait().until("progress", |version| message(version, "AsyncOperation").contains("step")).await?;
+        pass.set(Broken.is(false, "Fine"));
+        Ok(Outcome::Done)
+    });
+    passed.await??;
+    let stored = bench.stored().await?;
+    assert_eq!(message(&stored, "AsyncOperation"), "Apply (attempt 1): step 1000 as [redacted]");
+    assert!(stored.is("example.com/Broken", "False") && stored.is("Reconciling", "True"));
+    assert_eq!(bench.writes("status")?, 3);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_pass_that_overlapped_an_operation_starts_none_and_is_not_done() -> Test {
+    let bench = Bench::new().await?;
+    let running = bench.ask("Apply").await?;
+    let passed = bench.pass(async |pass| {
+        bench.end(running, Ok(())).await?;
+        Ok(pass.operation("Other", async |_| Ok(())))
+    });
+    assert!(delay(&passed.await?) < Duration::from_secs(1));
+    assert_eq!(bench.stored().await?.status()["operation"]["name"], "Apply");
+    Ok(())
+}
+
+#[tokio::test]
+async fn past_the_limit_objects_say_so_and_take_turns() -> Test {
+    for woken in [false, true] {
+        let mut bench = Bench::new().await?;
+        bench.reporter = reporter(bench.client.clone()).max_operations(1).build();
+        let wakeups = woken.then(|| bench.reporter.wakeups());
+        let running = bench.ask("Apply").await?;
+        for name in ["two", "three"] {
+            bench.create(name).await?;
+            assert!(bench.ask_of(name, "Apply").await?.never_ran());
+            let queued = Wait::on(&bench.api, name).condition("Reconciling", "True").await?;
+            assert_eq!(
+                show(&queued, &["Reconciling", "AsyncOperation"]),
+                "Reconciling=True/Queued AsyncOperation absent"
+            );
+        }
+        bench.end(running, Err("refused".into())).await?;
+        match wakeups {
+            Some(wakeups) => assert!(wakeups.any(async |object| object.name == "two").await),
+            None => drop(
+                Wait::on(&bench.api, "two")
+                    .until("its turn", |two| message(two, "Reconciling").contains("next"))
+                    .await?,
+            ),
+        }
+        assert!(bench.ask_of("three", "Apply").await?.never_ran());
+        bench.ask_of("two", "Apply").await?.op().await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn shutdown_leaves_a_stopped_operation_to_the_next_process_and_starts_none() -> Test {
+    let mut bench = Bench::new().await?;
+    let mut running = bench.ask("Apply").await?;
+    let op = running.op().await?;
+    let stopping = async {
+        op.cancelled().await;
+        running.end.send(Err("stopped".into())).ok();
+    };
+    tokio::join!(bench.reporter.shutdown(PATIENCE), stopping);
+    let left = bench.stored().await?;
+    assert!(left.is("Synced", "True") && left.status()["operation"]["state"] == json!("Running"), "{left}");
+    bench.create("two").await?;
+    assert!(bench.ask_of("two", "Apply").await?.never_ran());
+    bench.restart();
+    assert_eq!(bench.ask("Apply").await?.op().await?.id(), op.id());
+    Ok(())
+}

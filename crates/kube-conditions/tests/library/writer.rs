@@ -1,0 +1,183 @@
+//! The status writer, without the reporter.
+
+use crate::widget::{Bench, ONE, PATIENCE, Test};
+use k8s_openapi::{
+    api::{apps::v1::Deployment, core::v1::Node, events::v1::Event, rbac::v1::ClusterRole},
+    apimachinery::pkg::apis::meta::v1::Condition,
+    jiff::Timestamp,
+};
+use kube::{Api, CustomResource, CustomResourceExt, api::Patch};
+use kube_conditions::{ConditionList, Notice, Observation, StatusWriter, WriteErrorKind, Written};
+use kube_conditions_testkit::{ControlPlane, Wait, eventually};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, from_value, json};
+
+#[derive(CustomResource, Serialize, Deserialize, schemars::JsonSchema, Clone, Debug)]
+#[kube(group = "test.example.com", version = "v1", kind = "Plain", namespaced, status = "PlainStatus")]
+struct PlainSpec {
+    size: u32,
+}
+
+#[derive(Serialize, Deserialize, schemars::JsonSchema, Clone, Debug, Default)]
+#[serde(rename_all = "camelCase")]
+struct PlainStatus {
+    #[serde(default, deserialize_with = "kube_conditions::plain::deserialize")]
+    #[schemars(schema_with = "kube_conditions::plain::schema")]
+    conditions: Vec<Condition>,
+    observed_generation: Option<i64>,
+    note: Option<String>,
+}
+
+/// An object whose CRD lets other writers store fields that `PlainStatus` doesn't know.
+async fn plain() -> Test<(Api<Plain>, Plain, StatusWriter)> {
+    let (plane, mut crd) = (ControlPlane::shared().await?, json!(Plain::crd()));
+    let status = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"];
+    status["x-kubernetes-preserve-unknown-fields"] = true.into();
+    status["properties"]["conditions"]["items"]["x-kubernetes-preserve-unknown-fields"] = true.into();
+    plane.install_crd(&from_value(crd)?).await?;
+    let api = Api::namespaced(plane.client(), &plane.namespace("plain").await?);
+    let object = api.create(&Default::default(), &Plain::new(ONE, PlainSpec { size: 1 })).await?;
+    Ok((api, object, StatusWriter::new(plane.client(), "plain-operator")))
+}
+
+async fn report(writer: &StatusWriter, object: &Plain, ready: bool, message: &str) -> Test<Written> {
+    let generation = object.metadata.generation;
+    let change = |status: &mut PlainStatus| {
+        for ready in [!ready, ready] {
+            status.conditions.set_condition(
+                Observation::new("Ready", ready, "Seen").message(message),
+                generation,
+                Timestamp::MAX,
+            );
+        }
+        status.observed_generation = generation;
+    };
+    Ok(writer.update(object, change).await?)
+}
+
+async fn status(api: &Api<Plain>) -> Test<Value> {
+    Ok(Wait::on(api, ONE).until("the object", |_| true).await?.status().clone())
+}
+
+#[tokio::test]
+async fn other_writers_data_survives_whole_and_a_flip_within_a_write_leaves_no_trace() -> Test {
+    let (api, stale, writer) = plain().await?;
+    let entry = |type_, time| json!({"type": type_, "status": "False", "reason": "R", "message": "", "lastTransitionTime": time, "severity": "Info"});
+    let list = [
+        entry("Far", "9999-12-31T23:59:59Z"),
+        entry("Fine", "2020-01-01T00:00:00.5+02:00"),
+        entry("Ready", "2020-01-01T00:00:00Z"),
+    ];
+    api.patch_status(
+        ONE,
+        &Default::default(),
+        &Patch::Merge(json!({"status": {"conditions": list, "theirs": 1}})),
+    )
+    .await?;
+
+    assert_eq!(report(&writer, &stale, false, "request id: 1").await?, Written::Stored);
+    let stored = status(&api).await?;
+    assert_eq!(
+        [&stored["conditions"][0], &stored["conditions"][1], &stored["theirs"]],
+        [&list[0], &list[1], &json!(1)]
+    );
+    assert_eq!(stored["conditions"][2]["lastTransitionTime"], "2020-01-01T00:00:00Z");
+    for object in [stale, api.get(ONE).await?] {
+        assert_eq!(report(&writer, &object, false, "request id: 2").await?, Written::Unchanged);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_late_write_reaches_neither_a_newer_generation_nor_a_successor() -> Test {
+    let (api, old, writer) = plain().await?;
+    let other = StatusWriter::new(api.clone().into_client(), "other");
+    let newer = api.patch(ONE, &Default::default(), &Patch::Merge(json!({"spec": {"size": 2}}))).await?;
+    report(&other, &newer, true, "").await?;
+    assert_eq!(report(&writer, &old, false, "").await?, Written::Superseded);
+
+    api.delete(ONE, &Default::default()).await?;
+    api.create(&Default::default(), &Plain::new(ONE, PlainSpec { size: 1 })).await?;
+    assert_eq!(report(&other, &newer, false, "").await?, Written::Gone);
+    assert!(status(&api).await?.is_null());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_loop_is_deferred_and_its_last_change_is_stored() -> Test {
+    let (api, _, writer) = plain().await?;
+    let mut written = Vec::new();
+    for note in ["a", "b"] {
+        written.push(
+            writer
+                .update(&api.get(ONE).await?, |status| status.note.get_or_insert_default().push_str(note))
+                .await?,
+        );
+    }
+    assert_eq!(written, [Written::Stored, Written::Deferred]);
+    Wait::on(&api, ONE).until("the deferred change", |version| version.status()["note"] == "ab").await?;
+    assert_eq!(writer.update(&api.get(ONE).await?, |status| status.note = None).await?, Written::Deferred);
+    writer.flush().await?;
+    assert!(status(&api).await?["note"].is_null());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_condition_on_a_built_in_kind_is_sent_once_whatever_the_server_drops() -> Test {
+    let bench = Bench::new().await?;
+    let (nodes, deployments) = (
+        Api::<Node>::all(bench.client.clone()),
+        Api::<Deployment>::namespaced(bench.client.clone(), &bench.namespace),
+    );
+    let beat = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": "2020-01-01T00:00:00Z", "lastTransitionTime": null});
+    nodes
+        .create(
+            &Default::default(),
+            &from_value(json!({"metadata": {"name": bench.namespace}, "status": {"conditions": [beat]}}))?,
+        )
+        .await?;
+    let template =
+        json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
+    let spec = json!({"selector": {"matchLabels": {"a": "b"}}, "template": template});
+    deployments
+        .create(&Default::default(), &from_value(json!({"metadata": {"name": ONE}, "spec": spec}))?)
+        .await?;
+
+    let seen = || Observation::new("example.com/Checked", true, "Checked");
+    for expected in [Written::Stored, Written::Unchanged] {
+        let writer = StatusWriter::new(bench.client.clone(), "checker");
+        assert_eq!(writer.set_condition(&nodes.get(&bench.namespace).await?, seen()).await?, expected);
+        assert_eq!(writer.set_condition(&deployments.get(ONE).await?, seen()).await?, expected);
+        let invalid =
+            writer.set_condition(&bench.get().await?, Observation::new("not valid", true, "Checked")).await;
+        assert_eq!(invalid.unwrap_err().kind(), WriteErrorKind::Refused);
+    }
+    assert_eq!(
+        *Wait::on(&nodes, &bench.namespace)
+            .until("it", |node| node.is("example.com/Checked", "True"))
+            .await?
+            .condition("Ready"),
+        beat
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn events_for_a_name_with_a_colon_are_accepted_cut_and_limited() -> Test {
+    let plane = ControlPlane::shared().await?;
+    let role = Api::<ClusterRole>::all(plane.client()).get("system:basic-user").await?;
+    let writer = StatusWriter::new(plane.client(), "auditor");
+    (0..100).for_each(|_| {
+        writer.publish(&role, Notice::warning("é".to_owned() + &"R".repeat(200), "é".repeat(1000)))
+    });
+    let (events, regarding) = (
+        Api::<Event>::namespaced(plane.client(), "default"),
+        kube::api::ListParams::default().fields("regarding.kind=ClusterRole"),
+    );
+    let burst =
+        || async { events.list(&regarding).await?.items.get(19).map(drop).ok_or(anyhow::anyhow!("fewer")) };
+    eventually("a burst of events", PATIENCE, burst).await?;
+    writer.flush().await?;
+    assert_eq!(events.list(&regarding).await?.items.len(), 20);
+    Ok(())
+}
