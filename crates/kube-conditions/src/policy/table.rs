@@ -73,6 +73,8 @@ pub(super) struct Situation<'a> {
     pub(super) report: &'a Report,
     pub(super) record: Option<&'a Record>,
     pub(super) activity: Activity,
+    /// What the running operation last said.
+    pub(super) progress: Option<&'a str>,
     pub(super) gates: Gates<'a>,
     pub(super) deleting: bool,
     /// The pass's error, in the words that are stored if they say the same.
@@ -129,13 +131,16 @@ impl Situation<'_> {
         let asked = self.report.request.as_ref().map_or(latest, |request| &request.name);
         let progressing = |message| Some(Note::new(reason::PROGRESSING, message));
         match self.activity {
-            Activity::Running => Some(Note::new(reason::OPERATION_RUNNING, format!("{latest} is running"))),
+            Activity::Running => {
+                let progress = self.progress.map(|progress| format!(": {progress}")).unwrap_or_default();
+                Some(Note::new(reason::OPERATION_RUNNING, format!("{latest} is running{progress}")))
+            }
             Activity::Queued => {
                 Some(Note::new(reason::QUEUED, format!("{asked} waits for other objects' operations")))
             }
             Activity::NextInQueue => Some(Note::new(reason::QUEUED, format!("{asked} is next to run"))),
             Activity::Ended if self.record.is_some_and(|record| record.state == State::Succeeded) => {
-                progressing(format!("{latest} succeeded; waiting for its result to show"))
+                progressing(format!("{latest} succeeded; checking what is left to do"))
             }
             Activity::Ended => progressing(format!("{latest} ended; checking what is left to do")),
             Activity::Held => progressing(format!("{asked} succeeded; waiting for its result to show"))

@@ -17,8 +17,7 @@ pub(super) struct Edit {
     /// The generation of the object that it was made for.
     generation: Option<i64>,
     fields: Fields,
-    /// All fields but the conditions, as the author left them.
-    result: Fields,
+
     set: Vec<Value>,
     removed: Vec<Value>,
 }
@@ -57,7 +56,7 @@ impl Edit {
                 status.remove(CONDITIONS);
             }
         }
-        Self { generation, fields: merge::diff(&before, &after), result: after, set, removed }
+        Self { generation, fields: merge::diff(&before, &after), set, removed }
     }
 
     /// Adds `entry`, in place of one of its type.
@@ -100,23 +99,6 @@ impl Edit {
         }
         Merged::Patch(patch, change)
     }
-
-    /// Adds the values that the author's type made up and `stored` lacks, such as a count of 0.
-    pub(super) fn fill_in(&self, patch: &mut Fields, stored: &Fields) {
-        let mut missing = self.result.clone();
-        keep_missing(&mut missing, stored);
-        merge::fill_in_defaults(patch, &missing);
-    }
-}
-
-fn keep_missing(fields: &mut Fields, stored: &Fields) {
-    fields.retain(|key, value| match (value, stored.get(key)) {
-        (Value::Object(inner), Some(Value::Object(stored))) => {
-            keep_missing(inner, stored);
-            true
-        }
-        (_, stored) => stored.is_none(),
-    });
 }
 
 fn put(list: &mut Vec<Value>, entry: &Value) -> Change {

@@ -410,8 +410,9 @@ impl<S: ReportedStatus> Ledger<S> {
         if !patch.is_empty() {
             change = change.max(Change::Detail);
         }
-        if plan.settles_report {
-            merge::fill_in_defaults(&mut patch, &wanted);
+        if facts.status == CommonStatus::default() {
+            // A first status goes whole, since the schema may require fields that are still at their defaults.
+            patch.append(&mut wanted);
         }
         patch.append(&mut common_patch(&facts.status, &plan.status)?);
         Ok((patch, change))

@@ -43,28 +43,6 @@ pub(crate) fn apply(fields: &mut Fields, patch: &Fields) {
     }
 }
 
-/// Adds to `patch` what `#[serde(default)]` may have made up in `new`, and the server then lacks.
-///
-/// That is each 0 and `false`, so that a count shows from the start, and all of a struct that the
-/// patch touches, since the schema may require its fields. Under the lock, neither changes
-/// anything that is stored. Lists that didn't change stay out: they may hold fields unknown to us.
-pub(crate) fn fill_in_defaults(patch: &mut Fields, new: &Fields) {
-    fn fill(patch: &mut Fields, new: &Fields, wanted: fn(&Value) -> bool) {
-        for (key, value) in new {
-            if !patch.contains_key(key) && wanted(value) {
-                patch.insert(
-                    key.clone(),
-                    if value.is_object() { Fields::new().into() } else { value.clone() },
-                );
-            }
-            if let (Some(Value::Object(inner)), Value::Object(value)) = (patch.get_mut(key), value) {
-                fill(inner, value, |value| value.as_array().is_none_or(Vec::is_empty));
-            }
-        }
-    }
-    fill(patch, new, |value| *value == 0 || *value == false);
-}
-
 /// Where `patch` changes something, such as `status.nodes`.
 pub(crate) fn paths(patch: &Fields) -> Vec<String> {
     fn walk(prefix: &str, patch: &Fields, out: &mut Vec<String>) {
@@ -98,15 +76,5 @@ mod tests {
         let mut stored = fields(json!({"a": {"gone": 1, "kept": 2, "theirs": 3}, "b": "x", "theirs": 4}));
         apply(&mut stored, &patch);
         assert_eq!(Value::from(stored), json!({"a": {"kept": 2, "theirs": 3}, "theirs": 4}));
-    }
-
-    #[test]
-    fn a_touched_struct_goes_whole_but_for_its_unchanged_lists() {
-        let new = fields(
-            json!({"count": 0, "name": "x", "other": {"n": 0}, "inner": {"n": 1, "name": "", "list": [1]}}),
-        );
-        let mut patch = fields(json!({"inner": {"n": 1}}));
-        fill_in_defaults(&mut patch, &new);
-        assert_eq!(Value::from(patch), json!({"count": 0, "inner": {"n": 1, "name": ""}}));
     }
 }

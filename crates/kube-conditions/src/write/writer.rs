@@ -136,7 +136,9 @@ impl StatusWriter {
             }
             let mut status = typed(&with_held)?;
             change(&mut status);
-            Ok(Edit::between(merge::fields_of(&typed(stored)?)?, merge::fields_of(&status)?, generation))
+            // A first status goes whole, since the schema may require fields that are still at their defaults.
+            let before = if stored.is_empty() { Fields::new() } else { merge::fields_of(&typed(stored)?)? };
+            Ok(Edit::between(before, merge::fields_of(&status)?, generation))
         };
         entry.write(object.meta(), cached, edit).await
     }
@@ -293,8 +295,7 @@ impl Object {
         let (written, latest) = match edit.merge(&stored.status, stored.metadata.generation) {
             Merged::Superseded => (Written::Superseded, stored),
             Merged::Patch(_, Change::Nothing) => (Written::Unchanged, stored),
-            Merged::Patch(mut patch, _) => {
-                edit.fill_in(&mut patch, &stored.status);
+            Merged::Patch(patch, _) => {
                 memory.doubtful = true;
                 let latest: Version<_> =
                     self.target.patch_status(&stored.metadata.resource_version, &patch, false).await?;

@@ -193,6 +193,7 @@ async fn progress_is_paced_redacted_and_no_rival_to_a_pass() -> Test {
     passed.await??;
     let stored = bench.stored().await?;
     assert_eq!(message(&stored, "AsyncOperation"), "Apply (attempt 1): step 1000 as [redacted]");
+    assert_eq!(message(&stored, "Ready"), "Apply is running: step 1000 as [redacted]");
     assert!(stored.is("example.com/Broken", "False") && stored.is("Reconciling", "True"));
     assert_eq!(bench.writes("status")?, 3);
     Ok(())

@@ -178,7 +178,7 @@ async fn an_object_that_goes_or_is_made_again_in_mid_pass_is_left_alone() -> Tes
         assert_eq!(passed.await??, kube::runtime::controller::Action::await_change());
         assert_eq!(runs.load(Ordering::SeqCst), 0);
         if made_again {
-            assert_eq!(*bench.stored().await?.status(), json!({"observedGeneration": -1}));
+            assert_eq!(*bench.stored().await?.status(), json!({"observedGeneration": -1, "count": 0}));
         }
     }
     Ok(())

@@ -26,6 +26,8 @@ struct PlainStatus {
     conditions: Vec<Condition>,
     observed_generation: Option<i64>,
     note: Option<String>,
+    /// Required by the schema, and never changed from its default.
+    phase: String,
 }
 
 /// An object whose CRD lets other writers store fields that `PlainStatus` doesn't know.
@@ -71,7 +73,7 @@ async fn other_writers_data_survives_whole_and_a_flip_within_a_write_leaves_no_t
     api.patch_status(
         ONE,
         &Default::default(),
-        &Patch::Merge(json!({"status": {"conditions": list, "theirs": 1}})),
+        &Patch::Merge(json!({"status": {"conditions": list, "theirs": 1, "phase": ""}})),
     )
     .await?;
 

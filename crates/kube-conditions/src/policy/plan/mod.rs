@@ -120,6 +120,8 @@ impl Settling<'_> {
         let mut record = ended.clone();
         let activity = self.advance(&mut record, plan);
         let last_done = self.last_done();
+        let progress =
+            machine.task.as_ref().filter(|_| plan.start.is_none()).and_then(|task| task.progress.as_deref());
 
         sheet.put_declared(&machine.seen, generation);
         let declared = sheet.status.conditions.clone();
@@ -128,6 +130,7 @@ impl Settling<'_> {
             report,
             record: record.as_deref(),
             activity,
+            progress,
             gates,
             deleting: facts.deleting,
             error: self.error(),
@@ -143,8 +146,6 @@ impl Settling<'_> {
         if let Some(record) = record.as_mut().filter(|record| done && !record.closed) {
             Arc::make_mut(record).close();
         }
-        let progress =
-            machine.task.as_ref().filter(|_| plan.start.is_none()).and_then(|task| task.progress.as_deref());
         sheet.put_async_operation(record.as_deref(), progress);
         sheet.put_last_operation(ended.as_deref(), done.then_some(generation));
         sheet.status.operation = record;
