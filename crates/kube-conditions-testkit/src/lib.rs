@@ -40,9 +40,7 @@ pub use program::Program;
 pub use proxy::{Fault, FaultProxy, FaultRates, ScriptedFault};
 pub use recorder::{Recorder, Wait};
 
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/testing.md")]
-struct Manual;
+
 
 /// Randomness that neither follows nor disturbs a test that seeds `fastrand`.
 fn dice() -> fastrand::Rng {

@@ -1,4 +1,68 @@
 //! Status and conditions that tell the truth, for Kubernetes operators written with kube-rs.
+//!
+//! You say what the operator observes and does. The library computes `Ready`, `Synced`,
+//! `Reconciling` and `Stalled`, so that people, `kubectl wait`, Helm and Flux all read them rightly.
+//!
+//! ```no_run
+//! use kube::{CustomResource, runtime::controller::Action};
+//! use kube_conditions::{CommonStatus, ConditionType, HasCommonStatus, Outcome, ReconcileError, StatusReporter};
+//! use schemars::JsonSchema;
+//! use serde::{Deserialize, Serialize};
+//! use std::sync::Arc;
+//!
+//! #[derive(CustomResource, Serialize, Deserialize, JsonSchema, Clone, Debug)]
+//! #[kube(group = "example.com", version = "v1", kind = "Bucket", namespaced, status = "BucketStatus")]
+//! struct BucketSpec {
+//!     region: String,
+//! }
+//!
+//! #[derive(ConditionType, Clone, Copy, Debug, PartialEq, Eq)]
+//! enum BucketCondition {
+//!     /// The bucket takes uploads.
+//!     #[condition(gates_ready)]
+//!     Available,
+//! }
+//!
+//! #[derive(HasCommonStatus, Serialize, Deserialize, JsonSchema, Clone, Debug, Default)]
+//! struct BucketStatus {
+//!     #[serde(flatten)]
+//!     common: CommonStatus<BucketCondition>,
+//!     url: Option<String>,
+//! }
+//!
+//! # async fn look_up(_: &Bucket) -> std::io::Result<Option<String>> { Ok(None) }
+//! # async fn create(_: &Bucket, _: &str) -> std::io::Result<()> { Ok(()) }
+//! async fn reconcile(bucket: Arc<Bucket>, reporter: Arc<StatusReporter<Bucket>>) -> Result<Action, ReconcileError> {
+//!     reporter.reconcile(&bucket, async |pass| {
+//!         let url = look_up(&bucket).await?;
+//!         pass.set(BucketCondition::Available.when(url.is_some(), "Created", "NotCreated"));
+//!         pass.status_mut().url = url.clone();
+//!         if url.is_some() {
+//!             return Ok(Outcome::Done);
+//!         }
+//!         let bucket = bucket.clone();
+//!         Ok(pass.operation("Create", async move |op| Ok(create(&bucket, op.id()).await?)))
+//!     }).await
+//! }
+//!
+//! // Install `kube_conditions::crd::<Bucket>()`, and then:
+//! # async fn run(client: kube::Client) {
+//! let reporter = StatusReporter::new(client.clone(), "bucket-operator");
+//! let results = kube::runtime::Controller::new(kube::Api::all(client), Default::default())
+//!     .run(reconcile, kube_conditions::error_policy, Arc::new(reporter));
+//! # }
+//! ```
+//!
+//! | Feature | Start at | For |
+//! |---|---|---|
+//! | none | [`Observation`], [`ConditionList`], [`plain`], [`crd`], [`Redactor`], [`health`], [`lint`] | conditions in memory and in the schema, and verdicts on any object. No tokio, no HTTP client |
+//! | `derive` (default) | [`macro@ConditionType`], [`macro@HasCommonStatus`], [`macro@FailureReason`] | declaring conditions and reasons once |
+//! | `client` (default) | [`StatusWriter`] | one safe status write, on any object, and events |
+//! | `runtime` (default) | [`StatusReporter`], [`Pass`], [`Failure`], [`OperationSpec`] | all of status for a reconciler, children, and long operations |
+//! | `metrics` | [`StatusReporterBuilder::metrics`] | Prometheus metrics |
+//!
+//! Your crate chooses the Kubernetes version of `k8s-openapi` and the TLS stack of `kube`. The
+//! manual is under `docs/` in the repository.
 #![cfg_attr(docsrs, feature(doc_cfg))]
 // The lower layers hold what only the reporter calls.
 #![cfg_attr(not(feature = "runtime"), allow(dead_code, unused_imports))]

@@ -5,6 +5,8 @@ pub mod cloud;
 pub mod database;
 pub mod gate;
 pub mod image;
+#[cfg(doctest)]
+mod manual;
 mod secrets;
 pub mod setup;
 pub mod stand_in;

@@ -1,0 +1,25 @@
+//! Compiles the Rust in the manual. It is here because this crate has every feature, and the examples.
+
+#[doc = include_str!("../../../README.md")]
+struct Readme;
+
+#[doc = include_str!("../../../docs/adopting.md")]
+struct Adopting;
+
+#[doc = include_str!("../../../docs/children.md")]
+struct Children;
+
+#[doc = include_str!("../../../docs/conditions.md")]
+struct Conditions;
+
+#[doc = include_str!("../../../docs/errors.md")]
+struct Errors;
+
+#[doc = include_str!("../../../docs/first-operator.md")]
+struct FirstOperator;
+
+#[doc = include_str!("../../../docs/operations.md")]
+struct Operations;
+
+#[doc = include_str!("../../../docs/testing.md")]
+struct Testing;
