@@ -40,8 +40,6 @@ pub use program::Program;
 pub use proxy::{Fault, FaultProxy, FaultRates, ScriptedFault};
 pub use recorder::{Recorder, Wait};
 
-
-
 /// Randomness that neither follows nor disturbs a test that seeds `fastrand`.
 fn dice() -> fastrand::Rng {
     use std::hash::{BuildHasher, RandomState};

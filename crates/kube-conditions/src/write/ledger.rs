@@ -453,3 +453,16 @@ fn common_patch(old: &CommonStatus, new: &CommonStatus) -> serde_json::Result<Fi
     }
     Ok(patch)
 }
+
+impl<S: ReportedStatus> Version<S> {
+    /// Whether, since `known`, somebody rewrote what a pass writes, and no user asked for anything.
+    fn is_by_a_rival(&self, known: &Self, synced: &str) -> bool {
+        let (new, old) = (&self.metadata, &known.metadata);
+        let differs =
+            |type_| self.status.common().conditions.get(type_) != known.status.common().conditions.get(type_);
+        predates(&old.resource_version, &new.resource_version)
+            && (new.generation, &new.annotations) == (old.generation, &old.annotations)
+            && ([names::READY, names::RECONCILING, names::STALLED, synced].into_iter().any(differs)
+                || own_fields(&self.status).ok() != own_fields(&known.status).ok())
+    }
+}

@@ -1,6 +1,5 @@
 //! The little of an object that a write needs.
 
-use super::ledger::{ReportedStatus, own_fields};
 use crate::model::names;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::ObjectMeta, jiff::Timestamp};
 use serde::Deserialize;
@@ -11,19 +10,6 @@ pub(crate) struct Version<S> {
     pub(crate) metadata: Meta,
     #[serde(default)]
     pub(crate) status: S,
-}
-
-impl<S: ReportedStatus> Version<S> {
-    /// Whether, since `known`, somebody rewrote what a pass writes, and no user asked for anything.
-    pub(crate) fn is_by_a_rival(&self, known: &Self, synced: &str) -> bool {
-        let (new, old) = (&self.metadata, &known.metadata);
-        let differs =
-            |type_| self.status.common().conditions.get(type_) != known.status.common().conditions.get(type_);
-        predates(&old.resource_version, &new.resource_version)
-            && (new.generation, &new.annotations) == (old.generation, &old.annotations)
-            && ([names::READY, names::RECONCILING, names::STALLED, synced].into_iter().any(differs)
-                || own_fields(&self.status).ok() != own_fields(&known.status).ok())
-    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
