@@ -10,6 +10,7 @@ use kube::{Api, api::Patch};
 use kube_conditions_testkit::{FaultProxy, FaultRates, Process, Version, eventually};
 use serde_json::{Value, json};
 use std::time::Duration;
+use tokio::process::Command;
 
 in_both_modes!(
     a_standby_takes_over_an_interrupted_operation_with_its_id,
@@ -21,15 +22,38 @@ in_both_modes!(
 const LEASE: [&str; 2] = ["--lease", "leader"];
 const LEADS: &str = "holding the Lease";
 
-/// Long enough for another process to start and act meanwhile.
+/// Long enough for the test to act meanwhile.
 fn slow(group: &str) -> Value {
-    json!({"parameterGroup": group, "applyMillis": 12_000})
+    json!({"parameterGroup": group, "applyMillis": 6000})
 }
 
 async fn start(scene: &Scene<'_>, says: &str) -> Test<Process> {
     let process = Process::spawn(scene.command().args(LEASE))?;
     process.wait_for_output(says).await?;
     Ok(process)
+}
+
+/// A process that stands still in mid-operation, as on a node that hangs.
+struct Frozen(Process);
+
+impl Frozen {
+    async fn applying(scene: &Scene<'_>, group: &str) -> Test<Self> {
+        let frozen = Self(scene.operator()?);
+        scene.create(ONE, slow(group)).await?;
+        scene.wait_for_calls(1).await?;
+        frozen.signal("STOP").await?;
+        Ok(frozen)
+    }
+
+    async fn thaw(&self) -> Test {
+        self.signal("CONT").await
+    }
+
+    async fn signal(&self, name: &str) -> Test {
+        let sent =
+            Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.0.id())]).status().await?;
+        sent.success().then_some(()).context("kill failed")
+    }
 }
 
 fn leases(scene: &Scene<'_>) -> Api<Lease> {
@@ -111,10 +135,10 @@ async fn a_leader_that_is_cut_off_exits_in_mid_operation() -> Test {
 
 async fn an_overlap_runs_an_operation_twice_with_one_id(mode: Mode) -> Test {
     let scene = Scene::new("Database", mode).await?;
-    let _first = scene.operator()?;
-    scene.create(ONE, slow("a")).await?;
-    scene.wait_for_calls(1).await?;
+    let first = Frozen::applying(&scene, "a").await?;
     let _second = scene.operator()?;
+    scene.wait_for_calls(2).await?;
+    first.thaw().await?;
     scene.wait_for_calls(4).await?;
     scene.wait(ONE).until("done", is_done).await?;
     assert_eq!(calls_with_one_id(&scene)?, ["apply start", "apply start", "apply end", "apply end"]);
@@ -142,7 +166,7 @@ async fn an_overlap_keeps_status_sound_and_either_process_finishes_alone(mode: M
     }
     tokio::time::sleep(Duration::from_secs(10)).await;
     let history = scene.history().await?;
-    // With every delay doubling, that is more than minutes would give.
+    // Delays that double take minutes to get this far.
     history.assert_status_written_at_most(40);
     history.named("denied").assert_status_written_at_most(2);
     history.named("missing").since(|version| version.is("Synced", "False")).assert_went("Synced", &["False"]);
@@ -166,13 +190,12 @@ async fn an_overlap_keeps_status_sound_and_either_process_finishes_alone(mode: M
 
 async fn a_late_operation_for_an_old_spec_is_put_right(mode: Mode) -> Test {
     let scene = Scene::new("Database", mode).await?;
-    let _first = scene.operator()?;
-    scene.create(ONE, slow("old")).await?;
-    scene.wait_for_calls(1).await?;
+    let first = Frozen::applying(&scene, "old").await?;
     scene.edit(ONE, quick("new")).await?;
     let second = scene.operator()?;
     scene.wait(ONE).until("done", is_done).await?;
     second.kill().await?;
+    first.thaw().await?;
 
     // The old spec lands after the new one, and then the new one again.
     scene.wait_for_calls(6).await?;
@@ -187,12 +210,11 @@ async fn a_late_operation_for_an_old_spec_is_put_right(mode: Mode) -> Test {
 #[tokio::test]
 async fn an_overlap_can_orphan_what_a_late_operation_creates() -> Test {
     let scene = Scene::new("Database", Mode::Plain).await?;
-    let _first = scene.operator()?;
-    scene.create(ONE, slow("a")).await?;
-    scene.wait_for_calls(1).await?;
+    let first = Frozen::applying(&scene, "a").await?;
     scene.delete(ONE).await?;
     let _second = scene.operator()?;
     scene.wait(ONE).gone().await?;
+    first.thaw().await?;
     Ok(eventually("the orphan", PATIENCE, || async { scene.instance_group(ONE).map(drop).context("none") })
         .await?)
 }

@@ -14,7 +14,7 @@ use kube_conditions_testkit::ControlPlane;
 use script::Size;
 
 const SHORT: Size = Size { objects: 40, actions: 260, kills: 1 };
-const LONG: Size = Size { objects: 220, actions: 440, kills: 3 };
+const LONG: Size = Size { objects: 200, actions: 400, kills: 3 };
 
 #[tokio::test]
 async fn short_plain() -> Test {

@@ -108,7 +108,7 @@ impl Run<'_> {
     async fn settle(&self) -> Test<Evidence> {
         let deadline = Instant::now() + SETTLING;
         loop {
-            sleep(Duration::from_secs(1)).await;
+            sleep(Duration::from_secs(2)).await;
             self.ensure_alive()?;
             let lives = self.ended.iter().cloned().chain([self.present_life()?]).collect();
             let evidence = Evidence::gather(self.scene, lives, self.users.audits.clone()).await?;
