@@ -14,7 +14,7 @@ const REASON_PATTERN: &str = "^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$";
 /// `K::crd()`, with the printer columns and the annotation `kube-conditions/types`.
 ///
 /// The columns are Ready, Synced, the types marked `column`, those of `#[kube(printcolumn)]`,
-/// Status and Age. One of yours replaces one of the same name.
+/// Status and Age. One of yours takes the place of one of the same name.
 pub fn crd<K>() -> CustomResourceDefinition
 where
     K: CustomResourceExt + HasStatus<Status: HasCommonStatus>,
@@ -29,7 +29,7 @@ where
     crd
 }
 
-fn columns(declaration: &Declaration, authors: Vec<Column>) -> Vec<Column> {
+fn columns(declaration: &Declaration, mut authors: Vec<Column>) -> Vec<Column> {
     let column = |name: &str, type_: &str, json_path| Column {
         name: name.into(),
         type_: type_.into(),
@@ -45,8 +45,10 @@ fn columns(declaration: &Declaration, authors: Vec<Column>) -> Vec<Column> {
         column("Status", "string", field_of(names::READY, "message")),
         column("Age", "date", ".metadata.creationTimestamp".into()),
     ];
-    for ours in [&mut first, &mut last] {
-        ours.retain(|ours| !authors.iter().any(|theirs| theirs.name.eq_ignore_ascii_case(&ours.name)));
+    for ours in first.iter_mut().chain(&mut last) {
+        if let Some(same) = authors.iter().position(|theirs| theirs.name.eq_ignore_ascii_case(&ours.name)) {
+            *ours = authors.remove(same);
+        }
     }
     [first, authors, last].concat()
 }

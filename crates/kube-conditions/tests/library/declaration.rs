@@ -29,6 +29,22 @@ fn one_declaration_feeds_the_schema_the_columns_and_the_annotation() {
     );
 }
 
+#[derive(kube::CustomResource, serde::Serialize, serde::Deserialize, schemars::JsonSchema, Clone, Debug)]
+#[kube(group = "test.example.com", version = "v1", kind = "Cache", status = "WidgetStatus")]
+#[kube(printcolumn = r#"{"name":"AGE","type":"date","jsonPath":".status.since"}"#)]
+#[kube(printcolumn = r#"{"name":"Size","type":"integer","jsonPath":".spec.size"}"#)]
+#[kube(printcolumn = r#"{"name":"READY","type":"string","jsonPath":".status.ready"}"#)]
+struct CacheSpec {}
+
+#[test]
+fn an_authors_column_takes_the_place_of_ours() {
+    let columns = kube_conditions::crd::<Cache>().spec.versions.remove(0).additional_printer_columns.unwrap();
+    assert_eq!(
+        Vec::from_iter(columns.iter().map(|column| &column.name)),
+        ["READY", "Synced", "example.com/Broken", "Size", "Status", "AGE"]
+    );
+}
+
 #[derive(ConditionType, Clone, Copy)]
 enum Acronym {
     DNSRecordReady,
