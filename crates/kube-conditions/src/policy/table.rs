@@ -7,6 +7,9 @@ use crate::model::{
     record::{FailureKind, Record, State, Unresolved},
 };
 
+/// What an object that is being deleted says once there is nothing left for us to do.
+pub(super) const AWAITING_FINALIZERS: &str = "Waiting for the object's finalizers";
+
 /// Where the object's operation stands.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Activity {
@@ -64,6 +67,9 @@ impl<'a> Gates<'a> {
         let Some(gate) = self.bad.or(self.unknown) else {
             return self.stale.map(|gate| format!("{} was not evaluated for this generation", gate.type_()));
         };
+        if (gate.status(), gate.reason(), gate.message()) == (ConditionStatus::Unknown, reason::PENDING, "") {
+            return Some(format!("{} was not evaluated yet", gate.type_()));
+        }
         let detail = if gate.message().is_empty() { gate.reason() } else { gate.message() };
         Some(format!("{} is {}: {detail}", gate.type_(), gate.status()))
     }
@@ -192,7 +198,10 @@ impl Situation<'_> {
         };
         let usable_since = last_done.filter(|_| self.gates.any && !rules.ready_follows_pass);
         match (self.gates.bad, self.gates.unknown, pass, usable_since) {
-            _ if self.deleting => (ConditionStatus::False, Note::new(reason::DELETING, message), current),
+            _ if self.deleting => {
+                let message = if pass.is_some() { message } else { AWAITING_FINALIZERS };
+                (ConditionStatus::False, Note::new(reason::DELETING, message), current)
+            }
             (Some(gate), ..) => (ConditionStatus::False, of_gate(gate), current),
             (None, _, Some(note), _) if rules.ready_follows_pass => {
                 (ConditionStatus::False, note.clone(), current)

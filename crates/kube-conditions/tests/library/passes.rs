@@ -21,6 +21,7 @@ async fn each_end_of_a_pass_has_its_row() -> Test {
         row(&unevaluated),
         "Ready=Unknown/Pending Synced=True/ReconcileSuccess Reconciling=True/GateNotMet"
     );
+    assert_eq!(message(&unevaluated, "Ready"), "Available was not evaluated yet");
     assert_eq!(show(&unevaluated, &["example.com/Broken"]), "example.com/Broken=Unknown/Pending");
     let waiting = bench
         .after(async |pass| done(pass).await.and(Ok(Outcome::waiting("Warming", "the cache is cold"))))
@@ -275,6 +276,17 @@ async fn no_pass_runs_over_an_object_that_lingers_in_a_foreground_deletion() -> 
     bench.api.delete(ONE, &DeleteParams::foreground()).await?;
     let deleting = bench.after(refused).await?;
     assert_eq!(row(&deleting), "Ready=False/Deleting Synced=True/ReconcileSuccess Reconciling=True/Deleting");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_deletion_that_another_finalizer_holds_up_says_so_in_the_column() -> Test {
+    let bench = Bench::new().await?;
+    bench.reporter.reconcile_with_cleanup(&bench.get().await?, "example.com/old", done, done).await?;
+    bench.api.delete(ONE, &Default::default()).await?;
+    bench.reporter.reconcile_with_cleanup(&bench.get().await?, "example.com/new", done, done).await?;
+    assert_eq!(message(&bench.stored().await?, "Ready"), "Waiting for the object's finalizers");
+    assert_eq!(bench.get().await?.finalizers(), ["example.com/old"]);
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use crate::{
     },
     policy::{
         report::{Facts, Note, Rules, Seen},
-        table::Row,
+        table::{AWAITING_FINALIZERS, Row},
         timing::Now,
     },
 };
@@ -89,7 +89,7 @@ impl<'a> Sheet<'a> {
 
     pub(super) fn put_row(&mut self, row: &Row, deleting: bool, generation: i64) {
         let (reconciling, stalled) = match row {
-            Row::Done if deleting => (Some((reason::DELETING, "Waiting for the object's finalizers")), None),
+            Row::Done if deleting => (Some((reason::DELETING, AWAITING_FINALIZERS)), None),
             Row::Done => (None, None),
             Row::Waiting(note) => (Some((note.reason.as_str(), &*note.message)), None),
             Row::Retrying(note) => (Some((reason::RETRYING, &*note.message)), None),
