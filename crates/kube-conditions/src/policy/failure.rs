@@ -10,6 +10,9 @@ type BoxError = Box<dyn Error + Send + Sync>;
 /// here, with [`WithReason`], or with [`FailureReason`] on your error enum. Its message is the
 /// error's text and that of its sources, redacted.
 ///
+/// It is the end of the line: it has no `Display`, and `?` turns it into no other error. So a
+/// function that calls [`Pass::apply`](crate::Pass::apply) returns a `Failure` itself.
+///
 /// ```
 /// use kube_conditions::{Failure, WithReason};
 ///
@@ -117,7 +120,8 @@ impl fmt::Debug for Failure {
 
 /// Gives the error of a `Result` its reason, on its way to becoming a [`Failure`].
 pub trait WithReason<T> {
-    /// The error shows with this reason, in place of any that its type would give it.
+    /// The error shows with this reason, in place of any that its type would give it. Its type
+    /// then doesn't make it terminal either.
     fn reason(self, reason: impl Into<Reason>) -> Result<T, Failure>;
 
     /// The error shows with this reason, and stalls the object.
