@@ -6,7 +6,7 @@ use syn::{DeriveInput, Variant};
 const ON_VARIANT: Grammar = Grammar {
     attribute: "reason",
     place: "a variant",
-    flags: &["terminal", "skip"],
+    flags: &["terminal", "skip", "transparent"],
     texts: &["rename"],
     repeatable: &[],
 };
@@ -31,11 +31,24 @@ fn validate(variant: &Variant, options: &Options, mistake: &mut Mistake) {
         && name.starts_with(|c: char| c.is_ascii_alphabetic())
         && !name.ends_with([',', ':'])
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "_,:".contains(c));
-    if options.has("skip") && options.has("rename") {
+    if options.has("transparent") {
+        if delegate(variant, options).is_none()
+            || ["terminal", "skip", "rename"].iter().any(|other| options.has(other))
+        {
+            mistake.at(&variant.ident, "`transparent` stands alone, on a variant with one field");
+        }
+    } else if options.has("skip") && options.has("rename") {
         mistake.at(literal, "a skipped variant has no reason to rename");
     } else if !valid && !options.has("skip") {
         mistake.at(literal, "a reason is one CamelCase word, such as `AccessDenied`");
     }
+}
+
+/// The field that a transparent variant leaves the answers to.
+fn delegate(variant: &Variant, options: &Options) -> Option<TokenStream> {
+    let (ident, member) = (&variant.ident, variant.fields.members().next());
+    let member = member.filter(|_| options.has("transparent") && variant.fields.len() == 1)?;
+    Some(quote!(Self::#ident { #member: inner }))
 }
 
 fn expand(input: &DeriveInput, variants: &[&Variant], options: &[Options]) -> TokenStream {
@@ -52,12 +65,21 @@ fn expand(input: &DeriveInput, variants: &[&Variant], options: &[Options]) -> To
     let reason = match_self(variants, reasons);
     let terminal = options.iter().map(|options| options.has("terminal"));
     let is_terminal = match_self(variants, terminal.map(|terminal| quote!(#terminal)));
+    let delegates: Vec<_> =
+        variants.iter().zip(options).filter_map(|(variant, options)| delegate(variant, options)).collect();
     quote! {
         #[automatically_derived]
+        #[allow(irrefutable_let_patterns)]
         impl #impl_generics ::kube_conditions::FailureReason for #ident #generics #where_clause {
-            fn reason(&self) -> ::core::option::Option<::kube_conditions::Reason> { #reason }
+            fn reason(&self) -> ::core::option::Option<::kube_conditions::Reason> {
+                #(if let #delegates = self { return ::kube_conditions::FailureReason::reason(inner); })*
+                #reason
+            }
 
-            fn is_terminal(&self) -> bool { #is_terminal }
+            fn is_terminal(&self) -> bool {
+                #(if let #delegates = self { return ::kube_conditions::FailureReason::is_terminal(inner); })*
+                #is_terminal
+            }
         }
     }
 }

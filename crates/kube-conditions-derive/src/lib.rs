@@ -45,6 +45,7 @@ pub fn has_common_status(input: TokenStream) -> TokenStream {
 /// | `terminal` | trying again can't help, so the object stalls |
 /// | `rename = "Name"` | another reason |
 /// | `skip` | no reason of its own: its source's, or the default |
+/// | `transparent` | its one field answers, which has this derive too. For `#[error(transparent)]`, which hides that field from the chain of sources |
 #[proc_macro_derive(FailureReason, attributes(reason))]
 pub fn failure_reason(input: TokenStream) -> TokenStream {
     failure_reason::derive(&parse_macro_input!(input as DeriveInput)).into()

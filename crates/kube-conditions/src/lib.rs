@@ -88,6 +88,9 @@ pub use model::{
     DeclarationError, DeclaredType, FailureReason, HasCommonStatus, NoConditions, Observation, Polarity,
     Reason, Redactor, crd, names, plain,
 };
+/// The version of the crate whose registry the metrics go into.
+#[cfg(feature = "metrics")]
+pub use prometheus_client;
 #[cfg(feature = "client")]
 pub use {
     policy::Notice,

@@ -16,7 +16,7 @@ const REGISTERED: &str = "example.com/registered";
 async fn reconcile(pod: Arc<DynamicObject>, writer: Arc<StatusWriter>) -> Result<Action, WriteError> {
     let mut gates = pod.data["spec"]["readinessGates"].as_array().into_iter().flatten();
     if gates.any(|gate| gate["conditionType"] == REGISTERED) {
-        writer.set_condition_with(&*pod, &pods(), Observation::new(REGISTERED, true, "Registered")).await?;
+        writer.set_condition_dynamic(&pod, &pods(), Observation::new(REGISTERED, true, "Registered")).await?;
     }
     Ok(Action::await_change())
 }

@@ -1,4 +1,4 @@
-use super::{ConditionEntry, ConditionStatus, Line, NoConditions, Observation, Redactor};
+use super::{ConditionEntry, ConditionStatus, Line, NoConditions, Observation, Redactor, sealed::Sealed};
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::{fmt, marker::PhantomData, sync::Arc};
@@ -15,7 +15,7 @@ use std::{fmt, marker::PhantomData, sync::Arc};
 /// assert!(!conditions.set_condition(ready, Some(1), Timestamp::now()));
 /// assert!(conditions.is_true("Ready"));
 /// ```
-pub trait ConditionList {
+pub trait ConditionList: Sealed {
     /// The status of the first entry of this type.
     fn status_of(&self, type_: impl AsRef<str>) -> Option<ConditionStatus>;
 
@@ -27,7 +27,7 @@ pub trait ConditionList {
     /// Leaves one valid entry of the observation's type, and tells whether anything changed.
     ///
     /// `lastTransitionTime` becomes `now` only if the status changes. The message goes through
-    /// a default [`Redactor`].
+    /// a default [`Redactor`]. The type's name is taken as it is.
     fn set_condition(
         &mut self,
         seen: Observation<impl AsRef<str>>,
@@ -96,6 +96,8 @@ impl<T> Conditions<T> {
         entries.insert(place, entry);
     }
 }
+
+impl<T> Sealed for Conditions<T> {}
 
 impl<T> ConditionList for Conditions<T> {
     fn status_of(&self, type_: impl AsRef<str>) -> Option<ConditionStatus> {

@@ -24,3 +24,8 @@ pub use reason::{FailureReason, Reason};
 pub use redact::Redactor;
 pub(crate) use redact::holds_credential;
 pub use schema::crd;
+
+pub(crate) mod sealed {
+    /// Keeps others from implementing a trait, so that it can grow.
+    pub trait Sealed {}
+}

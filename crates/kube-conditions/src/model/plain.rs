@@ -14,7 +14,7 @@
 //! }
 //! ```
 
-use super::{ConditionList, ConditionStatus, Conditions, Observation, Redactor};
+use super::{ConditionList, ConditionStatus, Conditions, Observation, Redactor, sealed::Sealed};
 use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{Condition, Time},
     jiff::Timestamp,
@@ -45,6 +45,8 @@ pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Con
     });
     Ok(readable.collect())
 }
+
+impl Sealed for Vec<Condition> {}
 
 impl ConditionList for Vec<Condition> {
     fn status_of(&self, type_: impl AsRef<str>) -> Option<ConditionStatus> {

@@ -70,10 +70,12 @@ impl Record {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum State {
-    #[default]
-    Running,
     Succeeded,
     Failed,
+    /// Also what a later release added, which then counts as interrupted.
+    #[default]
+    #[serde(other)]
+    Running,
 }
 
 /// A failure that still holds `Synced` False.
@@ -91,7 +93,8 @@ pub(crate) struct Unresolved {
 pub(crate) enum FailureKind {
     Retryable,
     Terminal,
-    /// It is unsafe to repeat, and nobody knows whether it took effect.
+    /// It is unsafe to repeat, and nobody knows whether it took effect. Also what a later release added.
+    #[serde(other)]
     Unknown,
 }
 

@@ -1,4 +1,4 @@
-use crate::model::{FailureReason, Reason};
+use crate::model::{FailureReason, Reason, sealed::Sealed};
 use kube::core::Status;
 use std::{any::Any, error::Error, fmt, time::Duration};
 
@@ -83,14 +83,14 @@ impl Failure {
 
     /// Its message is not redacted yet.
     pub(crate) fn classify(&self, classifiers: &[Classifier]) -> Fault {
+        let known =
+            self.chain().filter_map(|error| classifiers.iter().find_map(|classifier| classifier.0(error)));
         let (mut reason, mut terminal) = (self.reason.clone(), self.terminal);
-        for error in self.chain() {
-            if reason.is_some() {
+        for known in known {
+            terminal |= known.is_terminal();
+            if let Some(own) = known.reason() {
+                reason.get_or_insert(own);
                 break;
-            }
-            if let Some(known) = classifiers.iter().find_map(|classifier| classifier.0(error)) {
-                reason = known.reason();
-                terminal |= known.is_terminal();
             }
         }
         Fault { reason, terminal, retry_after: self.retry_after, message: self.text() }
@@ -119,14 +119,15 @@ impl fmt::Debug for Failure {
 }
 
 /// Gives the error of a `Result` its reason, on its way to becoming a [`Failure`].
-pub trait WithReason<T> {
-    /// The error shows with this reason, in place of any that its type would give it. Its type
-    /// then doesn't make it terminal either.
+pub trait WithReason<T>: Sealed {
+    /// The error shows with this reason, in place of any that its type would give it. A terminal one stays so.
     fn reason(self, reason: impl Into<Reason>) -> Result<T, Failure>;
 
     /// The error shows with this reason, and stalls the object.
     fn terminal(self, reason: impl Into<Reason>) -> Result<T, Failure>;
 }
+
+impl<T, E> Sealed for Result<T, E> {}
 
 impl<T, E: Into<Failure>> WithReason<T> for Result<T, E> {
     fn reason(self, reason: impl Into<Reason>) -> Result<T, Failure> {
@@ -197,6 +198,8 @@ mod tests {
                 (Some("Invalid".into()), true, message)
             );
         }
+        let renamed = fault(Err::<(), _>(Invalid).reason("Renamed").unwrap_err());
+        assert_eq!((renamed.reason, renamed.terminal), (Some("Renamed".into()), true));
         assert_eq!(fault("other"), Fault { message: "other".into(), ..Fault::default() });
     }
 

@@ -27,10 +27,9 @@ impl Change {
         if old == new {
             return Self::Nothing;
         }
-        let without_conditions =
-            |status: &CommonStatus| CommonStatus { conditions: old.conditions.clone(), ..status.clone() };
         let removed = old.conditions.iter().any(|entry| new.conditions.get(entry.type_()).is_none());
-        let rest = match without_conditions(new) == *old {
+        // A new generation shows in the conditions too. The other fields may be pruned, and so differ for ever.
+        let rest = match old.operation == new.operation {
             false => Self::Urgent,
             true if removed => Self::Flip,
             true => Self::Detail,
@@ -139,6 +138,12 @@ mod tests {
             held_seconds(&[echo, echo, timer, echo, timer, echo, quiet, echo]),
             [2, 2, 0, 4, 0, 8, 0, 2]
         );
+    }
+
+    #[test]
+    fn a_field_that_an_outdated_crd_prunes_does_not_switch_pacing_off() {
+        let done = CommonStatus { last_done_generation: Some(1), ..CommonStatus::default() };
+        assert_eq!(Change::between(&CommonStatus::default(), &done), Change::Detail);
     }
 
     #[test]

@@ -122,7 +122,12 @@ impl Situation<'_> {
             }
             (Some(error), ..) => Row::Retrying(error.clone()),
             (None, Some(failure), _) if failure.kind == FailureKind::Terminal => {
-                Row::Stalled(note_of(failure))
+                let mut note = note_of(failure);
+                // A plain controller learns of its turn only from a write.
+                if self.activity == Activity::NextInQueue {
+                    note.message += " (it is next to be tried again)";
+                }
+                Row::Stalled(note)
             }
             (None, Some(failure), _) if idle => Row::Retrying(note_of(failure)),
             (None, _, Some(wait)) if self.deleting => Row::Waiting(Note::new(reason::DELETING, wait.message)),

@@ -1,4 +1,7 @@
-use super::{Outcome, ReportedKind, StatusReporter, children::Family};
+use super::{
+    Outcome, ReportedKind, StatusReporter,
+    children::{self, Complaint, Family},
+};
 use crate::{
     model::{HasCommonStatus, Observation, Redactor, names::reason},
     policy::{
@@ -36,7 +39,8 @@ pub struct Pass<K: ReportedKind> {
     pub(super) family: Family,
     stored: K::Status,
     edited: Option<K::Status>,
-    seen: Vec<Observation<Declared<K>>>,
+    /// Each with the children's complaints that its message ends in.
+    seen: Vec<(Observation<Declared<K>>, Vec<Complaint>)>,
     notices: Vec<Notice>,
     recheck: Option<Duration>,
     /// In a mutex only so that a `&Pass` can be held across an `await`.
@@ -78,8 +82,12 @@ impl<K: ReportedKind> Pass<K> {
 
     /// Sets one of the declared conditions. One that a pass doesn't set keeps its value and its generation.
     pub fn set(&mut self, seen: Observation<Declared<K>>) {
-        self.seen.retain(|earlier| earlier.type_.as_ref() != seen.type_.as_ref());
-        self.seen.push(seen);
+        self.set_with(seen, Vec::new());
+    }
+
+    pub(super) fn set_with(&mut self, seen: Observation<Declared<K>>, complaints: Vec<Complaint>) {
+        self.seen.retain(|(earlier, _)| earlier.type_.as_ref() != seen.type_.as_ref());
+        self.seen.push((seen, complaints));
     }
 
     /// The status with our own latest write in it, which the controller's copy of the object may lack.
@@ -106,7 +114,10 @@ impl<K: ReportedKind> Pass<K> {
     }
 
     /// Asks for another pass after `delay`, in place of the resync interval. After an error, the backoff decides.
+    ///
+    /// It comes no sooner than the backoff's shortest delay, 1 s by default.
     pub fn recheck_after(&mut self, delay: Duration) {
+        let delay = delay.max(self.reporter.0.runner.office.rules.timing.shortest);
         self.recheck = Some(self.recheck.map_or(delay, |sooner| sooner.min(delay)));
     }
 
@@ -178,7 +189,7 @@ impl<K: ReportedKind> Pass<K> {
             self.forget_other_children();
         }
         let Self { redactor, basis, .. } = self;
-        let failure = unwritable.or(self.family.failure());
+        let failure = unwritable.or(self.family.failure(&redactor));
         let end = match result.and_then(|outcome| failure.map_or(Ok(outcome), Err)) {
             Ok(Outcome::Done) => End::Done,
             Ok(Outcome::Waiting { reason, message }) => {
@@ -186,10 +197,13 @@ impl<K: ReportedKind> Pass<K> {
             }
             Err(failure) => End::Failed(self.reporter.0.runner.fault(&failure, &redactor)),
         };
-        let seen = self.seen.into_iter().map(|seen| Seen {
+        let seen = self.seen.into_iter().map(|(seen, complaints)| Seen {
             type_: seen.type_.as_ref().to_owned(),
             status: seen.status,
-            note: Note { reason: seen.reason, message: redactor.message(&seen.message) },
+            note: Note {
+                reason: seen.reason,
+                message: redactor.message(&(seen.message + &children::list(&complaints, &redactor))),
+            },
             generation: basis.generation,
         });
         let shorten = |notice: Notice| Notice {
@@ -201,7 +215,7 @@ impl<K: ReportedKind> Pass<K> {
             seen: seen.collect(),
             notices: self.notices.into_iter().map(shorten).collect(),
             report: Report {
-                rolling: self.family.rolling().map(|rolling| redactor.message(&rolling)),
+                rolling: self.family.rolling(&redactor).map(|rolling| redactor.message(&rolling)),
                 request: operation.as_ref().map(|(spec, _)| spec.request.clone()),
                 recheck: self.recheck,
                 basis,

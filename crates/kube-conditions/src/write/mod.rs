@@ -3,6 +3,7 @@
 //! Every status write is one JSON merge patch on `/status`, locked by `resourceVersion`.
 //! `docs/architecture.md` says why it isn't a server-side apply.
 
+mod echoes;
 mod edit;
 mod error;
 pub(crate) mod events;

@@ -1,5 +1,6 @@
 use super::{
     WriteError, WriteErrorKind,
+    echoes::Echoes,
     edit::{Edit, Merged},
     events::{Events, NOTE_LIMIT},
     lock,
@@ -18,7 +19,7 @@ use crate::{
 };
 use kube::{
     Client, Resource,
-    api::{ApiResource, ObjectMeta},
+    api::{ApiResource, DynamicObject, ObjectMeta},
     core::object::HasStatus,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -83,8 +84,7 @@ struct Memory {
     latest: Option<Version<Fields>>,
     /// A write failed, and may have been applied.
     doubtful: bool,
-    /// The version that we wrote last, until a call is made with it.
-    unseen: Option<String>,
+    echoes: Echoes,
     held: Option<Edit>,
     timer_set: bool,
     pacer: Pacer,
@@ -152,11 +152,20 @@ impl StatusWriter {
     where
         K: Resource<DynamicType = ()> + Serialize,
     {
-        self.set_condition_with(object, &(), seen).await
+        self.set(object, &(), seen).await
     }
 
     /// As [`set_condition`](Self::set_condition), for a kind that is known only at run time.
-    pub async fn set_condition_with<K: Resource + Serialize>(
+    pub async fn set_condition_dynamic(
+        &self,
+        object: &DynamicObject,
+        kind: &ApiResource,
+        seen: Observation<impl AsRef<str>>,
+    ) -> Result<Written, WriteError> {
+        self.set(object, kind, seen).await
+    }
+
+    async fn set<K: Resource + Serialize>(
         &self,
         object: &K,
         kind: &K::DynamicType,
@@ -230,8 +239,7 @@ impl Object {
         let version = meta.resource_version.as_deref().unwrap_or_default();
         let ours = |latest: &str| latest == version || predates(version, latest);
         memory.latest.take_if(|latest| !ours(&latest.metadata.resource_version));
-        let stale = memory.unseen.as_ref().is_some_and(|unseen| predates(version, unseen));
-        let echo = stale || memory.unseen.take().is_some_and(|unseen| unseen == version);
+        let (trigger, first_call) = memory.echoes.trigger(version, Instant::now());
 
         let cached = cached.map_err(|error| self.target.malformed(&error))?;
         let (stored, newest) =
@@ -239,7 +247,9 @@ impl Object {
         let edit = edit(stored, memory.held.take()).map_err(|error| self.target.malformed(&error))?;
         let Merged::Patch(patch, change) = edit.merge(stored, newest) else { return Ok(Written::Superseded) };
         let now = now();
-        match memory.pacer.hold(change, if echo { Trigger::Echo } else { Trigger::Outside }, now) {
+        // One call that changes nothing doesn't show that the reconcile's other calls are quiet.
+        let paced = change != Change::Nothing || (first_call && trigger == Trigger::Outside);
+        match paced.then(|| memory.pacer.hold(change, trigger, now)).flatten() {
             None if change == Change::Nothing && !memory.doubtful => Ok(Written::Unchanged),
             None => self.store(memory, &edit).await,
             Some(until) => {
@@ -299,7 +309,8 @@ impl Object {
                 memory.doubtful = true;
                 let latest: Version<_> =
                     self.target.patch_status(&stored.metadata.resource_version, &patch, false).await?;
-                (memory.doubtful, memory.unseen) = (false, Some(latest.metadata.resource_version.clone()));
+                memory.doubtful = false;
+                memory.echoes.wrote(latest.metadata.resource_version.clone());
                 (Written::Stored, latest)
             }
         };

@@ -228,3 +228,25 @@ async fn with_a_store_a_child_is_applied_only_when_it_or_the_wish_has_changed() 
     assert_eq!(applies, [1, 0, 1, 1, 0, 1]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_secret_in_a_childs_complaint_is_hidden_though_it_is_registered_later() -> Test {
+    let bench = Bench::new().await?;
+    let secret = "correct horse ".repeat(30);
+    let failing =
+        json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": secret});
+    let children = ["a", "b"].map(|name| Deployment {
+        status: serde_json::from_value(json!({"observedGeneration": 1, "conditions": [failing]})).ok(),
+        ..deployment(name)
+    });
+    let stored = bench
+        .after(async |pass| {
+            pass.summarize(Broken, &children);
+            pass.redact(&secret);
+            done(pass).await
+        })
+        .await?;
+    let summary = message(&stored, "example.com/Broken");
+    assert!(summary.contains("[redacted]") && !summary.contains("horse"), "{summary}");
+    Ok(())
+}

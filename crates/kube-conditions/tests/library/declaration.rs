@@ -80,8 +80,17 @@ enum CloudError {
     Other,
 }
 
+#[derive(Debug, thiserror::Error, FailureReason)]
+enum OperatorError {
+    #[error(transparent)]
+    #[reason(transparent)]
+    Cloud(#[from] CloudError),
+}
+
 #[test]
 fn an_error_enum_gives_its_reasons() {
+    let wrapped = OperatorError::from(CloudError::Invalid { _field: () });
+    assert_eq!((wrapped.reason(), wrapped.is_terminal()), (Some("InvalidSpec".into()), true));
     let read = |error: CloudError| (error.reason().map(|reason| reason.to_string()), error.is_terminal());
     assert_eq!(read(CloudError::Throttled(1)), (Some("Throttled".into()), false));
     assert_eq!(read(CloudError::Invalid { _field: () }), (Some("InvalidSpec".into()), true));

@@ -261,3 +261,17 @@ async fn shutdown_leaves_a_stopped_operation_to_the_next_process_and_starts_none
     assert_eq!(bench.ask("Apply").await?.op().await?.id(), op.id());
     Ok(())
 }
+
+#[tokio::test]
+async fn a_stalled_objects_turn_is_written_too() -> Test {
+    let mut bench = Bench::new().await?;
+    bench.reporter = reporter(bench.client.clone()).max_operations(1).retry_stalled(Duration::ZERO).build();
+    bench.end(bench.ask("Apply").await?, Err(Failure::terminal("Quota", "no quota"))).await?;
+    bench.create("two").await?;
+    let other = bench.ask_of("two", "Apply").await?;
+    tokio::time::sleep(Duration::from_millis(20)).await;
+    assert!(bench.ask("Apply").await?.never_ran());
+    other.end.send(Ok(())).ok();
+    bench.wait().until("its turn", |version| message(version, "Stalled").contains("next")).await?;
+    bench.ask("Apply").await?.op().await.map(drop)
+}

@@ -104,3 +104,11 @@ async fn each_state_goes_on_as_it_would_have() -> Test {
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn a_state_that_a_later_release_adds_never_repeats_unsafe_work() -> Test {
+    let mut sample = samples().remove("running, unsafe to repeat").unwrap();
+    sample.status["operation"]["state"] = "AddedLater".into();
+    assert!(resume(sample).await?.starts_with("Stalled=True/OutcomeUnknown"));
+    Ok(())
+}

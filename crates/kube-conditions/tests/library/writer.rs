@@ -183,3 +183,16 @@ async fn events_for_a_name_with_a_colon_are_accepted_cut_and_limited() -> Test {
     assert_eq!(events.list(&regarding).await?.items.len(), 20);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_loop_is_paced_also_when_each_reconcile_makes_two_calls() -> Test {
+    let (api, _, writer) = plain().await?;
+    let mut written = Vec::new();
+    for note in ["a", "b"] {
+        let object = api.get(ONE).await?;
+        written.push(report(&writer, &object, true, "").await?);
+        written.push(writer.update(&object, |status| status.note = Some(note.into())).await?);
+    }
+    assert_eq!(written, [Written::Stored, Written::Stored, Written::Unchanged, Written::Deferred]);
+    Ok(())
+}

@@ -2,7 +2,7 @@
 
 use crate::{
     health::{self, Health, Verdict},
-    model::{ConditionStatus, ConditionType, Observation, message},
+    model::{ConditionStatus, ConditionType, Observation, Redactor, message},
     policy::Failure,
     reconcile::{Pass, ReportedKind, pass::Declared},
 };
@@ -23,22 +23,23 @@ pub(in crate::reconcile) struct Family {
 
 /// Ordered by kind and name, so that a message doesn't depend on the order of the children.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Complaint {
+pub(in crate::reconcile) struct Complaint {
     child: String,
     message: String,
 }
 
 impl Family {
-    pub(in crate::reconcile) fn rolling(&self) -> Option<String> {
-        (!self.rolling.is_empty()).then(|| list(&self.rolling))
+    pub(in crate::reconcile) fn rolling(&self, redactor: &Redactor) -> Option<String> {
+        (!self.rolling.is_empty()).then(|| list(&self.rolling, redactor))
     }
 
-    pub(in crate::reconcile) fn failure(&self) -> Option<Failure> {
-        (!self.failed.is_empty()).then(|| Failure::terminal("ChildFailed", list(&self.failed)))
+    pub(in crate::reconcile) fn failure(&self, redactor: &Redactor) -> Option<Failure> {
+        (!self.failed.is_empty()).then(|| Failure::terminal("ChildFailed", list(&self.failed, redactor)))
     }
 }
 
-fn list(complaints: &[Complaint]) -> String {
+/// Called when the pass ends and all its secrets are known, since a cut could split one.
+pub(in crate::reconcile) fn list(complaints: &[Complaint], redactor: &Redactor) -> String {
     let mut sorted: Vec<_> = complaints.iter().collect();
     sorted.sort();
     sorted.dedup_by_key(|complaint| &complaint.child);
@@ -46,7 +47,7 @@ fn list(complaints: &[Complaint]) -> String {
     let named = sorted
         .iter()
         .take(MOST_NAMED)
-        .map(|one| format!("{}: {}", one.child, message::cut(&one.message, limit)));
+        .map(|one| format!("{}: {}", one.child, message::cut(&redactor.whole(&one.message), limit)));
     let more =
         sorted.len().checked_sub(MOST_NAMED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
     named.chain(more).collect::<Vec<_>>().join("; ")
@@ -59,7 +60,7 @@ fn is_well(verdict: &Verdict) -> bool {
 impl<K: ReportedKind> Pass<K> {
     /// Lets the health of an object that you read yourself count in this pass, as [`apply`](Self::apply) does.
     pub fn observe(&mut self, child: &(impl Resource + Serialize)) -> Verdict {
-        let (verdict, complaint) = self.read(child);
+        let (verdict, complaint) = read(child);
         match verdict.health() {
             Health::Failed => self.family.failed.extend(complaint),
             _ => self.family.rolling.extend(complaint),
@@ -71,10 +72,10 @@ impl<K: ReportedKind> Pass<K> {
     ///
     /// The reason is the child's [`Health`].
     pub fn mirror(&mut self, type_: Declared<K>, child: &(impl Resource + Serialize)) {
-        let (verdict, complaint) = self.read(child);
+        let (verdict, complaint) = read(child);
         let well = (verdict.health() != Health::Unknown).then_some(complaint.is_none());
         let seen = judge(type_, well, verdict.health().as_str());
-        self.set(seen.message(list(complaint.as_slice())));
+        self.set_with(seen, complaint.into_iter().collect());
     }
 
     /// Sets a declared condition from many children: good with the reason `AllReady` if none is
@@ -84,30 +85,32 @@ impl<K: ReportedKind> Pass<K> {
         type_: Declared<K>,
         children: impl IntoIterator<Item = &'a C>,
     ) {
-        let all: Vec<_> = children.into_iter().map(|child| self.read(child).1).collect();
+        let all: Vec<_> = children.into_iter().map(|child| read(child).1).collect();
         let (count, complaints) = (all.len(), Vec::from_iter(all.into_iter().flatten()));
-        self.set(match complaints.len() {
+        let seen = match complaints.len() {
             0 => judge(type_, Some(true), "AllReady").message(format!("{count} of {count} ready")),
-            unready => judge(type_, Some(false), "NotAllReady")
-                .message(format!("{unready} of {count} not ready: {}", list(&complaints))),
-        });
-    }
-
-    fn read(&self, child: &(impl Resource + Serialize)) -> (Verdict, Option<Complaint>) {
-        let object = health::Object::of(child);
-        let verdict = object.health();
-        let complaint = (!is_well(&verdict)).then(|| {
-            let said = [verdict.message(), verdict.reason(), verdict.health().as_str()]
-                .into_iter()
-                .find(|text| !text.is_empty());
-            // Redacted before it is cut, which could split a secret.
-            Complaint {
-                child: format!("{} {}", object.kind().unwrap_or("Child"), child.name_any()),
-                message: self.redactor.whole(said.unwrap_or_default()),
+            unready => {
+                judge(type_, Some(false), "NotAllReady").message(format!("{unready} of {count} not ready: "))
             }
-        });
-        (verdict, complaint)
+        };
+        self.set_with(seen, complaints);
     }
+}
+
+fn read(child: &(impl Resource + Serialize)) -> (Verdict, Option<Complaint>) {
+    let object = health::Object::of(child);
+    let verdict = object.health();
+    let complaint = (!is_well(&verdict)).then(|| {
+        let said = [verdict.message(), verdict.reason(), verdict.health().as_str()]
+            .into_iter()
+            .find(|text| !text.is_empty());
+
+        Complaint {
+            child: format!("{} {}", object.kind().unwrap_or("Child"), child.name_any()),
+            message: said.unwrap_or_default().to_owned(),
+        }
+    });
+    (verdict, complaint)
 }
 
 /// The status follows the type's polarity.

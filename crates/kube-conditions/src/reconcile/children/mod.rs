@@ -7,7 +7,7 @@ mod manifest;
 mod refusal;
 
 pub(super) use cache::{Applied, ChildStores};
-pub(super) use health::Family;
+pub(super) use health::{Complaint, Family, list};
 
 /// How [`Pass::apply_with`](crate::Pass::apply_with) treats a child.
 #[derive(Clone, Debug, Default)]
