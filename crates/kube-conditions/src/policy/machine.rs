@@ -124,6 +124,17 @@ impl Machine {
         }
     }
 
+    /// Whether an operation ended while the last pass ran. Another pass follows at once, so unless
+    /// this one has a failure or a new generation to tell of, storing its view would waste a write.
+    pub(crate) fn is_overtaken(&self, facts: &Facts) -> bool {
+        self.report.as_deref().is_some_and(|report| {
+            report.basis.running
+                && !self.is_running()
+                && report.fault().is_none()
+                && facts.status.observed_generation == Some(report.basis.generation)
+        })
+    }
+
     /// What the last pass failed with.
     pub(crate) fn fault(&self) -> Option<&Fault> {
         self.report.as_ref()?.fault()

@@ -22,7 +22,7 @@ use std::{
     sync::{Arc, Mutex, Weak},
     time::Duration,
 };
-use tokio::time::Instant;
+use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 /// A controller's cache may still hold an object that we know to be gone.
@@ -42,6 +42,8 @@ struct State<K: ReportedKind> {
 struct Entry<S> {
     subject: Arc<Subject<S>>,
     children: Vec<Applied>,
+    /// Held from the request of an apply until its reply is in `children`.
+    applying: Arc<tokio::sync::Mutex<()>>,
     last_pass: Instant,
 }
 
@@ -67,7 +69,7 @@ impl<K: ReportedKind> Objects<K> {
         let subject = Arc::new(Subject::new(self.office.clone(), Target::new(connection.clone(), meta)?));
         state.by_uid.insert(
             subject.target.uid.clone(),
-            Entry { subject: subject.clone(), children: Vec::new(), last_pass },
+            Entry { subject: subject.clone(), children: Vec::new(), applying: Arc::default(), last_pass },
         );
         if !std::mem::replace(&mut state.sweeping, true) {
             tokio::spawn(Self::keep_sweeping(Arc::downgrade(self)));
@@ -91,6 +93,12 @@ impl<K: ReportedKind> Objects<K> {
     /// What the applies of an object's children last returned.
     pub(super) fn with_children<T>(&self, uid: &str, look: impl FnOnce(&mut Vec<Applied>) -> T) -> Option<T> {
         lock(&self.state).by_uid.get_mut(uid).map(|entry| look(&mut entry.children))
+    }
+
+    /// Waits until no apply of a child of this object is on its way.
+    pub(super) async fn between_applies(&self, uid: &str) -> Option<OwnedMutexGuard<()>> {
+        let applying = lock(&self.state).by_uid.get(uid)?.applying.clone();
+        Some(applying.lock_owned().await)
     }
 
     pub(super) fn add_store(&self, store: Store<K>) {
@@ -121,7 +129,8 @@ impl<K: ReportedKind> Objects<K> {
         // Every object has a pass sooner than this, for as long as it exists.
         let expiry = timing.resync.max(timing.stalled).max(timing.longest) * 2;
         let State { by_uid, stores, .. } = &mut *lock(&self.state);
-        by_uid.retain(|_, Entry { subject, last_pass, .. }| {
+        by_uid.retain(|_, Entry { subject, children, last_pass, .. }| {
+            children.iter_mut().for_each(Applied::expire_reply);
             let (target, idle) = (&subject.target, last_pass.elapsed());
             let lives = if stores.is_empty() {
                 idle < if subject.ledger.try_lock().is_ok_and(|ledger| ledger.is_gone()) {

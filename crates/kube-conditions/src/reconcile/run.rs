@@ -117,7 +117,11 @@ impl<'a, K: ReportedKind> Run<'a, K> {
             Step::Pause => Cause::Pause,
             Step::Apply | Step::CleanUp | Step::Wait => {
                 ledger.machine.report(&runner.office.rules, told.report, told.seen, now());
+                let may_wait = told.notices.is_empty() && ledger.machine.is_overtaken(&ledger.facts());
                 ledger.draft(told.fields, told.notices);
+                if may_wait {
+                    return Ok(Action::requeue(SLACK));
+                }
                 Cause::Pass
             }
         };

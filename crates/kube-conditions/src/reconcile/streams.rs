@@ -62,31 +62,43 @@ impl<K: ReportedKind> StatusReporter<K> {
     /// The objects of a watch on children, without the versions that our own applies returned. For
     /// `Controller::owns_stream`, with the kind's store given to [`use_child_store`](Self::use_child_store).
     ///
-    /// A deletion always gets through.
+    /// Put it after the reflector. A deletion always gets through. With it, a child is not applied
+    /// again merely because the store lags behind our own apply.
     pub fn filter_child_echoes<C, S>(
         &self,
         events: S,
     ) -> impl Stream<Item = watcher::Result<C>> + Send + use<K, C, S>
     where
-        C: Resource + Send,
+        C: Resource + Send + 'static,
         S: Stream<Item = watcher::Result<Event<C>>> + Send,
     {
-        let objects = self.0.objects.clone();
-        let is_echo = move |child: &C| {
-            let mut owners = child.meta().owner_references.iter().flatten();
-            owners.any(|owner| {
-                objects.with_children(&owner.uid, |all| all.iter().any(|applied| applied.is(child.meta())))
-                    == Some(true)
-            })
+        self.0.child_stores.add_filter::<C>();
+        let reporter = self.clone();
+        events
+            .map(move |event| reporter.clone().unless_child_echo(event))
+            .buffer_unordered(MOST_HELD)
+            .filter_map(ready)
+    }
+
+    async fn unless_child_echo<C: Resource>(
+        self,
+        event: watcher::Result<Event<C>>,
+    ) -> Option<watcher::Result<C>> {
+        let (child, may_be_echo) = match event {
+            Ok(Event::Apply(child)) => (child, true),
+            Ok(Event::InitApply(child) | Event::Delete(child)) => (child, false),
+            Ok(Event::Init | Event::InitDone) => return None,
+            Err(error) => return Some(Err(error)),
         };
-        events.filter_map(move |event| {
-            ready(match event {
-                Ok(Event::Apply(child)) if is_echo(&child) => None,
-                Ok(Event::Apply(child) | Event::InitApply(child) | Event::Delete(child)) => Some(Ok(child)),
-                Ok(Event::Init | Event::InitDone) => None,
-                Err(error) => Some(Err(error)),
-            })
-        })
+        let (objects, meta, mut ours) = (&self.0.objects, child.meta(), false);
+        for owner in meta.owner_references.iter().flatten() {
+            // Here too, the event often comes before the reply.
+            let _replied = objects.between_applies(&owner.uid).await;
+            objects.with_children(&owner.uid, |all| {
+                all.iter_mut().for_each(|applied| ours |= applied.hear(meta))
+            });
+        }
+        (!(may_be_echo && ours)).then_some(Ok(child))
     }
 
     /// The objects whose operation has ended, or whose turn has come. For `Controller::reconcile_on`.

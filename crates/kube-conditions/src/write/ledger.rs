@@ -32,7 +32,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 /// After a restore of etcd, versions go backwards. So a cache that stays behind us is checked.
-const LONGEST_LAG: Duration = Duration::from_secs(30);
+pub(crate) const LONGEST_LAG: Duration = Duration::from_secs(30);
 /// Nothing tells a controller that its CRD has changed.
 const SCHEMA_RECHECK: Duration = Duration::from_secs(30);
 

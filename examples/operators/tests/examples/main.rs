@@ -8,6 +8,7 @@ mod gate;
 mod image;
 mod metrics;
 mod operations;
+mod races;
 mod readers;
 mod replicas;
 mod scene;

@@ -17,6 +17,7 @@ use kube::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
+use std::sync::Arc;
 
 #[derive(Deserialize)]
 struct Reply {
@@ -51,34 +52,9 @@ impl<K: ReportedKind> Pass<K> {
         C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned + Clone + 'static,
     {
         let (address, manifest) = self.prepare(child, &(), &options)?;
-        let (shared, parent) = (self.reporter.0.clone(), self.target.clone());
-        let applied = match shared.child_stores.get::<C>(address.namespace.as_deref(), &address.name) {
-            None => self.send_apply(&address, &manifest, &options).await?,
-            Some(cached) => {
-                let (place, hash) =
-                    (cache::hash((&address.request.url_path, &address.name)), cache::hash(&manifest));
-                self.family.manifests.push(hash);
-                let is_ours = |cached: &C| {
-                    let known = |all: &mut Vec<Applied>| {
-                        all.iter().any(|applied| applied.manifest == hash && applied.is(cached.meta()))
-                    };
-                    shared.objects.with_children(&parent.uid, known) == Some(true)
-                };
-                match cached.filter(|cached| is_ours(cached)).map(|cached| C::clone(&cached)) {
-                    Some(cached) => cached,
-                    None => {
-                        // A request whose reply is lost may change the child, and the cache may not show that yet.
-                        shared
-                            .objects
-                            .with_children(&parent.uid, |all| all.retain(|applied| applied.place != place));
-                        let applied: C = self.send_apply(&address, &manifest, &options).await?;
-                        shared.objects.with_children(&parent.uid, |all| {
-                            all.push(Applied::new(place, hash, applied.meta()))
-                        });
-                        applied
-                    }
-                }
-            }
+        let applied = match self.cached::<C>(&address) {
+            None => parse(&address, &self.send_apply(&address, &manifest, &options).await?)?,
+            Some(cached) => self.apply_unless_known(cached, &address, &manifest, &options).await?,
         };
         if !options.ignore_health {
             self.observe(&applied);
@@ -95,7 +71,7 @@ impl<K: ReportedKind> Pass<K> {
         options: ChildOptions,
     ) -> Result<DynamicObject, Failure> {
         let (address, manifest) = self.prepare(child, kind, &options)?;
-        let applied = self.send_apply(&address, &manifest, &options).await?;
+        let applied = parse(&address, &self.send_apply(&address, &manifest, &options).await?)?;
         if !options.ignore_health {
             self.observe(&applied);
         }
@@ -171,12 +147,60 @@ impl<K: ReportedKind> Pass<K> {
         Ok((address, manifest))
     }
 
-    async fn send_apply<C: Resource + DeserializeOwned>(
+    /// `None`: there is no store of this kind.
+    fn cached<C>(&self, address: &Address) -> Option<Option<Arc<C>>>
+    where
+        C: Resource<DynamicType = ()> + Clone + 'static,
+    {
+        self.reporter.0.child_stores.get(address.namespace.as_deref(), &address.name)
+    }
+
+    async fn apply_unless_known<C>(
+        &mut self,
+        cached: Option<Arc<C>>,
+        address: &Address,
+        manifest: &Value,
+        options: &ChildOptions,
+    ) -> Result<C, Failure>
+    where
+        C: Resource<DynamicType = ()> + DeserializeOwned + Clone + 'static,
+    {
+        let (place, hash) = (cache::hash((&address.request.url_path, &address.name)), cache::hash(manifest));
+        self.family.manifests.push(hash);
+        let (shared, parent) = (&self.reporter.0, &self.target.uid);
+        let known = |all: &mut Vec<Applied>| {
+            let last = all.iter().find(|applied| applied.manifest == hash)?;
+            let cached_meta = cached.as_deref().map(C::meta);
+            Some((cached_meta.is_some_and(|meta| last.is(meta)), last.reply_ahead_of(cached_meta)))
+        };
+        match (shared.objects.with_children(parent, known).flatten(), cached) {
+            (Some((true, _)), Some(cached)) => return Ok(Arc::unwrap_or_clone(cached)),
+            (Some((_, Some(reply))), _) => return parse(address, &reply),
+            _ => {}
+        }
+
+        let _echo_waits = shared.objects.between_applies(parent).await;
+        // A request whose reply is lost may change the child, and the cache may not show that yet.
+        shared.objects.with_children(parent, |all| all.retain(|applied| applied.place != place));
+        let reply = self.send_apply(address, manifest, options).await?;
+        let child: C = parse(address, &reply)?;
+        let mut applied = Applied::new(place, hash, child.meta());
+        if !options.without_owner && shared.child_stores.has_filter::<C>() {
+            applied.keep_reply(reply, self.cached::<C>(address).flatten().as_deref().map(C::meta));
+        }
+        shared.objects.with_children(parent, |all| {
+            all.reserve_exact(1);
+            all.push(applied);
+        });
+        Ok(child)
+    }
+
+    async fn send_apply(
         &self,
         address: &Address,
         manifest: &Value,
         options: &ChildOptions,
-    ) -> Result<C, Failure> {
+    ) -> Result<String, Failure> {
         let manager = &self.target.connection.manager;
         let refused = |error| refusal::failure(address, "apply", error);
         let apply = || {
@@ -200,7 +224,7 @@ impl<K: ReportedKind> Pass<K> {
                 .map_err(refused)?;
             text = self.send(apply()).await.map_err(refused)?;
         }
-        parse(address, &text)
+        Ok(text)
     }
 
     /// Each of these requests is safe to repeat, and one lost reply must not make `Synced` False.
