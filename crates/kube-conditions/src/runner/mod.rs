@@ -23,10 +23,10 @@ use crate::{
 use futures::channel::mpsc;
 use std::{
     any::Any,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, atomic::AtomicUsize},
     time::Duration,
 };
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use tracing::Instrument;
 
 /// What an error may fill of a log line. The cause is in there even when status has to cut it.
@@ -44,8 +44,8 @@ struct Lane {
     /// For an operation that stops when the spec changes: its generation, and how to tell it.
     stops_after: Option<(i64, Arc<Notify>)>,
     ticket: Option<queue::Ticket>,
-    /// An operation has ended, and no pass has begun since.
-    ended_unseen: bool,
+    /// An operation has ended, and no pass has begun since. Its supervisor may be waiting for one.
+    ended_unseen: Option<oneshot::Sender<()>>,
 }
 
 impl<S: ReportedStatus> Subject<S> {
@@ -62,7 +62,7 @@ impl<S: ReportedStatus> Subject<S> {
         {
             stop.notify_one();
         }
-        std::mem::take(&mut lane.ended_unseen)
+        lane.ended_unseen.take().map(|supervisor| supervisor.send(())).is_some()
     }
 
     /// The object is gone.
@@ -109,6 +109,8 @@ pub(crate) struct Runner {
     /// Each supervisor holds a receiver, so the channel closes when the last one ends.
     phase: watch::Sender<Phase>,
     wakeups: Mutex<Vec<mpsc::UnboundedSender<Arc<Target>>>>,
+    /// Tells a controller that is busy from one that doesn't come.
+    wakeups_answered: AtomicUsize,
 }
 
 impl Runner {
@@ -126,6 +128,7 @@ impl Runner {
             slots,
             phase: watch::Sender::new(Phase::Open),
             wakeups: Mutex::default(),
+            wakeups_answered: AtomicUsize::new(0),
         }
     }
 

@@ -14,22 +14,23 @@ use crate::{
 use std::{
     convert::Infallible,
     future::pending,
-    pin::pin,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 use tokio::{
-    sync::{Notify, OwnedSemaphorePermit, watch},
+    sync::{Notify, OwnedSemaphorePermit, oneshot, watch},
     task::{JoinError, JoinHandle},
-    time::{Instant, sleep},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use tracing::Instrument;
 
 /// What shutdown allows for storing outcomes, after its grace.
 pub(super) const LAST_WRITE: Duration = Duration::from_secs(5);
 const PROGRESS_PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(16));
-/// How long a success waits for a pass that has begun, and for one that hasn't.
-const RIDE_WAITS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
+/// How long a success waits for a pass that has begun.
+const PASS_WAIT: Duration = Duration::from_secs(1);
+/// How long it waits for a pass to begin, and how many times if the controller is working off a queue.
+const QUEUE_WAITS: (Duration, u32) = (Duration::from_secs(30), 10);
 
 pub(super) struct Supervisor<S> {
     runner: Arc<Runner>,
@@ -80,8 +81,8 @@ impl<S: ReportedStatus> Supervisor<S> {
         if let Some(ending) = ending {
             // Running again is all that a lost success costs, so it can save a write by waiting for a pass.
             let may_ride = ending == Ending::Succeeded && !spec.request.unsafe_to_repeat;
-            self.hand_in(ending).await;
-            if !(may_ride && self.rides_with_a_pass().await) {
+            let pass_begins = self.hand_in(ending).await;
+            if !(may_ride && self.rides_with_a_pass(pass_begins).await) {
                 self.store_outcome().await;
             }
         }
@@ -93,7 +94,7 @@ impl<S: ReportedStatus> Supervisor<S> {
         spec: &OperationSpec,
     ) -> Result<Result<(), Failure>, JoinError> {
         let (abort, mut phase) = (work.abort_handle(), self.phase.clone());
-        let timeout = async {
+        let overdue = async {
             let Some(limit) = spec.timeout else { return pending().await };
             sleep(limit).await;
             self.ask_to_stop(Stop::TimedOut);
@@ -112,7 +113,7 @@ impl<S: ReportedStatus> Supervisor<S> {
         tokio::select! {
             joined = &mut work => return joined,
             never = self.show_progress() => match never {},
-            () = timeout => {}
+            () = overdue => {}
             () = shutdown => {}
             () = change => {}
         }
@@ -130,10 +131,10 @@ impl<S: ReportedStatus> Supervisor<S> {
     async fn show_progress(&self) -> Infallible {
         let (mut progress, mut pause) = (self.link.progress.subscribe(), PROGRESS_PAUSES.0);
         // Also spares an operation that ends at once a write.
-        sleep(pause / 2).await;
-        if !progress.borrow().is_empty() {
-            progress.mark_changed();
-        }
+        let earliest = Instant::now() + pause / 2;
+        progress.wait_for(|text| !text.is_empty()).await.ok();
+        sleep_until(earliest).await;
+        progress.mark_changed();
         while progress.changed().await.is_ok() {
             let (text, redactor) = (progress.borrow_and_update().clone(), lock(&self.link.redactor).clone());
             let mut ledger = self.link.subject.ledger.lock().await;
@@ -173,32 +174,38 @@ impl<S: ReportedStatus> Supervisor<S> {
         }
     }
 
-    async fn hand_in(&self, ending: Ending) {
+    /// Gives word of the next pass to begin.
+    async fn hand_in(&self, ending: Ending) -> oneshot::Receiver<()> {
         let mut ledger = self.link.subject.ledger.lock().await;
         ledger.machine.end(ending, now());
         let mut lane = lock(&self.link.subject.lane);
-        (lane.stops_after, lane.ended_unseen) = (None, true);
+        let (sender, pass_begins) = oneshot::channel();
+        (lane.stops_after, lane.ended_unseen) = (None, Some(sender));
+        pass_begins
     }
 
     /// Wakes the controller, if it listens, and tells whether its pass stored the outcome in time.
-    async fn rides_with_a_pass(&mut self) -> bool {
-        let subject = &self.link.subject;
+    async fn rides_with_a_pass(&mut self, mut pass_begins: oneshot::Receiver<()>) -> bool {
+        let (subject, answered) = (&self.link.subject, &self.runner.wakeups_answered);
         if !self.runner.wake(&subject.target) {
             return false;
         }
-        let mut limit = pin!(sleep(RIDE_WAITS.1));
-        loop {
-            let begun = !lock(&subject.lane).ended_unseen;
-            tokio::select! {
-                () = sleep(RIDE_WAITS.0 / if begun { 1 } else { 4 }) => {}
-                () = &mut limit => return false,
-                _ = self.phase.wait_for(|phase| *phase >= Phase::Closing) => return false,
+        let ride = async {
+            for _ in 0..QUEUE_WAITS.1 {
+                let before = answered.load(Ordering::Relaxed);
+                if timeout(QUEUE_WAITS.0, &mut pass_begins).await.is_ok() {
+                    answered.fetch_add(1, Ordering::Relaxed);
+                    return sleep(PASS_WAIT).await;
+                } else if answered.load(Ordering::Relaxed) == before {
+                    return;
+                }
             }
-            let stored = !subject.ledger.lock().await.machine.has_outcome();
-            if stored || begun {
-                return stored;
-            }
+        };
+        tokio::select! {
+            () = ride => {}
+            _ = self.phase.wait_for(|phase| *phase >= Phase::Closing) => return false,
         }
+        !subject.ledger.lock().await.machine.has_outcome()
     }
 
     async fn store_outcome(&mut self) {

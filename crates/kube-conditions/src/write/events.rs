@@ -23,7 +23,8 @@ use std::{
 use tokio::sync::Semaphore;
 
 const MOST_WAITING: u32 = 4096;
-const MOST_AT_ONCE: usize = 4;
+/// Enough to keep up with a controller that runs 32 passes at once.
+const MOST_AT_ONCE: usize = 16;
 pub(crate) const NOTE_LIMIT: usize = 1024;
 const FIELD_LIMIT: usize = 128;
 

@@ -7,8 +7,8 @@ use kube::{
     api::{GetParams, ObjectMeta, Patch, PatchParams},
     core::{ApiResource, DynamicObject, Request, request},
 };
-use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 use std::{fmt, sync::Arc, time::Duration};
 
 /// kube sets no limit on the wait for a reply, and retries a 429 for minutes.
@@ -26,6 +26,13 @@ pub(crate) struct Target {
     pub(crate) namespace: Option<String>,
     pub(crate) name: String,
     pub(crate) uid: String,
+}
+
+/// Borrows the status, which `json!` would copy.
+#[derive(Debug, Serialize)]
+struct StatusPatch<'a> {
+    metadata: Value,
+    status: &'a Fields,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +64,7 @@ impl Target {
         status: &Fields,
         dry_run: bool,
     ) -> Result<Version<S>, WriteError> {
-        let patch = Patch::Merge(json!({"metadata": {"resourceVersion": lock}, "status": status}));
+        let patch = Patch::Merge(StatusPatch { metadata: json!({"resourceVersion": lock}), status });
         let params = PatchParams { dry_run, ..self.params() };
         match self
             .send(Step::WriteStatus, self.request().patch_subresource("status", &self.name, &params, &patch))
