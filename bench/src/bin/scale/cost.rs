@@ -1,0 +1,71 @@
+//! What it costs to take objects from creation to Ready, beside the baseline.
+
+use crate::{
+    Options,
+    operator::{Contender, Extras, Programs, Usage},
+    stage::Stage,
+    tally::Tally,
+};
+use Contender::{Baseline, Plain, Streams};
+use anyhow::Result;
+use benchmarks::{Scoreboard, Target, median, quantile};
+
+struct Run {
+    contender: Contender,
+    usage: Usage,
+    tally: Tally,
+}
+
+pub async fn measure(programs: &Programs, options: &Options, board: &mut Scoreboard) -> Result<()> {
+    let mut runs = Vec::new();
+    let mut order = [Baseline, Streams, Plain];
+    for _ in 0..options.runs.get() {
+        for contender in order {
+            runs.push(run(programs, options, contender).await?);
+        }
+        order.rotate_left(1);
+    }
+    report(&runs, options, board);
+    Ok(())
+}
+
+async fn run(programs: &Programs, options: &Options, contender: Contender) -> Result<Run> {
+    let (stage, count) = (Stage::new(programs, contender).await?, options.objects.get());
+    let operator = stage.populate(count, options, Extras::default()).await?;
+    stage.settle(count, &operator).await?;
+    let (usage, tally) = (operator.usage()?, Tally::of(&stage.requests(&stage.plane.audit_log())?));
+    eprintln!(
+        "{contender:>9}: {} ms, {} KiB, {} requests ({} status writes), {} events",
+        usage.cpu_millis, usage.peak_kib, tally.requests, tally.status_writes, tally.events
+    );
+    Ok(Run { contender, usage, tally })
+}
+
+fn report(runs: &[Run], options: &Options, board: &mut Scoreboard) {
+    let of = |contender, read: fn(&Run) -> f64| {
+        runs.iter().filter(move |run| run.contender == contender).map(read)
+    };
+    let Options { objects, arrival, apply_millis, .. } = options;
+    let per_object = |contender, read| median(of(contender, read)) / objects.get() as f64;
+    for (contender, writes) in [(Streams, 2.0), (Plain, 3.0)] {
+        board.heading(format_args!(
+            "cost, {contender}: {objects} objects, {arrival:?}, applyMillis {apply_millis}, median of {}",
+            options.runs
+        ));
+        let most = quantile(of(contender, |run| run.tally.most_status_writes), 1.0);
+        let means = [contender, Baseline].map(|who| per_object(who, |run| run.tally.status_writes));
+        let detail = format_args!("mean {:.2}, baseline {:.2}", means[0], means[1]);
+        board.figure("status writes, most for one object", most, Target::AtMost(writes), detail);
+
+        let if_streams = |target| if contender == Streams { target } else { Target::None };
+        let mut compare = |name, target, unit, read: fn(&Run) -> f64| {
+            let [ours, theirs] = [contender, Baseline].map(|who| per_object(who, read));
+            let detail = format_args!("{ours:.2} / {theirs:.2}{unit} per object");
+            board.figure(name, ours / theirs, if_streams(target), detail);
+        };
+        compare("requests besides events / baseline's", Target::Below(1.0), "", |run| run.tally.requests);
+        compare("events / baseline's", Target::None, "", |run| run.tally.events);
+        compare("CPU / baseline's", Target::AtMost(1.1), " ms", |run| run.usage.cpu_millis);
+        compare("peak memory / baseline's", Target::AtMost(1.2), " KiB", |run| run.usage.peak_kib);
+    }
+}

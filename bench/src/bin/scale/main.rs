@@ -1,0 +1,86 @@
+//! The Database example on a real API server, beside the same operator tuned by hand.
+
+mod cost;
+mod growth;
+mod idle;
+mod operator;
+mod stage;
+mod storm;
+mod tally;
+
+use benchmarks::Scoreboard;
+use clap::{Parser, ValueEnum};
+use operator::Programs;
+use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode};
+
+/// Measures the Database example on a real API server, and prints each figure beside its target.
+///
+/// Exits with 1 if a target is missed. Needs Linux.
+#[derive(Parser)]
+struct Options {
+    /// What to measure [default: all].
+    parts: Vec<Part>,
+    /// How many objects.
+    #[arg(long, default_value = "1000")]
+    objects: NonZeroUsize,
+    /// How many objects `growth` compares that with.
+    #[arg(long, default_value = "10000")]
+    many: NonZeroUsize,
+    /// How many runs a median is taken over.
+    #[arg(long, default_value = "5")]
+    runs: NonZeroUsize,
+    /// How long the simulated cloud takes for an apply.
+    #[arg(long, default_value = "2000")]
+    apply_millis: u64,
+    /// When the objects are created.
+    #[arg(long, default_value = "burst")]
+    arrival: Arrival,
+    /// Builds nothing, and measures the `baseline` and `example-operator` in this folder.
+    #[arg(long, value_name = "DIR")]
+    built: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// Requests, CPU and memory from creation to Ready, beside the baseline's.
+    Cost,
+    /// Status writes on a resync and on a restart.
+    Idle,
+    /// CPU and memory per object with many objects, and what is left when all are deleted.
+    Growth,
+    /// Retries and events when all objects fail at once.
+    Storm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Arrival {
+    /// Before the operator starts.
+    Before,
+    /// While it runs, 32 at a time.
+    Burst,
+    /// While it runs, one after another.
+    Serial,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<ExitCode> {
+    let options = Options::parse();
+    anyhow::ensure!(
+        cfg!(target_os = "linux"),
+        "CPU time and memory are read from /proc, so this needs Linux"
+    );
+    let programs = match &options.built {
+        Some(folder) => Programs::in_folder(folder),
+        None => Programs::build()?,
+    };
+    let mut board = Scoreboard::default();
+    for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
+        match part {
+            Part::Cost => cost::measure(&programs, &options, &mut board).await?,
+            Part::Idle => idle::measure(&programs, &options, &mut board).await?,
+            Part::Growth => growth::measure(&programs, &options, &mut board).await?,
+            Part::Storm => storm::measure(&programs, &options, &mut board).await?,
+        }
+    }
+    Ok(board.exit_code())
+}
