@@ -55,7 +55,8 @@ struct Run {
 async fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Crds => print_crds(),
-        Command::Run(options) => run(options).await,
+        // On the main thread, the controller would have to be woken from a worker for each event.
+        Command::Run(options) => tokio::spawn(run(options)).await?,
     }
 }
 
