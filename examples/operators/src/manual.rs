@@ -18,6 +18,9 @@ struct Errors;
 #[doc = include_str!("../../../docs/first-operator.md")]
 struct FirstOperator;
 
+#[doc = include_str!("../../../docs/metrics.md")]
+struct Metrics;
+
 #[doc = include_str!("../../../docs/operations.md")]
 struct Operations;
 

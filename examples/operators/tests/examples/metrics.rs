@@ -58,6 +58,15 @@ impl Served {
         };
         Ok(eventually("the series", PATIENCE, scrape).await?)
     }
+
+    /// Waits until a sum has grown to `least`, beside these exact ones.
+    async fn reaches(&self, selector: &str, least: f64, sums: &[(&str, f64)]) -> Test {
+        let reached = || async {
+            let sum = self.shows(sums).await?.sum(selector);
+            (sum >= least).then_some(()).with_context(|| format!("it is {sum}"))
+        };
+        Ok(eventually(&format!("{selector} to reach {least}"), PATIENCE, reached).await?)
+    }
 }
 
 impl Scrape {
@@ -123,11 +132,7 @@ async fn series_follow_an_object_and_go_with_it(mode: Mode) -> Test {
     // The pause holds the deletion up.
     scene.patch(ONE, json!({"metadata": {"annotations": {"kube-conditions/paused": "true"}}})).await?;
     scene.delete(ONE).await?;
-    let waiting = || async {
-        let waited = served.shows(&[]).await?.sum("termination_current_time_seconds name=one");
-        (waited > 1.0).then_some(()).context("no second yet")
-    };
-    eventually("the time since the deletion", PATIENCE, waiting).await?;
+    served.reaches("termination_current_time_seconds name=one", 1.0, &[]).await?;
     scene.patch(ONE, json!({"metadata": {"annotations": null}})).await?;
     let scrape =
         served.shows(&[("tracked_objects", 0.0), ("termination_duration_seconds_count", 1.0)]).await?;
@@ -170,11 +175,15 @@ async fn writes_are_counted_by_their_result(mode: Mode) -> Test {
     let counts = [("sent", sent), ("conflict", 1.0), ("failed", 1.0)];
     let counts = counts.map(|(result, count)| (format!("status_writes_total result={result}"), count));
     let counts = counts.each_ref().map(|(selector, count)| (selector.as_str(), *count));
-    let skipped = || async {
-        let skipped = served.shows(&counts).await?.sum("status_writes_total result=skipped");
-        (skipped >= 3.0).then_some(()).context("too few")
-    };
-    Ok(eventually("resyncs that send nothing", PATIENCE, skipped).await?)
+    served.reaches("status_writes_total result=skipped", 3.0, &counts).await
+}
+
+#[tokio::test]
+async fn a_write_loop_shows_as_deferred_writes() -> Test {
+    let scene = Scene::new("Database", Mode::Plain).await?;
+    let served = Served::start(&mut scene.command()).await?;
+    scene.create(ONE, quick("noisy")).await?;
+    served.reaches("status_writes_total result=deferred", 1.0, &[]).await
 }
 
 #[tokio::test]
