@@ -1,15 +1,21 @@
 use crate::options::Mistake;
 use proc_macro2::{TokenStream, TokenTree};
 use quote::quote;
-use syn::{Data, DeriveInput, Field, Meta, Type};
+use syn::{Attribute, Data, DeriveInput, Field, Meta, Type};
 
 pub(crate) fn derive(input: &DeriveInput) -> TokenStream {
     let mut mistake = Mistake::default();
     let field = parse(input, &mut mistake);
-    if let Some(field) = field.filter(|field| !is_flattened(field)) {
+    if let Some(field) = field.filter(|field| !has_serde_option(&field.attrs, &["flatten"])) {
         mistake.at(
             &field.ident,
             "add `#[serde(flatten)]` to this field, or no tool will find `status.conditions`",
+        );
+    }
+    if let Some(field) = fields(input).find(|field| is_required(input, field)) {
+        mistake.at(
+            &field.ident,
+            "add `#[serde(default)]`, or make this an `Option`: a new object's status has no such field",
         );
     }
     let (error, impls) = (mistake.report(), expand(input, field));
@@ -17,13 +23,7 @@ pub(crate) fn derive(input: &DeriveInput) -> TokenStream {
 }
 
 fn parse<'a>(input: &'a DeriveInput, mistake: &mut Mistake) -> Option<&'a Field> {
-    let named = match &input.data {
-        Data::Struct(data) => data.fields.iter().filter(|field| field.ident.is_some()).collect(),
-        _ => Vec::new(),
-    };
-    let mut common = named.into_iter().filter(|field| {
-        matches!(&field.ty, Type::Path(ty) if ty.path.segments.last().is_some_and(|last| last.ident == "CommonStatus"))
-    });
+    let mut common = fields(input).filter(|field| is_of_type(field, "CommonStatus"));
     let first = common.next();
     if first.is_none() {
         mistake.at(
@@ -36,10 +36,30 @@ fn parse<'a>(input: &'a DeriveInput, mistake: &mut Mistake) -> Option<&'a Field>
     first
 }
 
-fn is_flattened(field: &Field) -> bool {
-    let is_flatten = |token| matches!(token, TokenTree::Ident(word) if word == "flatten");
-    field.attrs.iter().any(|attribute| {
-        matches!(&attribute.meta, Meta::List(list) if list.path.is_ident("serde") && list.tokens.clone().into_iter().any(is_flatten))
+fn fields(input: &DeriveInput) -> impl Iterator<Item = &Field> {
+    let fields = match &input.data {
+        Data::Struct(data) => Some(&data.fields),
+        _ => None,
+    };
+    fields.into_iter().flatten().filter(|field| field.ident.is_some())
+}
+
+fn is_of_type(field: &Field, name: &str) -> bool {
+    matches!(&field.ty, Type::Path(ty) if ty.path.segments.last().is_some_and(|last| last.ident == name))
+}
+
+/// The API server refuses a CRD whose default status lacks a required field.
+fn is_required(input: &DeriveInput, field: &Field) -> bool {
+    !is_of_type(field, "Option")
+        && !has_serde_option(&field.attrs, &["default", "flatten", "skip", "skip_deserializing"])
+        && !has_serde_option(&input.attrs, &["default"])
+}
+
+fn has_serde_option(attributes: &[Attribute], options: &[&str]) -> bool {
+    let is_option =
+        |token| matches!(token, TokenTree::Ident(word) if options.iter().any(|option| word == option));
+    attributes.iter().any(|attribute| {
+        matches!(&attribute.meta, Meta::List(list) if list.path.is_ident("serde") && list.tokens.clone().into_iter().any(is_option))
     })
 }
 

@@ -33,6 +33,8 @@ pub fn condition_type(input: TokenStream) -> TokenStream {
 }
 
 /// Points the library to the one field of type `CommonStatus<…>`, which has `#[serde(flatten)]`.
+///
+/// Each other field is an `Option` or has `#[serde(default)]`, since the status of a new object is empty.
 #[proc_macro_derive(HasCommonStatus)]
 pub fn has_common_status(input: TokenStream) -> TokenStream {
     common_status::derive(&parse_macro_input!(input as DeriveInput)).into()

@@ -20,7 +20,7 @@ impl ReconcileError {
     }
 
     /// Why status could not be written. `None` if the pass itself failed, and status says so.
-    pub fn write_error(&self) -> Option<WriteErrorKind> {
+    pub fn write_error_kind(&self) -> Option<WriteErrorKind> {
         self.write_error
     }
 }

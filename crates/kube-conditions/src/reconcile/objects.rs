@@ -8,8 +8,8 @@ use crate::{
     runner::Subject,
     write::{
         WriteError,
-        ledger::Office,
-        lock,
+        ledger::{Ledger, Office},
+        lock, now,
         target::{Connection, Target},
     },
 };
@@ -44,7 +44,8 @@ struct Entry<S> {
     children: Vec<Applied>,
     /// Held from the request of an apply until its reply is in `children`.
     applying: Arc<tokio::sync::Mutex<()>>,
-    last_pass: Instant,
+    /// When a pass last ran, or was still to come.
+    alive: Instant,
 }
 
 impl<K: ReportedKind> Objects<K> {
@@ -61,15 +62,15 @@ impl<K: ReportedKind> Objects<K> {
         connection: &Arc<Connection>,
         meta: &ObjectMeta,
     ) -> Result<Arc<Subject<K::Status>>, WriteError> {
-        let (mut state, last_pass) = (lock(&self.state), Instant::now());
+        let (mut state, alive) = (lock(&self.state), Instant::now());
         if let Some(entry) = meta.uid.as_ref().and_then(|uid| state.by_uid.get_mut(uid)) {
-            entry.last_pass = last_pass;
+            entry.alive = alive;
             return Ok(entry.subject.clone());
         }
         let subject = Arc::new(Subject::new(self.office.clone(), Target::new(connection.clone(), meta)?));
         state.by_uid.insert(
             subject.target.uid.clone(),
-            Entry { subject: subject.clone(), children: Vec::new(), applying: Arc::default(), last_pass },
+            Entry { subject: subject.clone(), children: Vec::new(), applying: Arc::default(), alive },
         );
         if !std::mem::replace(&mut state.sweeping, true) {
             tokio::spawn(Self::keep_sweeping(Arc::downgrade(self)));
@@ -108,7 +109,12 @@ impl<K: ReportedKind> Objects<K> {
     /// The watch says that the object is deleted.
     pub(super) fn remove(&self, uid: &str) {
         let mut state = lock(&self.state);
-        state.by_uid.remove(uid).into_iter().for_each(|entry| self.abandon(&entry.subject));
+        let Some(entry) = state.by_uid.get(uid) else { return };
+        self.abandon(&entry.subject);
+        // An object that only left the watch's selector may come back while its operation still runs.
+        if Arc::strong_count(&entry.subject) == 1 {
+            state.by_uid.remove(uid);
+        }
         self.office.meter.record(|| Measure::Tracked(state.by_uid.len()));
     }
 
@@ -126,18 +132,26 @@ impl<K: ReportedKind> Objects<K> {
 
     fn sweep(&self) {
         let timing = &self.office.rules.timing;
-        // Every object has a pass sooner than this, for as long as it exists.
-        let expiry = timing.resync.max(timing.stalled).max(timing.longest) * 2;
+        // How long after it was due a pass may still come.
+        let grace = timing.resync.max(REMEMBER_GONE);
         let State { by_uid, stores, .. } = &mut *lock(&self.state);
-        by_uid.retain(|_, Entry { subject, children, last_pass, .. }| {
+        by_uid.retain(|_, Entry { subject, children, alive, .. }| {
             children.iter_mut().for_each(Applied::expire_reply);
-            let (target, idle) = (&subject.target, last_pass.elapsed());
+            let (target, idle) = (&subject.target, alive.elapsed());
             let lives = if stores.is_empty() {
-                idle < if subject.ledger.try_lock().is_ok_and(|ledger| ledger.is_gone()) {
-                    REMEMBER_GONE
-                } else {
-                    expiry
-                }
+                // A pass may be asked for much later than the resync, and an operation may run for longer.
+                let is_expected = |ledger: &Ledger<_>| {
+                    ledger.machine.is_running()
+                        || ledger.next_pass.is_some_and(|due| now().until(due) > Duration::ZERO)
+                };
+                subject.ledger.try_lock().map_or(true, |ledger| match ledger.is_gone() {
+                    true => idle < REMEMBER_GONE,
+                    false if is_expected(&ledger) => {
+                        *alive = Instant::now();
+                        true
+                    }
+                    false => idle < grace,
+                })
             } else {
                 let key = object_ref(target);
                 stores

@@ -107,8 +107,9 @@ impl<K: ReportedKind> StatusReporter<K> {
             let mut run = Run::new(self, object, finalizer)?;
             let (step, mut pass) = run.begin().await?;
             let author = async {
-                match step {
+                match &step {
                     Step::Apply => apply(&mut pass).await,
+                    Step::Refused(message) => Err(Failure::retryable("FinalizerRefused", message)),
                     Step::CleanUp => clean_up(&mut pass).await,
                     Step::Wait | Step::Pause | Step::Skip => Ok(Outcome::Done),
                 }
@@ -121,7 +122,7 @@ impl<K: ReportedKind> StatusReporter<K> {
     }
 
     /// Frees a deleted object's state within seconds, by looking it up in the controller's store.
-    /// Without one, that takes twice the resync interval.
+    /// Without one, that takes up to twice the resync interval.
     pub fn use_store(&self, store: Store<K>) {
         self.0.objects.add_store(store);
     }

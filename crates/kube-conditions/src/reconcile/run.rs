@@ -4,7 +4,7 @@ use super::{Outcome, Pass, ReconcileError, ReportedKind, StatusReporter};
 use crate::{
     model::Redactor,
     policy::{Cause, Failure, machine::Turn, pace::Trigger, report::Facts},
-    runner::Subject,
+    runner::{Job, Subject},
     write::{
         WriteError, WriteErrorKind,
         ledger::{Commit, Committed, Ledger},
@@ -18,9 +18,11 @@ use std::{sync::Arc, time::Duration};
 const SLACK: Duration = Duration::from_millis(2);
 const SOON: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub(super) enum Step {
     Apply,
+    /// The finalizer was refused, so nothing may be made that would need it.
+    Refused(String),
     CleanUp,
     /// It is being deleted, and either an operation still runs or our finalizer is not on it.
     Wait,
@@ -67,12 +69,17 @@ impl<'a, K: ReportedKind> Run<'a, K> {
     pub(super) async fn begin(&mut self) -> Result<(Step, Pass<K>), ReconcileError> {
         let (runner, mut ledger) = (&self.reporter.0.runner, self.subject.ledger.lock().await);
         let ours = ledger.observe(self.object.meta(), self.object.status()) || ledger.is_ahead();
+        let mut refusal = None;
         if !ledger.is_gone()
             && let Err(error) = self.prepare(&mut ledger).await
         {
-            let absorbed = self.write_failed(&mut ledger, &error, &runner.redactor);
-            if error.kind() != WriteErrorKind::Gone {
-                return Err(absorbed);
+            match error.kind() {
+                WriteErrorKind::Gone => {}
+                // Status may still be writable, and can tell the user.
+                WriteErrorKind::Forbidden | WriteErrorKind::Refused if !ledger.is_doubtful() => {
+                    refusal = Some(error.to_string())
+                }
+                _ => return Err(self.write_failed(&mut ledger, &error, &runner.redactor)),
             }
         }
         let (facts, rivals) = (ledger.facts(), ledger.answers_a_rival(self.object.meta()));
@@ -85,6 +92,8 @@ impl<'a, K: ReportedKind> Run<'a, K> {
         };
         let step = if ledger.is_gone() || ledger.meta().generation != self.object.meta().generation {
             Step::Skip
+        } else if let Some(message) = refusal {
+            Step::Refused(message)
         } else {
             let has_finalizer =
                 ledger.meta().finalizers.iter().any(|name| Some(name.as_str()) == self.finalizer);
@@ -115,7 +124,7 @@ impl<'a, K: ReportedKind> Run<'a, K> {
             _ if ledger.is_gone() => return Ok(Action::await_change()),
             Step::Skip => return Ok(Action::requeue(SOON)),
             Step::Pause => Cause::Pause,
-            Step::Apply | Step::CleanUp | Step::Wait => {
+            Step::Apply | Step::Refused(_) | Step::CleanUp | Step::Wait => {
                 ledger.machine.report(&runner.office.rules, told.report, told.seen, now());
                 let may_wait = told.notices.is_empty() && ledger.machine.is_overtaken(&ledger.facts());
                 ledger.draft(told.fields, told.notices);
@@ -132,7 +141,19 @@ impl<'a, K: ReportedKind> Run<'a, K> {
         let turn = &mut || runner.turn(subject, &mut slot);
         let committed =
             ledger.commit(Commit { cause, trigger, wakes: false, fields: None, turn, redactor }).await;
+        let cleaned_up = step == Step::CleanUp
+            && match &committed {
+                Ok(committed) => committed.plan.cleaned_up,
+                // A status that can't be written must not hold a deletion up for ever.
+                Err(error) => !error.is_transient() && ledger.is_cleaned_up(),
+            };
+        if let Some(finalizer) = self.finalizer.filter(|_| cleaned_up)
+            && let Err(error) = ledger.set_finalizer(finalizer, false).await
+        {
+            return self.absorb(&mut ledger, &error, redactor);
+        }
         let Committed { plan, fault } = match committed {
+            _ if ledger.is_gone() => return Ok(Action::await_change()),
             Ok(committed) => committed,
             Err(error) => return self.absorb(&mut ledger, &error, redactor),
         };
@@ -140,24 +161,13 @@ impl<'a, K: ReportedKind> Run<'a, K> {
             subject.leave_queue();
         }
         if let (Some(record), Some((spec, work))) = (&plan.start, told.operation) {
-            runner.start(
-                subject,
-                crate::runner::Job { spec, work, redactor: redactor.clone() },
-                record,
-                slot,
-            );
-        }
-        if let Some(finalizer) = self.finalizer.filter(|_| plan.cleaned_up && step == Step::CleanUp)
-            && let Err(error) = ledger.set_finalizer(finalizer, false).await
-        {
-            return self.absorb(&mut ledger, &error, redactor);
+            runner.start(subject, Job { spec, work, redactor: redactor.clone() }, record, slot);
         }
 
         ledger.failed_writes = 0;
         ledger.next_pass = Some(now().plus(plan.next_pass));
         let retry_after = plan.next_pass.saturating_add(SLACK);
         match fault.filter(|_| cause == Cause::Pass) {
-            _ if ledger.is_gone() => Ok(Action::await_change()),
             Some(fault) => Err(ReconcileError { message: fault.message, write_error: None, retry_after }),
             None => Ok(Action::requeue(retry_after)),
         }

@@ -1,7 +1,7 @@
 //! For kube's stream-controlled `Controller`: fewer passes and fewer writes. None of it is required.
 
 use super::{ReportedKind, StatusReporter, objects::object_ref};
-use futures::{Stream, StreamExt, future::ready};
+use futures::{FutureExt, Stream, StreamExt, future::ready, stream};
 use kube::{
     Resource,
     runtime::{
@@ -34,8 +34,8 @@ impl<K: ReportedKind> StatusReporter<K> {
         S: Stream<Item = watcher::Result<Event<K>>> + Send,
     {
         let reporter = self.clone();
-        events
-            .map(move |event| reporter.clone().unless_echo(event))
+        in_step_with_the_store(events, || {})
+            .map(move |event| finish_apart(reporter.clone().unless_echo(event)))
             // A trigger is only a name, so their order doesn't matter.
             .buffer_unordered(MOST_HELD)
             .filter_map(ready)
@@ -74,8 +74,15 @@ impl<K: ReportedKind> StatusReporter<K> {
     {
         self.0.child_stores.add_filter::<C>();
         let reporter = self.clone();
-        events
-            .map(move |event| reporter.clone().unless_child_echo(event))
+        // A child that was deleted while the watch was broken is only missing from the list.
+        let shared = self.0.clone();
+        let wake_all = move || {
+            for subject in shared.objects.all() {
+                shared.runner.wake(&subject.target);
+            }
+        };
+        in_step_with_the_store(events, wake_all)
+            .map(move |event| finish_apart(reporter.clone().unless_child_echo(event)))
             .buffer_unordered(MOST_HELD)
             .filter_map(ready)
     }
@@ -106,5 +113,41 @@ impl<K: ReportedKind> StatusReporter<K> {
     /// While this stream exists, a success is stored by the pass that it wakes, which saves a write.
     pub fn wakeups(&self) -> impl Stream<Item = ObjectRef<K>> + Send + use<K> {
         self.0.runner.wakeups().map(|target| object_ref(&target))
+    }
+}
+
+/// Holds the objects of a later list back until it is complete, since only then does the reflector's store have them.
+fn in_step_with_the_store<T>(
+    events: impl Stream<Item = watcher::Result<Event<T>>>,
+    on_relist: impl Fn(),
+) -> impl Stream<Item = watcher::Result<Event<T>>> {
+    // The controller itself waits for the first list.
+    let mut held: Option<Vec<_>> = None;
+    events.flat_map(move |event| {
+        let (listed, event) = match (event, &mut held) {
+            (event @ Ok(Event::InitApply(_)), Some(held)) => {
+                held.push(event);
+                (None, None)
+            }
+            (Ok(Event::Init), Some(held)) => {
+                held.clear();
+                (None, None)
+            }
+            (Ok(Event::InitDone), held) => (held.replace(Vec::new()).inspect(|_| on_relist()), None),
+            (event, _) => (None, Some(event)),
+        };
+        stream::iter(listed.into_iter().flatten().chain(event))
+    })
+}
+
+/// kube stops polling its triggers after a watch's error, and at shutdown. A future that waited for
+/// a lock there would be given it, and keep it from the object's passes.
+async fn finish_apart<T: Send + 'static>(
+    work: impl Future<Output = Option<T>> + Send + 'static,
+) -> Option<T> {
+    let mut work = Box::pin(work);
+    match (&mut work).now_or_never() {
+        Some(done) => done,
+        None => tokio::spawn(work).await.ok()?,
     }
 }

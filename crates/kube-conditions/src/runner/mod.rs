@@ -152,7 +152,7 @@ impl Runner {
     }
 
     /// Tells whether any controller listens.
-    fn wake(&self, target: &Arc<Target>) -> bool {
+    pub(crate) fn wake(&self, target: &Arc<Target>) -> bool {
         let mut wakeups = lock(&self.wakeups);
         wakeups.retain(|listener| listener.unbounded_send(target.clone()).is_ok());
         !wakeups.is_empty()

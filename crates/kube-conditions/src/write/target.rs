@@ -134,13 +134,15 @@ impl Target {
             kube::Error::Api(status) => (status.code, status.message.clone()),
             other => (0, other.to_string()),
         };
+        // A proxy, or a server that doesn't serve the kind for a moment, answers 404 too.
+        let names_it = matches!(&error, kube::Error::Api(status) if status.details.as_ref().is_some_and(|details| details.name == self.name));
         let too_large = code == 413
             || (code >= 429 && ["too large", "larger than max"].iter().any(|text| cause.contains(text)));
         let (kind, cure) = match code {
             _ if too_large => {
                 (Kind::Refused, ". Keep less in status: a whole object must fit in about 1.5 MB".into())
             }
-            404 | 410 => (Kind::Gone, String::new()),
+            404 if names_it => (Kind::Gone, String::new()),
             409 => (Kind::Contended, String::new()),
             401 => (Kind::Forbidden, ". Check the operator's credentials".into()),
             403 => (

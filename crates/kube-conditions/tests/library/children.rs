@@ -226,6 +226,15 @@ async fn with_a_store_a_child_is_applied_only_when_it_or_the_wish_has_changed() 
         ));
     }
     assert_eq!(applies, [1, 0, 1, 1, 0, 1]);
+
+    let child = config(json!({"key": "1"}));
+    bench
+        .pass(async |pass| pass.delete(&child).await.and(pass.apply(&child).await).and(done(pass).await))
+        .await??;
+    assert!(
+        bench.api::<ConfigMap>().get_opt("config").await?.is_some(),
+        "the cache stood in for a deleted child"
+    );
     Ok(())
 }
 

@@ -7,5 +7,6 @@ mod operations;
 mod passes;
 mod refusals;
 mod stored;
+mod watches;
 mod widget;
 mod writer;

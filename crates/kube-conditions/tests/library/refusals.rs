@@ -34,7 +34,7 @@ async fn outdated_crds() -> Test {
 async fn a_missing_subresource_is_told_from_a_missing_object(bench: &Bench<'_>) -> Test {
     install(bench.plane, |crd| crd["spec"]["versions"][0]["subresources"] = json!({})).await?;
     let error = bench.pass(done).await?.unwrap_err();
-    assert_eq!(error.write_error(), Some(WriteErrorKind::NoStatusSubresource));
+    assert_eq!(error.write_error_kind(), Some(WriteErrorKind::NoStatusSubresource));
     assert!(
         error.to_string().contains("the CRD widgets.test.example.com has no status subresource"),
         "{error}"
@@ -123,13 +123,21 @@ async fn a_missing_verb_is_named_and_no_work_begins() -> Test {
         ),
         "{status}"
     );
-    let finalizer = bench
+
+    let rules = [Rule::new("test.example.com", &["widgets/status"], &["patch"])];
+    bench.reporter = reporter(bench.plane.user("writer", rules).await?.client()).build();
+    bench
         .reporter
         .reconcile_with_cleanup(&bench.get().await?, "example.com/w", counting(&runs), done)
         .await
         .unwrap_err();
-    assert!(finalizer.to_string().contains("`patch` on `widgets` in"), "{finalizer}");
-    assert_eq!((status.write_error(), runs.load(Ordering::SeqCst)), (Some(WriteErrorKind::Forbidden), 0));
+    let refused = bench.stored().await?;
+    assert_eq!(show(&refused, &["Synced"]), "Synced=False/FinalizerRefused");
+    assert!(message(&refused, "Synced").contains("`patch` on `widgets` in"), "{refused}");
+    assert_eq!(
+        (status.write_error_kind(), runs.load(Ordering::SeqCst)),
+        (Some(WriteErrorKind::Forbidden), 0)
+    );
     Ok(())
 }
 
@@ -192,7 +200,7 @@ async fn a_start_whose_reply_is_lost_is_no_unknown_outcome() -> Test {
     let _faults = [Fault::DropReply, Fault::Refuse(500), Fault::Refuse(500)]
         .map(|fault| proxy.on_next("PATCH", "/status", fault));
     assert_eq!(
-        bench.pass(counting(&runs)).await?.unwrap_err().write_error(),
+        bench.pass(counting(&runs)).await?.unwrap_err().write_error_kind(),
         Some(WriteErrorKind::Unavailable)
     );
     assert!(bench.stored().await?.is("AsyncOperation", "False") && runs.load(Ordering::SeqCst) == 0);
@@ -200,5 +208,40 @@ async fn a_start_whose_reply_is_lost_is_no_unknown_outcome() -> Test {
     bench.pass(counting(&runs)).await??;
     let ended = bench.wait().condition("LastAsyncOperation", "True").await?;
     assert!(ended.is("Synced", "True") && runs.load(Ordering::SeqCst) == 1, "{ended}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_status_that_cannot_be_written_does_not_hold_a_deletion_up() -> Test {
+    let mut bench = Bench::new().await?;
+    let user = bench.plane.user("no-status", [Rule::new("test.example.com", &["widgets"], &["*"])]).await?;
+    bench.reporter = reporter(user.client()).build();
+    bench
+        .reporter
+        .reconcile_with_cleanup(&bench.get().await?, "example.com/w", done, done)
+        .await
+        .unwrap_err();
+    bench.api.delete(ONE, &Default::default()).await?;
+    bench.reporter.reconcile_with_cleanup(&bench.get().await?, "example.com/w", done, done).await?;
+    assert!(bench.api.get_opt(ONE).await?.is_none());
+    Ok(())
+}
+
+#[tokio::test]
+async fn neither_a_proxys_404_nor_a_lost_reply_loses_the_object_or_its_events() -> Test {
+    let mut bench = Bench::new().await?;
+    let proxy = FaultProxy::start(bench.plane).await?;
+    bench.reporter = reporter(proxy.client()).build();
+    let _lost = proxy.on_next("PATCH", "/status", Fault::DropReply);
+    let _missing = [404, 404].map(|code| proxy.on_next("GET", ONE, Fault::Refuse(code)));
+    let failing = async |pass: &mut Pass<Widget>| {
+        pass.publish(kube_conditions::Notice::normal("Rotated", "only once"));
+        Err("refused".into())
+    };
+    assert_eq!(bench.pass(failing).await?.unwrap_err().write_error_kind(), Some(WriteErrorKind::Unavailable));
+    assert!(bench.after(done).await?.is("Ready", "True"));
+    let mut notes = bench.notes(2).await?;
+    notes.sort();
+    assert_eq!(notes, ["only once", "refused"]);
     Ok(())
 }

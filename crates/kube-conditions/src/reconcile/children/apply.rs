@@ -109,12 +109,21 @@ impl<K: ReportedKind> Pass<K> {
                 format!("{address} belongs to somebody else, so it is not deleted"),
             ));
         }
+        self.forget_child(&address);
         if meta.deletion_timestamp.is_none() {
             let params = DeleteParams::background()
                 .preconditions(Preconditions { uid: meta.uid, resource_version: None });
             unless_gone(self.send(address.request.delete(&address.name, &params)).await)?;
         }
         Ok(())
+    }
+
+    fn forget_child(&self, address: &Address) {
+        let place = address.place();
+        self.reporter
+            .0
+            .objects
+            .with_children(&self.target.uid, |all| all.retain(|applied| applied.place != place));
     }
 
     /// Keeps what we know of children from growing with each one that was ever applied.
@@ -165,7 +174,7 @@ impl<K: ReportedKind> Pass<K> {
     where
         C: Resource<DynamicType = ()> + DeserializeOwned + Clone + 'static,
     {
-        let (place, hash) = (cache::hash((&address.request.url_path, &address.name)), cache::hash(manifest));
+        let hash = cache::hash(manifest);
         self.family.manifests.push(hash);
         let (shared, parent) = (&self.reporter.0, &self.target.uid);
         let known = |all: &mut Vec<Applied>| {
@@ -181,10 +190,10 @@ impl<K: ReportedKind> Pass<K> {
 
         let _echo_waits = shared.objects.between_applies(parent).await;
         // A request whose reply is lost may change the child, and the cache may not show that yet.
-        shared.objects.with_children(parent, |all| all.retain(|applied| applied.place != place));
+        self.forget_child(address);
         let reply = self.send_apply(address, manifest, options).await?;
         let child: C = parse(address, &reply)?;
-        let mut applied = Applied::new(place, hash, child.meta());
+        let mut applied = Applied::new(address.place(), hash, child.meta());
         if !options.without_owner && shared.child_stores.has_filter::<C>() {
             applied.keep_reply(reply, self.cached::<C>(address).flatten().as_deref().map(C::meta));
         }
@@ -249,6 +258,6 @@ fn is_outage(error: &kube::Error) -> bool {
 
 fn parse<T: DeserializeOwned>(address: &Address, text: &str) -> Result<T, Failure> {
     serde_json::from_str(text).map_err(|error| {
-        Failure::retryable(INVALID_CHILD, format!("{address} doesn't fit its Rust type: {error}"))
+        Failure::retryable("ChildUnavailable", format!("{address} doesn't fit its Rust type: {error}"))
     })
 }

@@ -24,6 +24,10 @@ pub(super) struct Address {
 }
 
 impl Address {
+    pub(super) fn place(&self) -> u64 {
+        super::cache::hash((&self.request.url_path, &self.name))
+    }
+
     /// A namespaced child with no namespace is in its parent's.
     pub(super) fn of<C: Resource<Scope: 'static>>(
         child: &C,

@@ -10,6 +10,14 @@ struct NoCommonStatus {
     endpoint: String,
 }
 
+#[derive(HasCommonStatus, serde::Serialize)]
+struct RequiredField {
+    #[serde(flatten)]
+    common: CommonStatus,
+    endpoint: Option<String>,
+    replicas: u32,
+}
+
 fn main() {
     let _ = NoCommonStatus { endpoint: String::new() }.conditions();
 }

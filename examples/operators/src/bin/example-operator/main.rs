@@ -69,6 +69,8 @@ fn print_crds() -> anyhow::Result<()> {
 
 async fn run(options: Run) -> anyhow::Result<()> {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn"));
+    // Below this level kube logs the server's refusals whole, and one may quote a Secret.
+    let filter = filter.add_directive("kube_client=info".parse()?);
     tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_ansi(std::io::stderr().is_terminal())

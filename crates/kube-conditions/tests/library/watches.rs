@@ -1,0 +1,59 @@
+//! The echo filters when a watch breaks, stops being polled, or selects by label.
+
+use crate::widget::*;
+use futures::{FutureExt, StreamExt, channel::mpsc};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::runtime::watcher::Event;
+use kube_conditions::Pass;
+use kube_conditions_testkit::{Fault, FaultProxy};
+use std::pin::pin;
+use tokio::time::timeout;
+
+#[tokio::test]
+async fn a_later_list_triggers_once_the_store_has_it_and_wakes_the_parents_of_lost_children() -> Test {
+    let bench = Bench::new().await?;
+    bench.pass(done).await??;
+    let (watch, events) = mpsc::unbounded();
+    let (mut changes, mut wakeups) =
+        (pin!(bench.reporter.filter_child_echoes(events)), bench.reporter.wakeups());
+    for event in [Event::Init, Event::InitDone, Event::Init, Event::InitApply(ConfigMap::default())] {
+        watch.unbounded_send(Ok(event))?;
+    }
+    assert!(changes.next().now_or_never().is_none() && wakeups.next().now_or_never().is_none());
+    watch.unbounded_send(Ok(Event::InitDone))?;
+    assert!(timeout(PATIENCE, changes.next()).await?.is_some());
+    assert_eq!(timeout(PATIENCE, wakeups.next()).await?.map(|parent| parent.name), Some(ONE.into()));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_filter_that_is_no_longer_polled_holds_no_pass_up() -> Test {
+    let mut bench = Bench::new().await?;
+    let proxy = FaultProxy::start(bench.plane).await?;
+    bench.reporter = reporter(proxy.client()).build();
+    let (watch, events) = mpsc::unbounded();
+    let mut changes = pin!(bench.reporter.filter_echoes(events));
+    let write = proxy.on_next("PATCH", "/status", Fault::Hold);
+    let event_in_mid_write = async {
+        write.hit().await?;
+        watch.unbounded_send(Ok(Event::Apply(bench.get().await?)))?;
+        assert!(changes.next().now_or_never().is_none());
+        write.release();
+        Test::Ok(())
+    };
+    tokio::try_join!(bench.pass(done), event_in_mid_write)?.0?;
+    timeout(PATIENCE, bench.pass(done)).await???;
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_object_that_leaves_the_selector_and_returns_keeps_its_running_operation() -> Test {
+    let bench = Bench::new().await?;
+    let asking =
+        async |pass: &mut Pass<Widget>| Ok(pass.operation("Apply", async |_| std::future::pending().await));
+    bench.pass(asking).await??;
+    let left = futures::stream::iter([Ok(Event::Delete(bench.get().await?))]);
+    assert!(bench.reporter.filter_echoes(left).count().await == 0);
+    assert_eq!(bench.after(asking).await?.status()["operation"]["attempt"], 1);
+    Ok(())
+}
