@@ -5,7 +5,7 @@
 //! | run etcd and kube-apiserver, install CRDs, make namespaces and users | [`ControlPlane`] |
 //! | run the operator so that it dies with the test | [`Process`] |
 //! | wait for an object, or for anything else | [`Wait`], [`eventually`] |
-//! | assert on every version that an object had | [`Recorder`], [`History`] |
+//! | assert on every version that an object had | [`HistoryRecorder`], [`History`] |
 //! | count requests | [`AuditLog`] |
 //! | delay, lose and refuse requests | [`FaultProxy`] |
 //! | get Helm, OpenTofu or another program | [`Program`] |
@@ -32,13 +32,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use audit::{AuditEntry, AuditLog};
 pub use error::{Error, Result};
-pub use history::{History, Version};
-pub use plane::{ControlPlane, ControlPlaneBuilder, Rule, User};
+pub use history::{History, ObjectVersion};
+pub use plane::{ControlPlane, ControlPlaneBuilder, RbacRule, User};
 pub use poll::eventually;
 pub use process::Process;
 pub use program::Program;
 pub use proxy::{Fault, FaultProxy, FaultRates, ScriptedFault};
-pub use recorder::{Recorder, Wait};
+pub use recorder::{HistoryRecorder, Wait};
 
 /// Randomness that neither follows nor disturbs a test that seeds `fastrand`.
 fn dice() -> fastrand::Rng {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, rc::Rc};
 
 use kube_conditions::{
-    health::{KindInfo, Object, Verdict},
+    health::{KindInfo, ObjectView, Verdict},
     names::{PAUSED, PAUSED_ANNOTATION, RETRY_ANNOTATION},
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -15,7 +15,7 @@ use crate::{
 };
 
 pub(crate) struct Item {
-    pub(crate) object: Object<'static>,
+    pub(crate) object: ObjectView<'static>,
     pub(crate) kind_info: Option<Rc<KindInfo>>,
     pub(crate) verdict: Verdict,
 }
@@ -24,7 +24,7 @@ pub(crate) struct Item {
 pub(crate) type Identity = [String; 4];
 
 impl Item {
-    pub(crate) fn new(object: Object<'_>, kind_info: Option<Rc<KindInfo>>) -> Self {
+    pub(crate) fn new(object: ObjectView<'_>, kind_info: Option<Rc<KindInfo>>) -> Self {
         Self { verdict: object.health_with(kind_info.as_deref()), object: object.into_owned(), kind_info }
     }
 
@@ -87,7 +87,7 @@ pub(crate) struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    pub(crate) fn of(object: &'a Object<'_>) -> Self {
+    pub(crate) fn of(object: &'a ObjectView<'_>) -> Self {
         Self {
             api_version: object.api_version().unwrap_or_default(),
             kind: object.kind().unwrap_or_default(),
@@ -98,12 +98,12 @@ impl<'a> Names<'a> {
 }
 
 /// `Kind/name`, safe to show.
-pub(crate) fn short_label(object: &Object<'_>) -> String {
+pub(crate) fn short_label(object: &ObjectView<'_>) -> String {
     format!("{}/{}", clean(object.kind().unwrap_or("<no kind>")), clean(object.name().unwrap_or("<no name>")))
 }
 
 /// `Kind/name in namespace`, safe to show.
-pub(crate) fn label(object: &Object<'_>) -> String {
+pub(crate) fn label(object: &ObjectView<'_>) -> String {
     short_label(object) + &in_namespace(object.namespace())
 }
 

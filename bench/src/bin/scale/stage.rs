@@ -10,7 +10,7 @@ use kube::{
     Api,
     api::{ApiResource, DynamicObject},
 };
-use kube_conditions_testkit::{AuditEntry, AuditLog, ControlPlane, Rule, User};
+use kube_conditions_testkit::{AuditEntry, AuditLog, ControlPlane, RbacRule, User};
 use serde_json::{Value, json};
 use std::time::Duration;
 use tempfile::TempDir;
@@ -34,7 +34,7 @@ impl<'a> Stage<'a> {
     pub async fn new(programs: &'a Programs, contender: Contender) -> Result<Self> {
         let plane = ControlPlane::start().await?;
         plane.install_crd(&programs.crd(contender)?).await?;
-        let user = plane.user("operator", [Rule::new("*", &["*"], &["*"])]).await?;
+        let user = plane.user("operator", [RbacRule::new("*", &["*"], &["*"])]).await?;
         let kind = ApiResource::erase::<example_operators::database::Database>(&());
         let databases = Api::default_namespaced_with(plane.client(), &kind);
         Ok(Self { programs, contender, plane, user, cloud: TempDir::new()?, databases })

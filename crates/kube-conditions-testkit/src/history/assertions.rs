@@ -1,4 +1,4 @@
-use super::{History, Version};
+use super::{History, ObjectVersion};
 
 /// What is wrong with one object's history, and the version that shows it.
 type Complaint = (String, Option<usize>);
@@ -26,18 +26,18 @@ impl History {
 
     /// Asserts that `holds` is true of every version. `what` completes "expected always: …".
     #[track_caller]
-    pub fn assert_always(&self, what: &str, mut holds: impl FnMut(&Version) -> bool) {
+    pub fn assert_always(&self, what: &str, mut holds: impl FnMut(&ObjectVersion) -> bool) {
         self.assert_none(&format!("expected always: {what}"), |version| !holds(version));
     }
 
     /// Asserts that `holds` is true of no version. `what` completes "expected never: …".
     #[track_caller]
-    pub fn assert_never(&self, what: &str, holds: impl FnMut(&Version) -> bool) {
+    pub fn assert_never(&self, what: &str, holds: impl FnMut(&ObjectVersion) -> bool) {
         self.assert_none(&format!("expected never: {what}"), holds);
     }
 
     #[track_caller]
-    fn assert_none(&self, complaint: &str, mut offends: impl FnMut(&Version) -> bool) {
+    fn assert_none(&self, complaint: &str, mut offends: impl FnMut(&ObjectVersion) -> bool) {
         self.assert_each(|object| {
             Some((complaint.into(), Some(object.versions.iter().position(&mut offends)?)))
         });

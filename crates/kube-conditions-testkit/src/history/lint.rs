@@ -1,4 +1,4 @@
-use kube_conditions::{health::Object, lint};
+use kube_conditions::{health::ObjectView, lint};
 
 use super::History;
 
@@ -12,7 +12,7 @@ impl History {
         self.assert_each(|object| {
             let (mut linter, mut first, mut lines) = (lint::History::new(), None, Vec::new());
             for (index, version) in object.versions.iter().enumerate() {
-                for finding in linter.observe(&Object::of(version.json()), None, version.seen_at()) {
+                for finding in linter.observe(&ObjectView::of(version.json()), None, version.seen_at()) {
                     first.get_or_insert(index);
                     lines.push(format!("{finding}\n  {}\n  {}", finding.rule().why(), finding.rule().fix()));
                 }
@@ -27,7 +27,7 @@ mod tests {
     use k8s_openapi::jiff::Timestamp;
     use serde_json::json;
 
-    use crate::{History, Version};
+    use crate::{History, ObjectVersion};
 
     fn ready_since(seconds: &[i64]) -> History {
         let version = |&second| {
@@ -37,7 +37,7 @@ mod tests {
                 "lastTransitionTime": time.to_string(),
             });
             let status = json!({"observedGeneration": 1, "conditions": [ready]});
-            Version::new(json!({"metadata": {"uid": "u", "generation": 1}, "status": status}), time)
+            ObjectVersion::new(json!({"metadata": {"uid": "u", "generation": 1}, "status": status}), time)
         };
         History { versions: seconds.iter().map(version).collect(), gaps: Vec::new() }
     }

@@ -6,13 +6,13 @@ mod version;
 
 use std::{collections::HashMap, fmt};
 
-pub use version::Version;
+pub use version::ObjectVersion;
 pub(crate) use version::revision_of;
 
 const ABSENT: &str = "absent";
 const PRINTED_VERSIONS: usize = 60;
 
-/// The versions of one or more objects, oldest first, from [`Recorder::history`](crate::Recorder::history).
+/// The versions of one or more objects, oldest first, from [`HistoryRecorder::history`](crate::HistoryRecorder::history).
 ///
 /// An assertion must hold for each object in it, where an object that was deleted and made again counts as
 /// two. A failure prints that object's versions. So that no assertion passes for want of evidence, all fail
@@ -27,18 +27,18 @@ const PRINTED_VERSIONS: usize = 60;
 /// ```
 #[derive(Clone, Default)]
 pub struct History {
-    pub(crate) versions: Vec<Version>,
+    pub(crate) versions: Vec<ObjectVersion>,
     pub(crate) gaps: Vec<String>,
 }
 
 impl History {
     /// Every version, in the order of the writes. Objects that were there at the start come first.
-    pub fn versions(&self) -> &[Version] {
+    pub fn versions(&self) -> &[ObjectVersion] {
         &self.versions
     }
 
     /// The newest version.
-    pub fn last(&self) -> Option<&Version> {
+    pub fn last(&self) -> Option<&ObjectVersion> {
         self.versions.last()
     }
 
@@ -66,7 +66,7 @@ impl History {
     }
 
     /// Each object's versions from the first for which `start` holds, such as the first that is ready.
-    pub fn since(&self, mut start: impl FnMut(&Version) -> bool) -> Self {
+    pub fn since(&self, mut start: impl FnMut(&ObjectVersion) -> bool) -> Self {
         let mut started = HashMap::new();
         let kept = self.versions.iter().filter(|version| {
             let started = started.entry(version.uid()).or_insert(false);
@@ -96,7 +96,7 @@ impl History {
         self.objects().iter().map(changes).sum()
     }
 
-    fn with(&self, versions: Vec<Version>) -> Self {
+    fn with(&self, versions: Vec<ObjectVersion>) -> Self {
         Self { versions, gaps: self.gaps.clone() }
     }
 

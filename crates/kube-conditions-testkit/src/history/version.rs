@@ -8,13 +8,13 @@ use crate::items;
 
 /// One version of an object, as a watch delivered it.
 #[derive(Clone)]
-pub struct Version {
+pub struct ObjectVersion {
     json: Arc<Value>,
     seen_at: Timestamp,
     deleted: bool,
 }
 
-impl Version {
+impl ObjectVersion {
     pub(crate) fn new(json: Value, seen_at: Timestamp) -> Self {
         Self { json: Arc::new(json), seen_at, deleted: false }
     }
@@ -108,7 +108,7 @@ pub(crate) fn revision_of(json: &Value) -> u64 {
 }
 
 /// The time, the generation and the conditions, on one line.
-impl fmt::Display for Version {
+impl fmt::Display for ObjectVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} rv={}", self.seen_at.strftime("%H:%M:%S%.3f"), self.revision())?;
         if let Some(generation) = self.generation() {
@@ -139,7 +139,7 @@ impl fmt::Display for Version {
     }
 }
 
-impl fmt::Debug for Version {
+impl fmt::Debug for ObjectVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {self}", self.name())
     }

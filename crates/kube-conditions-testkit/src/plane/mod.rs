@@ -20,7 +20,7 @@ use tokio::{
 
 use crate::{AuditLog, Process, Result, access::Access, error::During, unique};
 pub use start::ControlPlaneBuilder;
-pub use user::{Rule, User};
+pub use user::{RbacRule, User};
 
 /// A real etcd and kube-apiserver on loopback, with RBAC and an audit log, and without a kubelet.
 ///

@@ -15,9 +15,9 @@ const TOKEN_SECONDS: u32 = 30 * 24 * 60 * 60;
 
 /// An RBAC rule. One that needs more than [`new`](Self::new) offers converts from a [`PolicyRule`].
 #[derive(Clone, Debug)]
-pub struct Rule(PolicyRule);
+pub struct RbacRule(PolicyRule);
 
-impl Rule {
+impl RbacRule {
     /// Allows `verbs` on `resources`, such as `"pods"` or `"pods/status"`, of `group` (`""` is the core).
     pub fn new(group: &str, resources: &[&str], verbs: &[&str]) -> Self {
         let owned = |words: &[&str]| words.iter().map(ToString::to_string).collect();
@@ -45,7 +45,7 @@ impl Rule {
     }
 }
 
-impl From<PolicyRule> for Rule {
+impl From<PolicyRule> for RbacRule {
     fn from(rule: PolicyRule) -> Self {
         Self(rule)
     }
@@ -91,13 +91,13 @@ impl ControlPlane {
     /// The name is made unique, so a user also tells one test's requests from others in the audit log.
     ///
     /// ```
-    /// # use kube_conditions_testkit::{ControlPlane, Rule};
+    /// # use kube_conditions_testkit::{ControlPlane, RbacRule};
     /// # async fn example(plane: &ControlPlane) -> kube_conditions_testkit::Result<()> {
-    /// let reader = plane.user("reader", [Rule::new("", &["pods"], &["get", "list", "watch"])]).await?;
+    /// let reader = plane.user("reader", [RbacRule::new("", &["pods"], &["get", "list", "watch"])]).await?;
     /// let client = reader.client();
     /// # Ok(()) }
     /// ```
-    pub async fn user(&self, prefix: &str, rules: impl IntoIterator<Item = Rule>) -> Result<User> {
+    pub async fn user(&self, prefix: &str, rules: impl IntoIterator<Item = RbacRule>) -> Result<User> {
         self.create_user(None, prefix, rules.into_iter().collect()).await
     }
 
@@ -106,12 +106,12 @@ impl ControlPlane {
         &self,
         namespace: &str,
         prefix: &str,
-        rules: impl IntoIterator<Item = Rule>,
+        rules: impl IntoIterator<Item = RbacRule>,
     ) -> Result<User> {
         self.create_user(Some(namespace), prefix, rules.into_iter().collect()).await
     }
 
-    async fn create_user(&self, namespace: Option<&str>, prefix: &str, rules: Vec<Rule>) -> Result<User> {
+    async fn create_user(&self, namespace: Option<&str>, prefix: &str, rules: Vec<RbacRule>) -> Result<User> {
         let (client, account) = (self.client(), unique(prefix));
         let name = format!("system:serviceaccount:default:{account}");
         let metadata = json!({"name": account});

@@ -5,12 +5,12 @@ use std::collections::{HashMap, HashSet};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{History, Version, history::revision_of};
+use crate::{History, ObjectVersion, history::revision_of};
 
 /// The objects that existed at one revision.
 pub(super) struct Listing {
     pub(super) revision: u64,
-    pub(super) objects: Vec<Version>,
+    pub(super) objects: Vec<ObjectVersion>,
 }
 
 impl Listing {
@@ -23,10 +23,10 @@ impl Listing {
                 fields.entry("apiVersion").or_insert_with(|| list["apiVersion"].clone());
                 fields.entry("kind").or_insert_with(|| kind.clone().into());
             }
-            Version::new(item, now)
+            ObjectVersion::new(item, now)
         };
         let mut objects: Vec<_> = items.into_iter().flatten().map(complete).collect();
-        objects.sort_by_cached_key(Version::revision);
+        objects.sort_by_cached_key(ObjectVersion::revision);
         Self { revision: revision_of(&list), objects }
     }
 }
@@ -38,11 +38,11 @@ pub(super) struct Log {
     pub(super) through: u64,
     /// Why the watch is down, while it is.
     pub(super) trouble: Option<String>,
-    live: HashMap<String, Version>,
+    live: HashMap<String, ObjectVersion>,
 }
 
 impl Log {
-    pub(super) fn push(&mut self, version: Version) {
+    pub(super) fn push(&mut self, version: ObjectVersion) {
         self.through = self.through.max(version.revision());
         if version.is_deleted() {
             self.live.remove(version.uid());
@@ -65,20 +65,20 @@ impl Log {
 
     /// Whether every write that `listing` shows is in the history.
     pub(super) fn covers(&self, listing: &Listing) -> bool {
-        let newest = listing.objects.last().map_or(0, Version::revision);
+        let newest = listing.objects.last().map_or(0, ObjectVersion::revision);
         self.through >= listing.revision
             || (self.through >= newest && self.missing_from(listing).next().is_none())
     }
 
     /// The objects that exist, as far as is known, in the order of their last writes.
-    pub(super) fn live(&self) -> Vec<Version> {
+    pub(super) fn live(&self) -> Vec<ObjectVersion> {
         let mut live: Vec<_> = self.live.values().cloned().collect();
-        live.sort_by_cached_key(Version::revision);
+        live.sort_by_cached_key(ObjectVersion::revision);
         live
     }
 
-    fn missing_from<'a>(&'a self, listing: &'a Listing) -> impl Iterator<Item = &'a Version> {
-        let listed: HashSet<_> = listing.objects.iter().map(Version::uid).collect();
+    fn missing_from<'a>(&'a self, listing: &'a Listing) -> impl Iterator<Item = &'a ObjectVersion> {
+        let listed: HashSet<_> = listing.objects.iter().map(ObjectVersion::uid).collect();
         self.live.values().filter(move |version| !listed.contains(version.uid()))
     }
 }

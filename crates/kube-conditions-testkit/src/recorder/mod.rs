@@ -10,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::{Api, Resource};
 use tokio::{sync::watch, task::JoinHandle};
 
-use crate::{Error, History, Result, Version, error::During, poll::PATIENCE};
+use crate::{Error, History, ObjectVersion, Result, error::During, poll::PATIENCE};
 use log::Log;
 use source::Source;
 pub use wait::Wait;
@@ -24,22 +24,22 @@ const PRINTED_OBJECTS: usize = 20;
 ///
 /// ```
 /// # use k8s_openapi::api::apps::v1::Deployment;
-/// use kube_conditions_testkit::{Recorder, Wait};
+/// use kube_conditions_testkit::{HistoryRecorder, Wait};
 ///
 /// # async fn example(api: kube::Api<Deployment>) -> kube_conditions_testkit::Result<()> {
-/// let recorder = Recorder::object(&api, "web").await?;
+/// let recorder = HistoryRecorder::object(&api, "web").await?;
 /// // … create the object …
 /// Wait::on(&api, "web").condition("Available", "True").await?;
 /// recorder.history().await?.assert_went("Available", &["False", "True"]);
 /// # Ok(()) }
 /// ```
-pub struct Recorder {
+pub struct HistoryRecorder {
     source: Source,
     log: watch::Receiver<Log>,
     task: JoinHandle<()>,
 }
 
-impl Recorder {
+impl HistoryRecorder {
     /// Records the objects of this name, which need not exist yet. No write after the return is missed.
     pub async fn object<K: Resource + Clone>(api: &Api<K>, name: &str) -> Result<Self> {
         Self::start(source_of(api, Some(name))).await
@@ -76,8 +76,8 @@ impl Recorder {
         &self,
         what: &str,
         timeout: Duration,
-        mut holds: impl FnMut(&[Version]) -> bool,
-    ) -> Result<Vec<Version>> {
+        mut holds: impl FnMut(&[ObjectVersion]) -> bool,
+    ) -> Result<Vec<ObjectVersion>> {
         // What the watch has delivered may be from before the caller's last write.
         self.history().await?;
         self.until(what, timeout, |log| Some(log.live()).filter(|live| holds(live))).await
@@ -129,13 +129,13 @@ fn last_seen(log: &Log) -> String {
     log.trouble.as_ref().map_or(seen.clone(), |trouble| format!("{seen}\nthe watch is down: {trouble}"))
 }
 
-impl Drop for Recorder {
+impl Drop for HistoryRecorder {
     fn drop(&mut self) {
         self.task.abort();
     }
 }
 
-impl fmt::Debug for Recorder {
+impl fmt::Debug for HistoryRecorder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Recorder").field(&self.source.describe()).finish()
     }

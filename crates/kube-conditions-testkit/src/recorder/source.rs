@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::sync::watch::Sender;
 
 use super::log::{Listing, Log};
-use crate::Version;
+use crate::ObjectVersion;
 
 const EXPIRED: u16 = 410;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
@@ -68,10 +68,10 @@ impl Source {
             let now = Timestamp::now();
             match event {
                 WatchEvent::Added(json) | WatchEvent::Modified(json) => {
-                    log.send_modify(|log| log.push(Version::new(json, now)));
+                    log.send_modify(|log| log.push(ObjectVersion::new(json, now)));
                 }
                 WatchEvent::Deleted(json) => {
-                    log.send_modify(|log| log.push(Version::new(json, now).deleted_at(now)))
+                    log.send_modify(|log| log.push(ObjectVersion::new(json, now).deleted_at(now)))
                 }
                 WatchEvent::Bookmark(mark) => {
                     let revision = mark.metadata.resource_version.parse().unwrap_or(0);

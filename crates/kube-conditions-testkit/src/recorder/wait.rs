@@ -2,8 +2,8 @@ use std::{fmt, time::Duration};
 
 use kube::{Api, Resource};
 
-use super::{Recorder, source::Source, source_of};
-use crate::{Result, Version, poll::PATIENCE};
+use super::{HistoryRecorder, source::Source, source_of};
+use crate::{ObjectVersion, Result, poll::PATIENCE};
 
 /// Waits for one object, which need not exist yet.
 ///
@@ -41,8 +41,12 @@ impl Wait {
     }
 
     /// Returns the first version for which `holds` is true. `what` completes "waited in vain for …".
-    pub async fn until(&self, what: &str, mut holds: impl FnMut(&Version) -> bool) -> Result<Version> {
-        let recorder = Recorder::start(self.source.clone()).await?;
+    pub async fn until(
+        &self,
+        what: &str,
+        mut holds: impl FnMut(&ObjectVersion) -> bool,
+    ) -> Result<ObjectVersion> {
+        let recorder = HistoryRecorder::start(self.source.clone()).await?;
         let mut judged = 0;
         let found = recorder.until(what, self.timeout, |log| {
             let versions = &log.history.versions;
@@ -52,19 +56,19 @@ impl Wait {
         found.await
     }
 
-    /// Returns the first version where the condition [has](Version::is) this status, and
-    /// [is current](Version::is_current).
-    pub async fn condition(&self, type_: &str, status: &str) -> Result<Version> {
+    /// Returns the first version where the condition [has](ObjectVersion::is) this status, and
+    /// [is current](ObjectVersion::is_current).
+    pub async fn condition(&self, type_: &str, status: &str) -> Result<ObjectVersion> {
         let what = format!("{type_}={status} at the current generation");
         self.until(&what, |version| version.is(type_, status) && version.is_current(type_)).await
     }
 
     /// Waits until the object is deleted. Returns at once if there is none.
     pub async fn gone(&self) -> Result<()> {
-        let recorder = Recorder::start(self.source.clone()).await?;
+        let recorder = HistoryRecorder::start(self.source.clone()).await?;
         let gone = recorder.until("the object to go", self.timeout, |log| {
             let versions = &log.history.versions;
-            (versions.is_empty() || versions.iter().any(Version::is_deleted)).then_some(())
+            (versions.is_empty() || versions.iter().any(ObjectVersion::is_deleted)).then_some(())
         });
         gone.await
     }

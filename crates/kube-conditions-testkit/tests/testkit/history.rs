@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, api::Patch};
-use kube_conditions_testkit::{ControlPlane, Recorder, Version, Wait};
+use kube_conditions_testkit::{ControlPlane, HistoryRecorder, ObjectVersion, Wait};
 use serde_json::json;
 
 use crate::{Outcome, Widgets, assert_contains, panic_of};
@@ -12,7 +12,7 @@ const BRIEF: Duration = Duration::from_millis(200);
 #[tokio::test]
 async fn assertions_judge_every_version_and_print_them_on_failure() -> Outcome {
     let widgets = Widgets::on(ControlPlane::shared().await?).await?;
-    let recorder = Recorder::object(&widgets.api, "a").await?;
+    let recorder = HistoryRecorder::object(&widgets.api, "a").await?;
     widgets.create("bystander").await?;
     widgets.create("a").await?;
     widgets.set_synced("a", &["True", "True", "False", "True"]).await?;
@@ -50,7 +50,7 @@ async fn assertions_judge_every_version_and_print_them_on_failure() -> Outcome {
 async fn an_object_made_again_is_another_object() -> Outcome {
     let widgets = Widgets::on(ControlPlane::shared().await?).await?;
     widgets.create("a").await?;
-    let recorder = Recorder::all(&widgets.api).await?;
+    let recorder = HistoryRecorder::all(&widgets.api).await?;
     widgets.set_synced("a", &["False"]).await?;
     widgets.delete("a").await?;
     widgets.create("a").await?;
@@ -117,8 +117,8 @@ async fn a_wait_ignores_a_stale_condition_and_prints_the_last_status() -> Outcom
 #[tokio::test]
 async fn a_recorder_waits_for_all_objects() -> Outcome {
     let widgets = Widgets::on(ControlPlane::shared().await?).await?;
-    let recorder = Recorder::all(&widgets.api).await?;
-    let all_synced = |objects: &[Version]| objects.iter().all(|object| object.is("Synced", "True"));
+    let recorder = HistoryRecorder::all(&widgets.api).await?;
+    let all_synced = |objects: &[ObjectVersion]| objects.iter().all(|object| object.is("Synced", "True"));
     widgets.create("a").await?;
     widgets.create("b").await?;
     widgets.set_synced("a", &["True"]).await?;

@@ -3,7 +3,9 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Resource};
-use kube_conditions_testkit::{ControlPlane, Fault, FaultProxy, Process, Program, Recorder, Rule, Wait};
+use kube_conditions_testkit::{
+    ControlPlane, Fault, FaultProxy, HistoryRecorder, Process, Program, RbacRule, Wait,
+};
 use serde_json::json;
 
 use crate::{Outcome, Widgets, code_of, crd};
@@ -32,7 +34,8 @@ async fn a_refused_crd_fails_with_the_servers_reason() -> Outcome {
 async fn a_user_has_its_rules_at_once_and_the_audit_log_shows_what_it_did() -> Outcome {
     let plane = ControlPlane::shared().await?;
     let widgets = Widgets::on(plane).await?;
-    let user = plane.user("writer", [Rule::new("testkit.example", &["widgets/status"], &["patch"])]).await?;
+    let user =
+        plane.user("writer", [RbacRule::new("testkit.example", &["widgets/status"], &["patch"])]).await?;
     let limited = widgets.through(user.client());
     assert_eq!(code_of(limited.set_status("early", json!({})).await), Some(404));
     widgets.create("a").await?;
@@ -56,7 +59,7 @@ async fn a_user_has_its_rules_at_once_and_the_audit_log_shows_what_it_did() -> O
 async fn a_user_of_one_namespace_is_refused_in_another() -> Outcome {
     let plane = ControlPlane::shared().await?;
     let (ours, theirs) = (Widgets::on(plane).await?, Widgets::on(plane).await?);
-    let rules = [Rule::new("testkit.example", &["widgets"], &["get"])];
+    let rules = [RbacRule::new("testkit.example", &["widgets"], &["get"])];
     let user = plane.user_in(&ours.namespace, "reader", rules).await?;
     assert_eq!(code_of(ours.through(user.client()).api.get("a").await), Some(404));
     assert_eq!(code_of(theirs.through(user.client()).api.get("a").await), Some(403));
@@ -116,7 +119,7 @@ async fn opentofu_runs() -> Outcome {
 async fn ten_thousand_objects_are_held_and_recorded() -> Outcome {
     let plane = ControlPlane::start().await?;
     let widgets = &Widgets::on(&plane).await?;
-    let recorder = Recorder::all(&widgets.api).await?;
+    let recorder = HistoryRecorder::all(&widgets.api).await?;
     try_join_all((0..8).map(|lane| async move {
         for name in (0..1250).map(|number| format!("w-{lane}-{number}")) {
             widgets.create(&name).await?;
@@ -139,13 +142,13 @@ async fn every_wait_can_run_in_a_spawned_task() -> Outcome {
         plane.start_api_server().await?;
         plane.install_crd(&crd("Widget")).await?;
         let proxy =
-            FaultProxy::start_as(&plane.user("spawned", [Rule::new("", &["*"], &["*"])]).await?).await?;
+            FaultProxy::start_as(&plane.user("spawned", [RbacRule::new("", &["*"], &["*"])]).await?).await?;
         let maps = Api::<ConfigMap>::namespaced(proxy.client(), &plane.namespace("spawned").await?);
         let listed = proxy.on_next("GET", "/configmaps", Fault::Delay(Duration::ZERO));
         Wait::on(&maps, "none").gone().await?;
         listed.hit().await?;
         Process::spawn(plane.kubectl().arg("version"))?.wait_for_output("Server Version").await?;
-        Recorder::all(&maps).await?.wait_until("none", Duration::from_secs(60), <[_]>::is_empty).await
+        HistoryRecorder::all(&maps).await?.wait_until("none", Duration::from_secs(60), <[_]>::is_empty).await
     });
     assert!(task.await??.is_empty());
     Ok(())

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use kube::Client;
-use kube_conditions_testkit::{ControlPlane, Fault, FaultProxy, FaultRates, Recorder};
+use kube_conditions_testkit::{ControlPlane, Fault, FaultProxy, FaultRates, HistoryRecorder};
 use serde_json::json;
 
 use crate::{Outcome, Widgets, assert_contains, code_of};
@@ -20,7 +20,7 @@ async fn set_up() -> Outcome<(FaultProxy, Widgets, Widgets)> {
 #[tokio::test]
 async fn watches_stream_and_kubectl_works_while_the_test_blocks() -> Outcome {
     let (proxy, direct, proxied) = set_up().await?;
-    let recorder = Recorder::all(&proxied.api).await?;
+    let recorder = HistoryRecorder::all(&proxied.api).await?;
     proxied.set_synced("a", &["False", "True"]).await?;
     recorder.history().await?.assert_went("Synced", &["False", "True"]);
 
@@ -51,7 +51,7 @@ async fn a_dropped_reply_hides_a_write_that_was_applied_and_a_refusal_applies_no
 #[tokio::test]
 async fn a_held_write_lands_after_one_that_was_sent_later() -> Outcome {
     let (proxy, direct, proxied) = set_up().await?;
-    let recorder = Recorder::all(&direct.api).await?;
+    let recorder = HistoryRecorder::all(&direct.api).await?;
     let held = proxy.on_next("PATCH", "/status", Fault::Hold);
     let (early, late) = tokio::join!(proxied.set_synced("a", &["False"]), async {
         held.hit().await.unwrap();

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use kube::api::{ListParams, VersionMatch};
-use kube_conditions_testkit::{ControlPlane, FaultProxy, FaultRates, Recorder, Wait, eventually};
+use kube_conditions_testkit::{ControlPlane, FaultProxy, FaultRates, HistoryRecorder, Wait, eventually};
 use serde_json::json;
 
 use crate::{Outcome, Widgets, assert_contains, code_of, panic_of};
@@ -10,9 +10,9 @@ use crate::{Outcome, Widgets, assert_contains, code_of, panic_of};
 async fn recorder_that_is_shut_out(
     plane: &ControlPlane,
     widgets: &Widgets,
-) -> Outcome<(FaultProxy, Recorder)> {
+) -> Outcome<(FaultProxy, HistoryRecorder)> {
     let proxy = FaultProxy::start(plane).await?;
-    let recorder = Recorder::all(&widgets.through(proxy.client()).api).await?;
+    let recorder = HistoryRecorder::all(&widgets.through(proxy.client()).api).await?;
     proxy.set_rates(FaultRates::default().server_error(1.0));
     Ok((proxy, recorder))
 }
@@ -72,7 +72,7 @@ async fn versions_that_etcd_has_compacted_are_reported_as_a_gap() -> Outcome {
 async fn a_live_watch_loses_none_of_the_writes_around_a_crash() -> Outcome {
     let plane = ControlPlane::start().await?;
     let widgets = Widgets::on(&plane).await?;
-    let recorder = Recorder::object(&widgets.api, "a").await?;
+    let recorder = HistoryRecorder::object(&widgets.api, "a").await?;
     widgets.create("a").await?;
     let writer = async {
         for count in 1..=100 {

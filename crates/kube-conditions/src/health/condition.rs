@@ -95,7 +95,7 @@ impl<'a> ConditionView<'a> {
     }
 
     /// Whether the entry was evaluated for a generation before this one, which is
-    /// [`Object::generation`](super::Object::generation). Where either is missing, it was not.
+    /// [`ObjectView::generation`](super::ObjectView::generation). Where either is missing, it was not.
     pub fn is_stale(&self, generation: Option<i64>) -> bool {
         // Writers that never set the field may still serialize its zero.
         matches!((self.generation, generation), (Some(own), Some(current)) if own != 0 && own < current)

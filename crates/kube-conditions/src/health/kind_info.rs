@@ -1,17 +1,17 @@
-use super::{CrdVersion, Object};
+use super::{CrdVersion, ObjectView};
 use crate::model::{Declaration, names};
 
 /// What a CRD says about its kind that bears on health: whether it has a status at all, and whether its
 /// operator is built on this library.
 ///
 /// ```
-/// use kube_conditions::health::{Health, KindInfo, Object};
+/// use kube_conditions::health::{Health, KindInfo, ObjectView};
 ///
-/// let crd = Object::parse(
+/// let crd = ObjectView::parse(
 ///     r#"{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
 ///         "spec": {"group": "example.com", "names": {"kind": "Rule"}, "versions": [{"name": "v1"}]}}"#,
 /// )?;
-/// let rule = Object::parse(r#"{"apiVersion": "example.com/v1", "kind": "Rule"}"#)?;
+/// let rule = ObjectView::parse(r#"{"apiVersion": "example.com/v1", "kind": "Rule"}"#)?;
 ///
 /// assert_eq!(rule.health().reason(), "NoStatus");
 /// assert_eq!(rule.health_with(KindInfo::from_crd(&crd).as_ref()).health(), Health::Healthy);
@@ -33,10 +33,10 @@ struct Version {
 }
 
 impl KindInfo {
-    /// Reads a CustomResourceDefinition. For a typed one, pass `&Object::of(&crd)`.
+    /// Reads a CustomResourceDefinition. For a typed one, pass `&ObjectView::of(&crd)`.
     ///
     /// Gives `None` for any other object, and for a CRD that names no kind.
-    pub fn from_crd(crd: &Object<'_>) -> Option<Self> {
+    pub fn from_crd(crd: &ObjectView<'_>) -> Option<Self> {
         if !crd.is_crd() {
             return None;
         }
@@ -71,16 +71,16 @@ impl KindInfo {
     }
 
     /// Whether the object's version has the status subresource. One that the CRD doesn't list may have it.
-    pub(super) fn has_status_for(&self, object: &Object<'_>) -> bool {
+    pub(super) fn has_status_for(&self, object: &ObjectView<'_>) -> bool {
         self.version_of(object).is_none_or(|version| version.has_status)
     }
 
     /// Whether the object's version has the conditions of KEP-1623, if its schema tells.
-    pub(crate) fn has_standard_conditions(&self, object: &Object<'_>) -> Option<bool> {
+    pub(crate) fn has_standard_conditions(&self, object: &ObjectView<'_>) -> Option<bool> {
         self.version_of(object)?.has_standard_conditions
     }
 
-    fn version_of(&self, object: &Object<'_>) -> Option<&Version> {
+    fn version_of(&self, object: &ObjectView<'_>) -> Option<&Version> {
         let name = object.api_version()?.rsplit('/').next()?;
         self.versions.iter().find(|version| version.name == name)
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::Object;
+use super::ObjectView;
 use super::json::{Json, Type};
 
 /// What Go's kstatus makes of an object, and so what `helm --wait` and Flux will.
@@ -49,11 +49,11 @@ use Kstatus::{Current, Failed, InProgress, Terminating};
 /// A field that Go refuses to read.
 struct Unreadable;
 
-pub(super) fn compute(object: &Object<'_>, now: Timestamp) -> Kstatus {
+pub(super) fn compute(object: &ObjectView<'_>, now: Timestamp) -> Kstatus {
     try_compute(object, now).unwrap_or(Kstatus::Error)
 }
 
-fn try_compute(object: &Object<'_>, now: Timestamp) -> Result<Kstatus, Unreadable> {
+fn try_compute(object: &ObjectView<'_>, now: Timestamp) -> Result<Kstatus, Unreadable> {
     if object.root().type_() != Type::Object {
         return Err(Unreadable);
     }
@@ -96,7 +96,7 @@ fn try_compute(object: &Object<'_>, now: Timestamp) -> Result<Kstatus, Unreadabl
 }
 
 /// The group and kind that choose the rules.
-fn rule_set<'a>(object: &'a Object<'_>) -> Option<(&'a str, &'a str)> {
+fn rule_set<'a>(object: &'a ObjectView<'_>) -> Option<(&'a str, &'a str)> {
     let kind = object.kind()?;
     match object.api_version().unwrap_or_default().split_once('/') {
         Some((_, version)) if version.contains('/') => None,
@@ -146,7 +146,7 @@ fn current_if(done: bool) -> Kstatus {
 }
 
 struct Fields<'a> {
-    object: &'a Object<'a>,
+    object: &'a ObjectView<'a>,
     status: Json<'a>,
     conditions: Vec<Entry<'a>>,
 }

@@ -7,7 +7,7 @@
 //!   ecosystem. Verdicts may get better between releases.
 //! - [`Kstatus`], exactly the verdict of Go's kstatus, to predict what Helm and Flux will do.
 //!
-//! [`of`] is the short way. [`Object`] reads JSON text without building a tree, and gives both readings.
+//! [`of`] is the short way. [`ObjectView`] reads JSON text without building a tree, and gives both readings.
 //!
 //! ```
 //! use kube_conditions::health::{self, Health};
@@ -37,14 +37,14 @@ pub(crate) use crd_version::{CrdVersion, is_standard_field};
 pub use json::ParseError;
 pub use kind_info::KindInfo;
 pub use kstatus::Kstatus;
-pub use object::Object;
+pub use object::ObjectView;
 pub use predicates::{has_health, is_condition_true, is_healthy, is_settled};
 pub use verdict::{Health, Verdict};
 
 /// The health of a typed object, a `DynamicObject` or a `serde_json::Value`.
 ///
 /// The rules are chosen by `apiVersion` and `kind`. A `DynamicObject` from a list may lack them: see
-/// [`Object::or_type`].
+/// [`ObjectView::or_type`].
 pub fn of(object: &(impl serde::Serialize + ?Sized)) -> Verdict {
-    Object::of(object).health()
+    ObjectView::of(object).health()
 }

@@ -13,9 +13,9 @@ use super::{ConditionView, KindInfo, Kstatus, Verdict, kstatus, rules};
 /// rules read. A field that is missing or of the wrong type reads as absent: it is never an error.
 ///
 /// ```
-/// use kube_conditions::health::{Health, Object};
+/// use kube_conditions::health::{Health, ObjectView};
 ///
-/// let object = Object::parse(
+/// let object = ObjectView::parse(
 ///     r#"{"apiVersion": "example.com/v1", "kind": "Bucket", "metadata": {"name": "logs"},
 ///         "status": {"conditions": [{"type": "Ready", "status": "False", "reason": "CreateFailed"}]}}"#,
 /// )?;
@@ -24,7 +24,7 @@ use super::{ConditionView, KindInfo, Kstatus, Verdict, kstatus, rules};
 /// # Ok::<(), kube_conditions::health::ParseError>(())
 /// ```
 #[derive(Clone)]
-pub struct Object<'a> {
+pub struct ObjectView<'a> {
     document: Document<'a>,
     /// Where `apiVersion`, `kind`, `metadata`, `spec` and `status` are.
     places: [Place; 5],
@@ -41,7 +41,7 @@ const READ_BY_RULES: Plan = Plan::ByKey(|key| match key {
     _ => Plan::Levels(0),
 });
 
-impl<'a> Object<'a> {
+impl<'a> ObjectView<'a> {
     /// Reads the JSON text of one object, from a string or from bytes.
     ///
     /// # Errors
@@ -55,12 +55,12 @@ impl<'a> Object<'a> {
     /// of bytes that it took. A long list can so be read item by item, with each byte scanned once.
     ///
     /// ```
-    /// use kube_conditions::health::Object;
+    /// use kube_conditions::health::ObjectView;
     ///
     /// let buffer = br#"{"kind": "Secret"}, {"kind": "Conf"#;
-    /// let (first, used) = Object::parse_prefix(buffer)?;
+    /// let (first, used) = ObjectView::parse_prefix(buffer)?;
     /// assert_eq!(first.kind(), Some("Secret"));
-    /// assert!(Object::parse_prefix(&buffer[used + 1..]).unwrap_err().is_incomplete());
+    /// assert!(ObjectView::parse_prefix(&buffer[used + 1..]).unwrap_err().is_incomplete());
     /// # Ok::<(), kube_conditions::health::ParseError>(())
     /// ```
     ///
@@ -76,9 +76,9 @@ impl<'a> Object<'a> {
     ///
     /// A value that doesn't serialize to a JSON object gives a view with no fields, whose health is
     /// [`Unknown`](super::Health::Unknown).
-    pub fn of(object: &(impl Serialize + ?Sized)) -> Object<'static> {
+    pub fn of(object: &(impl Serialize + ?Sized)) -> ObjectView<'static> {
         let json = serde_json::to_vec(object).unwrap_or_default();
-        Object::parse(&json).map_or_else(|_| Object::new(Document::empty()), Object::into_owned)
+        ObjectView::parse(&json).map_or_else(|_| ObjectView::new(Document::empty()), ObjectView::into_owned)
     }
 
     fn new(document: Document<'a>) -> Self {
@@ -94,9 +94,9 @@ impl<'a> Object<'a> {
     }
 
     /// Copies the text, so that the view can outlive its buffer.
-    pub fn into_owned(self) -> Object<'static> {
+    pub fn into_owned(self) -> ObjectView<'static> {
         let assumed_type = self.assumed_type.map(|text| Cow::Owned(text.into_owned()));
-        Object { document: self.document.into_owned(), places: self.places, assumed_type }
+        ObjectView { document: self.document.into_owned(), places: self.places, assumed_type }
     }
 
     /// The object's health, read without its CRD.
@@ -221,7 +221,7 @@ impl<'a> Object<'a> {
     }
 }
 
-impl fmt::Debug for Object<'_> {
+impl fmt::Debug for ObjectView<'_> {
     // The text stays out: it may be a Secret's.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Object")

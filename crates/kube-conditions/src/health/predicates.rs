@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Health, Object, of};
+use super::{Health, ObjectView, of};
 
 /// Holds once the object exists and is [`Healthy`](Health::Healthy) at its current generation.
 ///
@@ -41,7 +41,7 @@ pub fn has_health<K: Serialize>(health: Health) -> impl Fn(Option<&K>) -> bool +
 pub fn is_condition_true<K: Serialize>(type_: &str) -> impl Fn(Option<&K>) -> bool + Clone + use<K> {
     let type_ = type_.to_owned();
     move |object| {
-        let Some(object) = object.map(Object::of) else { return false };
+        let Some(object) = object.map(ObjectView::of) else { return false };
         object.condition(&type_).is_some_and(|condition| {
             let seen =
                 condition.observed_generation().filter(|&seen| seen != 0).or(object.observed_generation());

@@ -3,12 +3,12 @@
 use super::finding::excerpt;
 use super::{Finding, Rule, rules};
 use crate::health::json::Json;
-use crate::health::{ConditionView, CrdVersion, Object};
+use crate::health::{ConditionView, CrdVersion, ObjectView};
 use crate::model::names;
 
 type Holds = fn(&CrdVersion<'_>) -> bool;
 
-pub(super) fn check(crd: &Object<'_>, findings: &mut Vec<Finding>) {
+pub(super) fn check(crd: &ObjectView<'_>, findings: &mut Vec<Finding>) {
     let checks: [(&'static Rule, Holds, &str); 4] = [
         (
             &rules::NO_STATUS_SUBRESOURCE,

@@ -7,11 +7,11 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use super::finding::excerpt;
 use super::{Finding, rules};
 use crate::health::json::{Json, Type};
-use crate::health::{ConditionView, KindInfo, Object, is_standard_field};
+use crate::health::{ConditionView, KindInfo, ObjectView, is_standard_field};
 use crate::model::{Reason, is_valid_type, message};
 
 pub(super) fn check(
-    object: &Object<'_>,
+    object: &ObjectView<'_>,
     kind: Option<&KindInfo>,
     now: Timestamp,
     findings: &mut Vec<Finding>,
@@ -40,7 +40,7 @@ pub(super) fn check(
 }
 
 /// Whether the conditions are meant to be those of KEP-1623. Older shapes have other fields and looser rules.
-pub(super) fn claims_standard_schema(object: &Object<'_>, kind: Option<&KindInfo>) -> bool {
+pub(super) fn claims_standard_schema(object: &ObjectView<'_>, kind: Option<&KindInfo>) -> bool {
     if object.is_built_in() {
         return matches!(object.kind(), Some("Service" | "PodDisruptionBudget"));
     }
@@ -59,7 +59,7 @@ pub(super) fn is_in_future(time: Json<'_>, now: Timestamp) -> bool {
     }
 }
 
-fn duplicates(object: &Object<'_>, findings: &mut Vec<Finding>) {
+fn duplicates(object: &ObjectView<'_>, findings: &mut Vec<Finding>) {
     let mut counts = BTreeMap::<_, usize>::new();
     object.conditions().for_each(|condition| *counts.entry(condition.type_()).or_default() += 1);
     for (type_, count) in counts.into_iter().filter(|&(type_, count)| count > 1 && !type_.is_empty()) {
@@ -68,7 +68,7 @@ fn duplicates(object: &Object<'_>, findings: &mut Vec<Finding>) {
 }
 
 fn standard_form(
-    object: &Object<'_>,
+    object: &ObjectView<'_>,
     entry: Json<'_>,
     condition: &ConditionView<'_>,
     findings: &mut Vec<Finding>,

@@ -8,7 +8,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use super::entries::is_in_future;
 use super::{Finding, rules};
 use crate::health::json::Json;
-use crate::health::{KindInfo, Object};
+use crate::health::{KindInfo, ObjectView};
 use crate::model::names;
 
 const WRITE_LOOP: Rate = Rate { count: 30, within: SignedDuration::from_secs(10) };
@@ -23,12 +23,12 @@ const MAX_REPORTED_PER_RULE: usize = 32;
 ///
 /// ```
 /// use k8s_openapi::jiff::Timestamp;
-/// use kube_conditions::{health::Object, lint::History};
+/// use kube_conditions::{health::ObjectView, lint::History};
 ///
 /// let (mut history, mut findings) = (History::new(), Vec::new());
 /// for pass in 0..100 {
 ///     let version = serde_json::json!({"kind": "Bucket", "status": {"phase": "Ready", "passes": pass}});
-///     findings.extend(history.observe(&Object::of(&version), None, Timestamp::UNIX_EPOCH));
+///     findings.extend(history.observe(&ObjectView::of(&version), None, Timestamp::UNIX_EPOCH));
 /// }
 /// assert_eq!(findings.len(), 1);
 /// assert_eq!(findings[0].rule().id(), "write-loop");
@@ -63,7 +63,7 @@ impl History {
     /// Those of [`check`](super::check) on this version are among them. A rule reports each condition once.
     pub fn observe(
         &mut self,
-        version: &Object<'_>,
+        version: &ObjectView<'_>,
         kind: Option<&KindInfo>,
         seen: Timestamp,
     ) -> Vec<Finding> {
@@ -96,7 +96,7 @@ impl History {
 
     fn follow_conditions(
         &mut self,
-        version: &Object<'_>,
+        version: &ObjectView<'_>,
         same_spec: bool,
         seen: Timestamp,
         findings: &mut Vec<Finding>,

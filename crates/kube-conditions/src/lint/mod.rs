@@ -5,9 +5,9 @@
 //!
 //! ```
 //! use k8s_openapi::jiff::Timestamp;
-//! use kube_conditions::{health::Object, lint};
+//! use kube_conditions::{health::ObjectView, lint};
 //!
-//! let object = Object::parse(
+//! let object = ObjectView::parse(
 //!     r#"{"apiVersion": "example.com/v1", "kind": "Bucket", "metadata": {"generation": 1},
 //!         "status": {"observedGeneration": 1, "phase": "Failed"}}"#,
 //! )?;
@@ -28,7 +28,7 @@ pub use finding::{Finding, Rule, Severity};
 pub use history::History;
 use k8s_openapi::jiff::Timestamp;
 
-use crate::health::{KindInfo, Object};
+use crate::health::{KindInfo, ObjectView};
 
 /// Every rule: those on objects, then on CRDs, then on histories.
 pub fn rules() -> impl Iterator<Item = &'static Rule> + Clone {
@@ -38,7 +38,7 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> + Clone {
 /// Judges one object, with what its CRD says where that is at hand. A CRD is also judged as a definition.
 ///
 /// Errors come before warnings.
-pub fn check(object: &Object<'_>, kind: Option<&KindInfo>, now: Timestamp) -> Vec<Finding> {
+pub fn check(object: &ObjectView<'_>, kind: Option<&KindInfo>, now: Timestamp) -> Vec<Finding> {
     let mut findings = Vec::new();
     entries::check(object, kind, now, &mut findings);
     status::check(object, kind, now, &mut findings);

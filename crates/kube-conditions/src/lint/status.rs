@@ -6,11 +6,11 @@ use super::entries::claims_standard_schema;
 use super::finding::excerpt;
 use super::{Finding, rules};
 use crate::health::json::{Json, Type};
-use crate::health::{ConditionView, Health, KindInfo, Kstatus, Object};
+use crate::health::{ConditionView, Health, KindInfo, Kstatus, ObjectView};
 use crate::model::{holds_credential, names};
 
 pub(super) fn check(
-    object: &Object<'_>,
+    object: &ObjectView<'_>,
     kind: Option<&KindInfo>,
     now: Timestamp,
     findings: &mut Vec<Finding>,
@@ -46,7 +46,7 @@ pub(super) fn check(
 }
 
 /// Whether this is what someone would apply, rather than what a server holds.
-fn is_manifest(object: &Object<'_>) -> bool {
+fn is_manifest(object: &ObjectView<'_>) -> bool {
     let stored = ["uid", "resourceVersion", "generation", "creationTimestamp"];
     !object.has_status() && stored.iter().all(|key| object.metadata().get(key).is_nothing())
 }
@@ -73,7 +73,7 @@ fn credentials(holder: Json<'_>, name: &str, findings: &mut Vec<Finding>) {
 }
 
 fn generation_out_of_step(
-    object: &Object<'_>,
+    object: &ObjectView<'_>,
     generation: i64,
     ready: Option<ConditionView<'_>>,
     findings: &mut Vec<Finding>,
@@ -93,7 +93,7 @@ fn generation_out_of_step(
 }
 
 fn missing_generations(
-    object: &Object<'_>,
+    object: &ObjectView<'_>,
     kind: Option<&KindInfo>,
     by_library: bool,
     findings: &mut Vec<Finding>,

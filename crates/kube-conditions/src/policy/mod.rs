@@ -1,5 +1,6 @@
 //! What status should say, and what should happen next. No I/O: time and chance are arguments.
 
+#[cfg_attr(not(feature = "runtime"), allow(unreachable_pub))]
 mod failure;
 pub(crate) mod machine;
 mod notice;
@@ -13,6 +14,7 @@ mod table;
 pub(crate) mod timing;
 
 pub(crate) use failure::{Classifier, Fault};
+#[cfg(feature = "runtime")]
 pub use failure::{Failure, WithReason};
 pub use notice::Notice;
 pub(crate) use plan::{Cause, Plan};

@@ -1,7 +1,7 @@
 //! The kinds that come with Kubernetes.
 
 use kube_conditions::health::Health::{self, Degraded, Failed, Healthy, Progressing, Suspended, Terminating};
-use kube_conditions::health::{self, Kstatus, Object};
+use kube_conditions::health::{self, Kstatus, ObjectView};
 use serde_json::{Value, json};
 
 use crate::objects::{TIME, assert_reads, conditions, object, with};
@@ -141,7 +141,7 @@ fn only_kstatus_fails_an_unschedulable_pod_after_fifteen_seconds() {
     let pod = |created: &str| {
         with(object("v1", "Pod", json!({}), status.clone()), "/metadata/creationTimestamp", created)
     };
-    let kstatus = |created, now: &str| Object::of(&pod(created)).kstatus(now.parse().unwrap());
+    let kstatus = |created, now: &str| ObjectView::of(&pod(created)).kstatus(now.parse().unwrap());
 
     assert_says(&pod(TIME), Progressing, "no node");
     assert_eq!(kstatus(TIME, "2030-01-01T00:00:14.9Z"), Kstatus::InProgress);

@@ -1,7 +1,7 @@
 //! Custom kinds, read by the habits of the ecosystem.
 
 use kube_conditions::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended, Unknown};
-use kube_conditions::health::{self, Object, Verdict};
+use kube_conditions::health::{self, ObjectView, Verdict};
 use serde_json::{Value, json};
 
 use crate::objects::{TIME, assert_reads, conditions, kind_info, widget, widget_crd, widget_with, with};
@@ -133,7 +133,7 @@ fn in_a_log_of_conditions_the_newest_holds() {
 #[test]
 fn no_status_is_waited_for_unless_the_crd_has_none() {
     let new = widget_with(Value::Null);
-    let read = |crd| Object::of(&new).health_with(Some(&kind_info(&crd)));
+    let read = |crd| ObjectView::of(&new).health_with(Some(&kind_info(&crd)));
     assert_eq!(health::of(&new).reason(), Verdict::NO_STATUS);
     assert_eq!(read(widget_crd()).reason(), Verdict::NO_STATUS);
     assert_eq!(read(with(widget_crd(), "/spec/versions/0/subresources", Value::Null)).health(), Healthy);

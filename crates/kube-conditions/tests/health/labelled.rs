@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kube_conditions::health::{Health, Object};
+use kube_conditions::health::{Health, ObjectView};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -40,8 +40,8 @@ impl Class {
 }
 
 impl Row<'_> {
-    pub(crate) fn view(&self) -> Object<'_> {
-        Object::parse(self.object.get()).expect("a JSON object")
+    pub(crate) fn view(&self) -> ObjectView<'_> {
+        ObjectView::parse(self.object.get()).expect("a JSON object")
     }
 
     /// The class of the label, if the row is one that is scored.

@@ -1,7 +1,7 @@
 //! Every state that an operator built on this library shows: how it is read, and that lint accepts it.
 
 use kube_conditions::health::Health::{self, Degraded, Failed, Healthy, Progressing, Suspended, Terminating};
-use kube_conditions::health::{KindInfo, Object};
+use kube_conditions::health::{KindInfo, ObjectView};
 use kube_conditions::lint;
 use serde_json::{Value, json};
 
@@ -98,7 +98,7 @@ fn states() -> Vec<(Value, Health, &'static str)> {
 fn each_state_reads_the_same_with_and_without_the_crd() {
     for (object, health, reason) in states() {
         for info in [None, Some(&declared("Synced"))] {
-            let verdict = Object::of(&object).health_with(info);
+            let verdict = ObjectView::of(&object).health_with(info);
             assert_eq!((verdict.health(), verdict.reason()), (health, reason), "{object}");
         }
     }
@@ -108,7 +108,7 @@ fn each_state_reads_the_same_with_and_without_the_crd() {
 fn no_state_gives_a_finding() {
     for (object, ..) in states() {
         for info in [None, Some(&declared("Synced"))] {
-            assert_eq!(lint::check(&Object::of(&object), info, now()), [], "{object}");
+            assert_eq!(lint::check(&ObjectView::of(&object), info, now()), [], "{object}");
         }
     }
 }
@@ -122,7 +122,7 @@ fn a_renamed_synced_is_read_without_the_crd_too() {
         (&["Reconcilable=False@1", "LastAsyncOperation=False@1", running], Progressing),
     ] {
         for info in [None, Some(&declared("Reconcilable"))] {
-            assert_eq!(Object::of(&widget(list)).health_with(info).health(), health, "{list:?}");
+            assert_eq!(ObjectView::of(&widget(list)).health_with(info).health(), health, "{list:?}");
         }
     }
 }
@@ -130,13 +130,13 @@ fn a_renamed_synced_is_read_without_the_crd_too() {
 #[test]
 fn the_annotation_alone_marks_an_object_as_ours() {
     let object = widget(&["Ready=True", "Degraded=True"]);
-    assert_eq!(Object::of(&object).health().health(), Degraded);
-    assert_eq!(Object::of(&object).health_with(Some(&declared("Synced"))).health(), Healthy);
+    assert_eq!(ObjectView::of(&object).health().health(), Degraded);
+    assert_eq!(ObjectView::of(&object).health_with(Some(&declared("Synced"))).health(), Healthy);
 }
 
 #[test]
 fn a_deletion_names_what_holds_it() {
-    let message = |list| Object::of(&deleted(once_done(list))).health().message().to_owned();
+    let message = |list| ObjectView::of(&deleted(once_done(list))).health().message().to_owned();
     assert!(message(&["Paused=True", "Synced=False/Gone no Secret"]).contains("until it is resumed"));
     assert_eq!(message(&["Synced=False/Gone no Secret", "Reconciling=True/Retrying soon"]), "no Secret");
     assert_eq!(

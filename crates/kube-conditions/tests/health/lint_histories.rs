@@ -1,7 +1,7 @@
 //! Each rule on histories, where it fires and where it must not.
 
 use k8s_openapi::jiff::SignedDuration;
-use kube_conditions::health::Object;
+use kube_conditions::health::ObjectView;
 use kube_conditions::lint::History;
 use serde_json::Value;
 
@@ -10,8 +10,9 @@ use crate::objects::{ids, now, widget, with};
 /// The findings on `count` versions that are seen `step_ms` apart.
 fn watch(count: i64, step_ms: i64, version: impl Fn(i64) -> Value) -> Vec<&'static str> {
     let mut history = History::new();
-    let observe =
-        |i| history.observe(&Object::of(&version(i)), None, now() + SignedDuration::from_millis(i * step_ms));
+    let observe = |i| {
+        history.observe(&ObjectView::of(&version(i)), None, now() + SignedDuration::from_millis(i * step_ms))
+    };
     ids(&(0..count).flat_map(observe).collect::<Vec<_>>())
 }
 
@@ -62,9 +63,9 @@ fn a_time_may_move_across_a_gap_a_removal_or_a_new_object() {
     assert_eq!(watch(3, 1000, |i| with(ready_since(i), "/metadata/uid", i.to_string())), [""; 0]);
 
     let mut history = History::new();
-    history.observe(&Object::of(&ready_since(0)), None, now());
+    history.observe(&ObjectView::of(&ready_since(0)), None, now());
     history.gap();
-    assert_eq!(history.observe(&Object::of(&ready_since(1)), None, now()), []);
+    assert_eq!(history.observe(&ObjectView::of(&ready_since(1)), None, now()), []);
 }
 
 #[test]
@@ -93,7 +94,7 @@ fn a_long_watch_does_not_grow() {
     let mut history = History::new();
     let mut size_after = |versions: std::ops::Range<i64>| {
         for i in versions {
-            history.observe(&Object::of(&widget(&[&format!("Type{i}=Maybe")])), None, now());
+            history.observe(&ObjectView::of(&widget(&[&format!("Type{i}=Maybe")])), None, now());
         }
         format!("{history:?}").len()
     };

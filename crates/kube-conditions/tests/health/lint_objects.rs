@@ -1,6 +1,6 @@
 //! Each rule on objects and CRDs, where it fires and where it must not.
 
-use kube_conditions::health::Object;
+use kube_conditions::health::ObjectView;
 use kube_conditions::lint;
 use serde_json::{Value, json};
 
@@ -61,7 +61,7 @@ fn the_standard_form_is_asked_only_of_kinds_that_claim_it() {
 
     let old_shape = json!({"properties": {"type": {}, "status": {}, "reason": {}}});
     let crd = with(widget_crd(), &format!("{STATUS_SCHEMA}/properties/conditions/items"), old_shape);
-    assert_eq!(lint::check(&Object::of(&loose), Some(&kind_info(&crd)), now()), []);
+    assert_eq!(lint::check(&ObjectView::of(&loose), Some(&kind_info(&crd)), now()), []);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Short ways to write the objects of these tests.
 
 use k8s_openapi::jiff::Timestamp;
-use kube_conditions::health::{Health, KindInfo, Object};
+use kube_conditions::health::{Health, KindInfo, ObjectView};
 use kube_conditions::lint::{self, Finding};
 use serde_json::{Value, json};
 
@@ -69,7 +69,7 @@ pub(crate) fn widget_crd() -> Value {
 }
 
 pub(crate) fn kind_info(crd: &Value) -> KindInfo {
-    KindInfo::from_crd(&Object::of(crd)).unwrap()
+    KindInfo::from_crd(&ObjectView::of(crd)).unwrap()
 }
 
 #[track_caller]
@@ -79,7 +79,7 @@ pub(crate) fn assert_reads(object: &Value, health: Health, rule: &str) {
 }
 
 pub(crate) fn findings(object: &Value) -> Vec<Finding> {
-    lint::check(&Object::of(object), None, now())
+    lint::check(&ObjectView::of(object), None, now())
 }
 
 pub(crate) fn ids(findings: &[Finding]) -> Vec<&'static str> {

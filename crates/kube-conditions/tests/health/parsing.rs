@@ -1,6 +1,6 @@
-//! The scanner behind `Object`, with serde_json as the judge.
+//! The scanner behind `ObjectView`, with serde_json as the judge.
 
-use kube_conditions::health::Object;
+use kube_conditions::health::ObjectView;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
@@ -10,7 +10,8 @@ const SAMPLE: &str = r#" {"kind": "Wid\u0067et", "metadata": {"n\u0061me": "é\"
 
 #[test]
 fn escapes_are_undone_in_keys_and_values() {
-    let (object, expected) = (Object::parse(SAMPLE).unwrap(), serde_json::from_str::<Value>(SAMPLE).unwrap());
+    let (object, expected) =
+        (ObjectView::parse(SAMPLE).unwrap(), serde_json::from_str::<Value>(SAMPLE).unwrap());
     assert_eq!(object.kind(), Some("Widget"));
     assert_eq!(object.name(), expected["metadata"]["name"].as_str());
     assert_eq!(object.json(), SAMPLE.trim());
@@ -18,17 +19,17 @@ fn escapes_are_undone_in_keys_and_values() {
 
 #[test]
 fn half_a_surrogate_pair_is_replaced_and_the_last_duplicate_key_counts() {
-    let object = Object::parse(r#"{"kind": "A", "kind": "\ud83d\u0041\ude00\ud83d"}"#).unwrap();
+    let object = ObjectView::parse(r#"{"kind": "A", "kind": "\ud83d\u0041\ude00\ud83d"}"#).unwrap();
     assert_eq!(object.kind(), Some("\u{fffd}A\u{fffd}\u{fffd}"));
 }
 
 #[test]
 fn every_proper_prefix_is_incomplete() {
     for end in 0..SAMPLE.len() {
-        let error = Object::parse_prefix(&SAMPLE.as_bytes()[..end]).unwrap_err();
+        let error = ObjectView::parse_prefix(&SAMPLE.as_bytes()[..end]).unwrap_err();
         assert!(error.is_incomplete(), "{error} at {end}");
     }
-    assert_eq!(Object::parse_prefix(&[SAMPLE.as_bytes(), b",\xff"].concat()).unwrap().1, SAMPLE.len());
+    assert_eq!(ObjectView::parse_prefix(&[SAMPLE.as_bytes(), b",\xff"].concat()).unwrap().1, SAMPLE.len());
 }
 
 #[test]
@@ -47,7 +48,7 @@ fn damaged_text_is_accepted_exactly_where_serde_json_accepts_it() {
         }
         let is_json =
             str::from_utf8(&text).is_ok_and(|text| serde_json::from_str::<IgnoredAny>(text).is_ok());
-        assert_eq!(Object::parse(&text).is_ok(), is_json, "{}", String::from_utf8_lossy(&text));
+        assert_eq!(ObjectView::parse(&text).is_ok(), is_json, "{}", String::from_utf8_lossy(&text));
         accepted += usize::from(is_json);
     }
     assert!((2_000..18_000).contains(&accepted), "{accepted}");
@@ -56,7 +57,7 @@ fn damaged_text_is_accepted_exactly_where_serde_json_accepts_it() {
 #[test]
 fn an_error_names_its_offset() {
     for (text, offset) in [("[1]", 0), (r#"{"a": [1 2]}"#, 9), (r#"{"a": "\x"}"#, 7), ("{} {}", 3)] {
-        let error = Object::parse(text).unwrap_err();
+        let error = ObjectView::parse(text).unwrap_err();
         assert_eq!((error.offset(), error.is_incomplete()), (offset, false), "{text}");
     }
 }
@@ -64,6 +65,6 @@ fn an_error_names_its_offset() {
 #[test]
 fn deep_nesting_is_refused_with_the_limit() {
     let nested = |depth| format!(r#"{{"spec":{}{}}}"#, "[".repeat(depth), "]".repeat(depth));
-    assert!(Object::parse(&nested(255)).is_ok());
-    assert!(Object::parse(&nested(1_000_000)).unwrap_err().to_string().contains("256 levels"));
+    assert!(ObjectView::parse(&nested(255)).is_ok());
+    assert!(ObjectView::parse(&nested(1_000_000)).unwrap_err().to_string().contains("256 levels"));
 }

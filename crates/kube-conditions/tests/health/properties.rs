@@ -1,7 +1,7 @@
 //! Seeded property tests over random objects, and over damaged copies of the labelled ones.
 
 use fastrand::Rng;
-use kube_conditions::health::{self, KindInfo, Object};
+use kube_conditions::health::{self, KindInfo, ObjectView};
 use kube_conditions::lint::History;
 use serde_json::{Value, json};
 
@@ -98,7 +98,7 @@ fn any_value_in_any_field_gets_a_verdict() {
     let (mut random, mut history) = (Rng::with_seed(2), History::new());
     for mut value in samples(&mut random) {
         damage(&mut random, &mut value);
-        let object = Object::of(&value);
+        let object = ObjectView::of(&value);
         let info = KindInfo::from_crd(&object);
         let verdict = object.health_with(info.as_ref());
         assert!(!verdict.rule().is_empty() && !verdict.reason().is_empty(), "{value}");

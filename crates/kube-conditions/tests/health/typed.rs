@@ -3,7 +3,7 @@
 use k8s_openapi::api::batch::v1::Job;
 use kube::core::DynamicObject;
 use kube::runtime::wait::Condition;
-use kube_conditions::health::{self, Health, Object};
+use kube_conditions::health::{self, Health, ObjectView};
 use serde_json::{Value, json};
 
 use crate::objects::{conditions, object, widget, with};
@@ -20,7 +20,7 @@ fn typed(job: Value) -> Job {
 fn every_form_of_an_object_gets_the_same_verdict() {
     let value = job(&["Failed=True/BackoffLimitExceeded too many"]);
     let dynamic: DynamicObject = serde_json::from_value(value.clone()).unwrap();
-    let verdict = Object::parse(&format!("{value:#}")).unwrap().health();
+    let verdict = ObjectView::parse(&format!("{value:#}")).unwrap().health();
     assert_eq!(verdict.to_string(), "Failed (BackoffLimitExceeded): 0 pods succeeded: too many");
     assert_eq!(
         [health::of(&value), health::of(&dynamic), health::of(&typed(value))],
@@ -31,8 +31,8 @@ fn every_form_of_an_object_gets_the_same_verdict() {
 #[test]
 fn an_item_of_a_typed_list_takes_the_type_that_it_is_given() {
     let item = with(with(job(&[]), "/kind", Value::Null), "/apiVersion", Value::Null);
-    assert_eq!(Object::of(&item).or_type("batch/v1", "Job").into_owned().health().rule(), "job");
-    assert_eq!(Object::of(&job(&[])).or_type("v1", "Pod").kind(), Some("Job"));
+    assert_eq!(ObjectView::of(&item).or_type("batch/v1", "Job").into_owned().health().rule(), "job");
+    assert_eq!(ObjectView::of(&job(&[])).or_type("v1", "Pod").kind(), Some("Job"));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use kube::{
     runtime::{reflector, watcher::Event},
 };
 use kube_conditions::{ChildOptions, Failure, Outcome, Pass};
-use kube_conditions_testkit::Rule;
+use kube_conditions_testkit::RbacRule;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -137,7 +137,7 @@ async fn a_child_in_another_namespace_needs_the_option_and_a_forbidden_one_is_re
 
     let user = bench
         .plane
-        .user("status", [Rule::new("test.example.com", &["widgets", "widgets/status"], &["*"])])
+        .user("status", [RbacRule::new("test.example.com", &["widgets", "widgets/status"], &["*"])])
         .await?;
     bench.reporter = reporter(user.client()).build();
     let forbidden =

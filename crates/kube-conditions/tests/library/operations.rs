@@ -3,7 +3,7 @@
 use crate::widget::*;
 use futures::StreamExt;
 use kube_conditions::{ConditionType, Failure, OperationHandle, OperationSpec, Outcome, Pass};
-use kube_conditions_testkit::{Recorder, Version, Wait};
+use kube_conditions_testkit::{HistoryRecorder, ObjectVersion, Wait};
 use serde_json::json;
 use std::{future::pending, time::Duration};
 use tokio::sync::oneshot;
@@ -48,12 +48,12 @@ impl Bench<'_> {
         self.ask_of(ONE, spec).await
     }
 
-    async fn end(&self, puppet: Puppet, result: Ended) -> Test<Version> {
+    async fn end(&self, puppet: Puppet, result: Ended) -> Test<ObjectVersion> {
         assert!(puppet.end.send(result).is_ok(), "it doesn't run");
         self.finished().await
     }
 
-    async fn finished(&self) -> Test<Version> {
+    async fn finished(&self) -> Test<ObjectVersion> {
         Ok(self.wait().until("the end", |version| version.is("AsyncOperation", "True")).await?)
     }
 }
@@ -121,7 +121,7 @@ async fn an_interrupted_unsafe_operation_stalls_through_an_edit_until_a_retry() 
 async fn a_terminal_failure_stays_through_the_slow_retry_and_a_pass_can_see_it() -> Test {
     let mut bench = Bench::new().await?;
     bench.reporter = reporter(bench.client.clone()).retry_stalled(Duration::from_millis(50)).build();
-    let recorder = Recorder::all(&bench.api).await?;
+    let recorder = HistoryRecorder::all(&bench.api).await?;
     bench.end(bench.ask("Create").await?, Err(Failure::terminal("Quota", "no quota"))).await?;
     tokio::time::sleep(Duration::from_millis(70)).await;
     let half_made = async |pass: &mut Pass<Widget>| match pass.failed_operation() {

@@ -2,7 +2,7 @@
 
 use crate::widget::*;
 use kube_conditions::{Failure, Outcome, Pass, WriteErrorKind};
-use kube_conditions_testkit::{ControlPlane, Fault, FaultProxy, Rule};
+use kube_conditions_testkit::{ControlPlane, Fault, FaultProxy, RbacRule};
 use serde_json::{Value, json};
 use std::sync::{
     Arc,
@@ -113,7 +113,8 @@ async fn a_crd_that_prunes_the_record_stalls_until_it_is_updated(bench: &Bench<'
 #[tokio::test]
 async fn a_missing_verb_is_named_and_no_work_begins() -> Test {
     let mut bench = Bench::new().await?;
-    let user = bench.plane.user("reader", [Rule::new("test.example.com", &["widgets"], &["get"])]).await?;
+    let user =
+        bench.plane.user("reader", [RbacRule::new("test.example.com", &["widgets"], &["get"])]).await?;
     bench.reporter = reporter(user.client()).build();
     let runs = Arc::default();
     let status = bench.pass(counting(&runs)).await?.unwrap_err();
@@ -124,7 +125,7 @@ async fn a_missing_verb_is_named_and_no_work_begins() -> Test {
         "{status}"
     );
 
-    let rules = [Rule::new("test.example.com", &["widgets/status"], &["patch"])];
+    let rules = [RbacRule::new("test.example.com", &["widgets/status"], &["patch"])];
     bench.reporter = reporter(bench.plane.user("writer", rules).await?.client()).build();
     bench
         .reporter
@@ -214,7 +215,8 @@ async fn a_start_whose_reply_is_lost_is_no_unknown_outcome() -> Test {
 #[tokio::test]
 async fn a_status_that_cannot_be_written_does_not_hold_a_deletion_up() -> Test {
     let mut bench = Bench::new().await?;
-    let user = bench.plane.user("no-status", [Rule::new("test.example.com", &["widgets"], &["*"])]).await?;
+    let user =
+        bench.plane.user("no-status", [RbacRule::new("test.example.com", &["widgets"], &["*"])]).await?;
     bench.reporter = reporter(user.client()).build();
     bench
         .reporter

@@ -8,7 +8,7 @@ use kube_conditions::{
     CommonStatus, ConditionType, Failure, HasCommonStatus, Outcome, Pass, ReconcileError, StatusReporter,
     StatusReporterBuilder,
 };
-use kube_conditions_testkit::{ControlPlane, Version, Wait, eventually};
+use kube_conditions_testkit::{ControlPlane, ObjectVersion, Wait, eventually};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -103,12 +103,12 @@ impl<'a> Bench<'a> {
     pub(crate) async fn after(
         &self,
         apply: impl AsyncFnOnce(&mut Pass<Widget>) -> Result<Outcome, Failure>,
-    ) -> Test<Version> {
+    ) -> Test<ObjectVersion> {
         self.pass(apply).await?.ok();
         self.stored().await
     }
 
-    pub(crate) async fn stored(&self) -> Test<Version> {
+    pub(crate) async fn stored(&self) -> Test<ObjectVersion> {
         Ok(self.wait().until("the object", |_| true).await?)
     }
 
@@ -167,7 +167,7 @@ pub(crate) async fn done(pass: &mut Pass<Widget>) -> Result<Outcome, Failure> {
 }
 
 /// `Type=Status/Reason`, or `Type absent`.
-pub(crate) fn show(version: &Version, types: &[&str]) -> String {
+pub(crate) fn show(version: &ObjectVersion, types: &[&str]) -> String {
     let one = |type_: &&str| match (
         version.condition(type_)["status"].as_str(),
         version.condition(type_)["reason"].as_str(),
@@ -179,12 +179,12 @@ pub(crate) fn show(version: &Version, types: &[&str]) -> String {
 }
 
 /// The outcome table's conditions that are listed.
-pub(crate) fn row(version: &Version) -> String {
+pub(crate) fn row(version: &ObjectVersion) -> String {
     let types = ["Ready", "Synced", "Reconciling", "Stalled"];
     show(version, &Vec::from_iter(types.into_iter().filter(|type_| !version.condition(type_).is_null())))
 }
 
-pub(crate) fn message<'a>(version: &'a Version, type_: &str) -> &'a str {
+pub(crate) fn message<'a>(version: &'a ObjectVersion, type_: &str) -> &'a str {
     version.condition(type_)["message"].as_str().unwrap_or_default()
 }
 

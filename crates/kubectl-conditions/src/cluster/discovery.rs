@@ -5,7 +5,7 @@ use std::{collections::HashSet, fmt, rc::Rc};
 use futures::future::{join_all, try_join};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use kube::{client::APIGroupDiscovery, core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2};
-use kube_conditions::health::Object;
+use kube_conditions::health::ObjectView;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -36,10 +36,10 @@ impl Resource {
     }
 
     /// As much of its CRD as discovery tells.
-    pub(super) fn as_crd(&self) -> Object<'static> {
+    pub(super) fn as_crd(&self) -> ObjectView<'static> {
         let subresources = self.has_status_subresource.then(|| json!({"status": {}}));
         let versions = [json!({"name": self.version, "subresources": subresources})];
-        Object::of(&json!({
+        ObjectView::of(&json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
             "spec": {"group": self.group, "names": {"kind": self.kind}, "versions": versions},

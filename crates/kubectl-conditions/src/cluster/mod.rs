@@ -15,7 +15,7 @@ use kube::{
     api::{GetParams, Patch, PatchParams},
     core::{Request, request},
 };
-use kube_conditions::health::{KindInfo, Object};
+use kube_conditions::health::{KindInfo, ObjectView};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
@@ -69,14 +69,14 @@ impl Cluster {
     }
 
     /// The CRD that defines `resource`, if one does.
-    pub(crate) async fn crd(&self, resource: &Resource) -> Result<Option<Object<'static>>, RequestError> {
+    pub(crate) async fn crd(&self, resource: &Resource) -> Result<Option<ObjectView<'static>>, RequestError> {
         // The group of a CRD has a dot.
         if !resource.group.contains('.') {
             return Ok(None);
         }
         let request = Request::new(CRDS).get(&resource.to_string(), &GetParams::default());
         match self.send::<Box<RawValue>>(format!("get the CRD {resource}"), request).await {
-            Ok(crd) => Ok(Object::parse(crd.get()).ok().map(Object::into_owned)),
+            Ok(crd) => Ok(ObjectView::parse(crd.get()).ok().map(ObjectView::into_owned)),
             Err(error) if error.code() == Some(404) => Ok(None),
             Err(error) => Err(error),
         }

@@ -9,7 +9,7 @@ use kube::{
     api::{GetParams, ListParams},
     core::Request,
 };
-use kube_conditions::health::Object;
+use kube_conditions::health::ObjectView;
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::task::spawn_local;
@@ -225,7 +225,7 @@ impl Cluster {
         let (resource, info) = (&query.resource, self.kind_info(&query.resource).await);
         let read = |text: &RawValue| {
             let json = with_type(text.get(), &resource.api_version(), &resource.kind);
-            let object = Object::parse(&json).unwrap_or_else(|_| without_deep_fields(&json));
+            let object = ObjectView::parse(&json).unwrap_or_else(|_| without_deep_fields(&json));
             Item::new(object, info.clone())
         };
         texts.iter().map(|text| read(text)).filter(|item| query.covers(item)).collect()
@@ -234,15 +234,15 @@ impl Cluster {
 
 /// An object that is nested past the reader's limit, without those fields of its spec, status or metadata
 /// that are to blame. Only free-form data gets so deep, and no rule reads that.
-fn without_deep_fields(json: &str) -> Object<'static> {
+fn without_deep_fields(json: &str) -> ObjectView<'static> {
     let members = |json| serde_json::from_str::<BTreeMap<String, &RawValue>>(json).unwrap_or_default();
-    let fits = |value: &RawValue| Object::parse(&format!(r#"{{"spec":{{"field":{value}}}}}"#)).is_ok();
+    let fits = |value: &RawValue| ObjectView::parse(&format!(r#"{{"spec":{{"field":{value}}}}}"#)).is_ok();
     let pruned = members(json).into_iter().filter_map(|(key, value)| {
         let mut fields = members(value.get());
         fields.retain(|_, field| fits(field));
         Some((key, if fits(value) { value.to_owned() } else { to_raw_value(&fields).ok()? }))
     });
-    Object::of(&pruned.collect::<BTreeMap<_, _>>())
+    ObjectView::of(&pruned.collect::<BTreeMap<_, _>>())
 }
 
 /// The kinds that couldn't be listed.

@@ -4,7 +4,7 @@ use std::io;
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
-use kube_conditions::health::{Health, Kstatus, Object, Verdict};
+use kube_conditions::health::{Health, Kstatus, ObjectView, Verdict};
 use serde::Serialize;
 
 use crate::{
@@ -42,7 +42,7 @@ pub(crate) async fn run(args: &Get, connection: &Connection) -> Result<Exit> {
         format => Output::Records(Records::new(terminal::stdout(), format == Format::Json)),
     };
     let (mut seen, mut shown) = (0, 0);
-    let mut show = |object: &Object<'_>, verdict: &Verdict| -> Result<()> {
+    let mut show = |object: &ObjectView<'_>, verdict: &Verdict| -> Result<()> {
         seen += 1;
         if args.unhealthy && verdict.health() == Health::Healthy {
             return Ok(());
@@ -74,7 +74,7 @@ enum Output {
 }
 
 impl Output {
-    fn push(&mut self, object: &Object<'_>, verdict: &Verdict, now: Timestamp) -> io::Result<()> {
+    fn push(&mut self, object: &ObjectView<'_>, verdict: &Verdict, now: Timestamp) -> io::Result<()> {
         match self {
             Self::Table(table) => table.push(object, verdict, now),
             Self::Records(records) => records.push(&Record {
@@ -102,7 +102,7 @@ struct Table {
 }
 
 impl Table {
-    fn push(&mut self, object: &Object<'_>, verdict: &Verdict, now: Timestamp) -> io::Result<()> {
+    fn push(&mut self, object: &ObjectView<'_>, verdict: &Verdict, now: Timestamp) -> io::Result<()> {
         let namespace = self.has_namespaces.then(|| clean(object.namespace().unwrap_or("-")).into_owned());
         let since = verdict.since().map_or("-".to_owned(), |since| age(since, now));
         let cells = [short_label(object), health_cell(verdict), clean(verdict.reason()).into_owned(), since];

@@ -11,7 +11,7 @@ use anyhow::{Result, bail};
 use console::style;
 use k8s_openapi::jiff::Timestamp;
 use kube_conditions::{
-    health::Object,
+    health::ObjectView,
     lint::{self, Finding, History, Severity},
 };
 use serde::Serialize;
@@ -39,7 +39,7 @@ pub(crate) async fn run(args: &Lint, connection: &Connection) -> Result<Exit> {
     let records =
         (args.output != Format::Text).then(|| Records::new(terminal::stdout(), args.output == Format::Json));
     let mut report = Report { records, explained: HashSet::new(), objects: 0, errors: 0, warnings: 0 };
-    let mut check = |object: &Object<'_>, info: Option<&_>| {
+    let mut check = |object: &ObjectView<'_>, info: Option<&_>| {
         report.objects += 1;
         report.add(object, &lint::check(object, info, Timestamp::now()))
     };
@@ -122,7 +122,7 @@ struct Report {
 }
 
 impl Report {
-    fn add(&mut self, object: &Object<'_>, findings: &[Finding]) -> Result<()> {
+    fn add(&mut self, object: &ObjectView<'_>, findings: &[Finding]) -> Result<()> {
         for finding in findings {
             let (rule, severity) = (finding.rule(), finding.severity());
             *if severity == Severity::Error { &mut self.errors } else { &mut self.warnings } += 1;
@@ -139,7 +139,7 @@ impl Report {
         Ok(())
     }
 
-    fn print(&mut self, object: &Object<'_>, finding: &Finding) -> io::Result<()> {
+    fn print(&mut self, object: &ObjectView<'_>, finding: &Finding) -> io::Result<()> {
         let (rule, severity) = (finding.rule(), finding.severity());
         let tag = style(format!("{severity}[{}]", rule.id()));
         let tag = if severity == Severity::Error { tag.red().bold() } else { tag.yellow() };

@@ -4,7 +4,7 @@ use std::{collections::HashMap, rc::Rc};
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
-use kube_conditions::health::{ConditionView, Object};
+use kube_conditions::health::{ConditionView, ObjectView};
 
 use crate::{
     Exit,
@@ -70,7 +70,7 @@ impl Log {
         self.print(&item.object, time, "deleted")
     }
 
-    fn print(&self, object: &Object<'_>, time: Option<Timestamp>, line: &str) -> Result<()> {
+    fn print(&self, object: &ObjectView<'_>, time: Option<Timestamp>, line: &str) -> Result<()> {
         let time = time.map_or("-".to_owned(), |time| format!("{time:.0}"));
         let name = if self.has_namespaces { label(object) } else { short_label(object) };
         let generation = object.generation().map_or("-".to_owned(), |generation| generation.to_string());

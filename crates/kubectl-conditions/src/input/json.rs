@@ -2,7 +2,7 @@
 //! health reader, with their text unchanged.
 
 use anyhow::Result;
-use kube_conditions::health::Object;
+use kube_conditions::health::ObjectView;
 use serde_json::value::RawValue;
 
 use super::{
@@ -88,7 +88,7 @@ impl Reader<'_, '_> {
 
     fn object(&mut self, depth: usize, sink: &mut Sink<'_>) -> Result<()> {
         loop {
-            match Object::parse_prefix(self.text.rest()) {
+            match ObjectView::parse_prefix(self.text.rest()) {
                 Ok((object, used)) if !list::may_be_list(&object) && used <= MAX_OBJECT_BYTES => {
                     sink(&object)?;
                     self.text.consume(used);
@@ -223,8 +223,8 @@ impl Reader<'_, '_> {
         self.text.fault_at(0, syntax(&format!("expected {what}"), self.text.rest()))
     }
 
-    fn parse<'j>(&self, json: &'j str) -> Result<Object<'j>, Fault> {
-        Object::parse(json).map_err(|error| self.text.fault_at(0, Problem::Json(error.to_string())))
+    fn parse<'j>(&self, json: &'j str) -> Result<ObjectView<'j>, Fault> {
+        ObjectView::parse(json).map_err(|error| self.text.fault_at(0, Problem::Json(error.to_string())))
     }
 }
 

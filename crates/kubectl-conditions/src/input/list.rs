@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 
 use anyhow::{Context, Result};
-use kube_conditions::health::Object;
+use kube_conditions::health::ObjectView;
 use tempfile::SpooledTempFile;
 
 use super::Sink;
@@ -13,7 +13,7 @@ const HELD_IN_MEMORY: usize = 2 * 1024 * 1024;
 const HOLDING: &str = "can't use a temporary file for a list whose kind follows its items (set TMPDIR)";
 
 /// Whether an object of this kind may turn out to be a list.
-pub(super) fn may_be_list(object: &Object<'_>) -> bool {
+pub(super) fn may_be_list(object: &ObjectView<'_>) -> bool {
     object.kind().is_none_or(|kind| kind.ends_with("List"))
 }
 
@@ -28,11 +28,11 @@ pub(super) struct Items {
 
 impl Items {
     /// `head` has the keys that came before `items`.
-    pub(super) fn open(head: &Object<'_>) -> Option<Self> {
+    pub(super) fn open(head: &ObjectView<'_>) -> Option<Self> {
         may_be_list(head).then(|| Self { item_type: item_type(head), held: None, any_passed: false })
     }
 
-    pub(super) fn push(&mut self, item: &Object<'_>, sink: &mut Sink<'_>) -> Result<()> {
+    pub(super) fn push(&mut self, item: &ObjectView<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let is_typed = item.kind().is_some() && item.api_version().is_some();
         // An item with neither type nor name may be mere data, of a kind such as AllowList.
         if self.held.is_none() && (is_typed || (self.item_type.is_some() && item.name().is_some())) {
@@ -47,7 +47,7 @@ impl Items {
 }
 
 /// Ends a JSON object or YAML map. `envelope` has all its keys but the streamed `items`.
-pub(super) fn close(envelope: &Object<'_>, items: Option<Items>, sink: &mut Sink<'_>) -> Result<()> {
+pub(super) fn close(envelope: &ObjectView<'_>, items: Option<Items>, sink: &mut Sink<'_>) -> Result<()> {
     let is_plain = envelope.kind() == Some("List");
     let is_list = match &items {
         _ if !may_be_list(envelope) => false,
@@ -65,26 +65,26 @@ pub(super) fn close(envelope: &Object<'_>, items: Option<Items>, sink: &mut Sink
     let mut held = held.into_inner().map_err(|error| error.into_error()).context(HOLDING)?;
     held.rewind().context(HOLDING)?;
     let item_type = item_type(envelope);
-    BufReader::new(held).lines().try_for_each(|line| match Object::parse(&line.context(HOLDING)?) {
+    BufReader::new(held).lines().try_for_each(|line| match ObjectView::parse(&line.context(HOLDING)?) {
         Ok(item) => pass(&item, item_type.as_ref(), sink),
         Err(_) => sink(&not_an_object()),
     })
 }
 
 /// Stands for an item such as `null`, which so keeps its place and reads as `Unknown`.
-pub(super) fn not_an_object() -> Object<'static> {
-    Object::of(&())
+pub(super) fn not_an_object() -> ObjectView<'static> {
+    ObjectView::of(&())
 }
 
-fn item_type(list: &Object<'_>) -> Option<(String, String)> {
+fn item_type(list: &ObjectView<'_>) -> Option<(String, String)> {
     let kind = list.kind()?.strip_suffix("List").filter(|kind| !kind.is_empty())?;
     Some((list.api_version()?.to_owned(), kind.to_owned()))
 }
 
-fn pass(item: &Object<'_>, item_type: Option<&(String, String)>, sink: &mut Sink<'_>) -> Result<()> {
+fn pass(item: &ObjectView<'_>, item_type: Option<&(String, String)>, sink: &mut Sink<'_>) -> Result<()> {
     match item_type {
         Some((api_version, kind)) if item.kind().is_none() || item.api_version().is_none() => {
-            sink(&Object::parse(&with_type(item.json(), api_version, kind))?)
+            sink(&ObjectView::parse(&with_type(item.json(), api_version, kind))?)
         }
         _ => sink(item),
     }

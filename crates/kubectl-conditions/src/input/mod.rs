@@ -14,7 +14,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use kube_conditions::health::Object;
+use kube_conditions::health::ObjectView;
 use walkdir::WalkDir;
 
 use self::{error::Fault, text::Text};
@@ -22,7 +22,7 @@ use self::{error::Fault, text::Text};
 const EXTENSIONS: [&str; 5] = ["json", "jsonl", "ndjson", "yaml", "yml"];
 
 /// Takes each object as it is read.
-pub(crate) type Sink<'s> = dyn FnMut(&Object<'_>) -> Result<()> + 's;
+pub(crate) type Sink<'s> = dyn FnMut(&ObjectView<'_>) -> Result<()> + 's;
 
 pub(crate) enum Source {
     Stdin,

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::Result;
-use kube_conditions::health::Object;
+use kube_conditions::health::ObjectView;
 use serde_json::value::RawValue;
 use serde_saphyr::granit_parser::{ErrorKind, Event, Options, ParseResult, Parser, ScalarStyle};
 
@@ -123,8 +123,8 @@ impl<E> Reader<'_, E> {
         Fault { line: self.lines_before + self.line, problem }
     }
 
-    fn parse<'j>(&self, json: &'j str) -> Result<Object<'j>, Fault> {
-        Object::parse(json).map_err(|error| self.fault(Problem::Yaml(error.to_string())))
+    fn parse<'j>(&self, json: &'j str) -> Result<ObjectView<'j>, Fault> {
+        ObjectView::parse(json).map_err(|error| self.fault(Problem::Yaml(error.to_string())))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, rc::Rc};
 
 use anyhow::Result;
-use kube_conditions::health::{KindInfo, Object};
+use kube_conditions::health::{KindInfo, ObjectView};
 use serde_json::{Map, Value};
 
 use super::{labels::Labels, words};
@@ -49,7 +49,7 @@ impl<'a> Files<'a> {
     /// Passes on the selected objects.
     pub(crate) fn read(
         &self,
-        mut take: impl FnMut(&Object<'_>, Option<&Rc<KindInfo>>) -> Result<()>,
+        mut take: impl FnMut(&ObjectView<'_>, Option<&Rc<KindInfo>>) -> Result<()>,
     ) -> Result<()> {
         self.read_all(|object, info| if self.selects(object) { take(object, info) } else { Ok(()) })
     }
@@ -61,7 +61,7 @@ impl<'a> Files<'a> {
     /// Passes on every object, selected or not.
     pub(crate) fn read_all(
         &self,
-        mut take: impl FnMut(&Object<'_>, Option<&Rc<KindInfo>>) -> Result<()>,
+        mut take: impl FnMut(&ObjectView<'_>, Option<&Rc<KindInfo>>) -> Result<()>,
     ) -> Result<()> {
         let mut kinds = Kinds::default();
         for source in
@@ -81,7 +81,7 @@ impl<'a> Files<'a> {
         })
     }
 
-    pub(crate) fn selects(&self, object: &Object<'_>) -> bool {
+    pub(crate) fn selects(&self, object: &ObjectView<'_>) -> bool {
         let is_named = |(type_, name): &(&str, Option<&str>)| {
             is_of_type(object, type_) && name.is_none_or(|name| object.name() == Some(name))
         };
@@ -96,7 +96,7 @@ impl<'a> Files<'a> {
 }
 
 /// With no discovery to ask, a type is a kind or its regular plural.
-pub(crate) fn is_of_type(object: &Object<'_>, word: &str) -> bool {
+pub(crate) fn is_of_type(object: &ObjectView<'_>, word: &str) -> bool {
     const SHORT_NAMES: [(&str, &str); 10] = [
         ("cj", "cronjob"),
         ("cm", "configmap"),
@@ -126,7 +126,7 @@ pub(crate) fn is_of_type(object: &Object<'_>, word: &str) -> bool {
 struct Kinds(HashMap<String, HashMap<String, Rc<KindInfo>>>);
 
 impl Kinds {
-    fn learn(&mut self, object: &Object<'_>) {
+    fn learn(&mut self, object: &ObjectView<'_>) {
         if object.kind() == Some("CustomResourceDefinition")
             && let Some(info) = KindInfo::from_crd(object)
         {
@@ -134,7 +134,7 @@ impl Kinds {
         }
     }
 
-    fn of(&self, object: &Object<'_>) -> Option<&Rc<KindInfo>> {
+    fn of(&self, object: &ObjectView<'_>) -> Option<&Rc<KindInfo>> {
         self.0.get(object.kind()?)?.get(object.group())
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use example_operators::{Kind, setup::Setup};
-use kube_conditions_testkit::{ControlPlane, Process, Program, Recorder, Rule, Wait, eventually};
+use kube_conditions_testkit::{ControlPlane, HistoryRecorder, Process, Program, RbacRule, Wait, eventually};
 use serde_json::{Value, json};
 
 use crate::{interpreters::Checks, support::*};
@@ -14,7 +14,7 @@ async fn play(shop: &Shop<'_>, kind: Kind, healths: &[&str], story: impl Future<
     let name = format!("{kind:?}");
     let crd = example_operators::crds().into_iter().find(|crd| crd.spec.names.kind == name).unwrap();
     shop.plane.install_crd(&crd).await.unwrap();
-    let recorder = Recorder::all(&shop.api(&name)).await.unwrap();
+    let recorder = HistoryRecorder::all(&shop.api(&name)).await.unwrap();
     let lint = shop.start(&format!("lint {name} --watch 1h"), "Watching").await;
     let cloud = folder(&[]);
     let setup =
@@ -132,7 +132,8 @@ async fn a_brokers_tree_points_at_its_pod_and_then_at_the_broker_whose_service_i
             ["Pod/mq-0", "ImagePullBackOff"].iter().all(|text| tree.line_with("◀ cause").contains(text)),
             "{tree:?}"
         );
-        let lister = plane.user("lister", [Rule::new("example.com", &["brokers"], &["list"])]).await.unwrap();
+        let lister =
+            plane.user("lister", [RbacRule::new("example.com", &["brokers"], &["list"])]).await.unwrap();
         let tree = shop
             .run_with(lister.command(plugin()), "tree broker/mq")
             .await

@@ -1,5 +1,5 @@
 use futures::{StreamExt, stream};
-use kube_conditions_testkit::{ControlPlane, Rule, eventually};
+use kube_conditions_testkit::{ControlPlane, RbacRule, eventually};
 use serde_json::json;
 
 use crate::support::*;
@@ -50,7 +50,7 @@ async fn a_kind_without_the_subresource_is_healthy_even_if_its_crd_is_hidden() {
     shop.create(object("Gizmo", "b")).await;
     let user = shop
         .plane
-        .user_in(&shop.namespace, "reader", [Rule::new(GROUP, &["notes", "gizmos"], &["list"])])
+        .user_in(&shop.namespace, "reader", [RbacRule::new(GROUP, &["notes", "gizmos"], &["list"])])
         .await
         .unwrap();
     for command in [shop.plane.command(plugin()), user.command(plugin())] {
@@ -108,7 +108,7 @@ async fn lists_are_paged_and_discovery_takes_two_requests() {
         .unwrap()
     };
     stream::iter(0..520).map(create).buffer_unordered(8).count().await;
-    let user = shop.plane.user("pager", [Rule::new("", &["configmaps"], &["list"])]).await.unwrap();
+    let user = shop.plane.user("pager", [RbacRule::new("", &["configmaps"], &["list"])]).await.unwrap();
     let audit = shop.plane.audit_log().starting_now().unwrap();
 
     assert_eq!(shop.run_with(user.command(plugin()), "get cm -o jsonl").await.records().len(), 520);
@@ -128,7 +128,7 @@ async fn lists_are_paged_and_discovery_takes_two_requests() {
 async fn kinds_that_may_not_be_listed_are_a_warning() {
     let shop = Shop::open().await;
     shop.add("Widget", "mine", ready(1)).await;
-    let user = shop.plane.user("reader", [Rule::new(GROUP, &["widgets"], &["list"])]).await.unwrap();
+    let user = shop.plane.user("reader", [RbacRule::new(GROUP, &["widgets"], &["list"])]).await.unwrap();
     let run = async |words| shop.run_with(user.command(plugin()), words).await;
     run("get -A").await.exits(0).prints("Widget/mine").complains("warning:").complains("secrets");
     run("get secrets,wd").await.exits(0).prints("Widget/mine").complains("secrets");

@@ -4,7 +4,7 @@ use kube::{
     Api,
     api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams},
 };
-use kube_conditions_testkit::{ControlPlane, Process, Rule, User};
+use kube_conditions_testkit::{ControlPlane, Process, RbacRule, User};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::{io::AsyncWriteExt, process::Command};
@@ -271,7 +271,10 @@ impl<'a> Shop<'a> {
 
     /// A user with these verbs on the widgets of this namespace, and nothing else.
     pub(crate) async fn widget_user(&self, verbs: &[&str]) -> User {
-        self.plane.user_in(&self.namespace, "user", [Rule::new(GROUP, &["widgets"], verbs)]).await.unwrap()
+        self.plane
+            .user_in(&self.namespace, "user", [RbacRule::new(GROUP, &["widgets"], verbs)])
+            .await
+            .unwrap()
     }
 
     fn here(&self, mut command: Command, words: &str) -> Command {

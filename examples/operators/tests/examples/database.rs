@@ -3,7 +3,7 @@
 use crate::scene::{Mode, ONE, PATIENCE, Scene, Test, in_both_modes};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
-use kube_conditions_testkit::{Version, Wait, eventually};
+use kube_conditions_testkit::{ObjectVersion, Wait, eventually};
 use serde_json::{Value, json};
 use std::time::Duration;
 use tokio::time::sleep;
@@ -106,7 +106,7 @@ async fn a_deleted_child_and_a_recreated_parent_are_noticed(mode: Mode) -> Test 
         scene.create(ONE, quick("a")).await?;
         let parent = scene.wait(ONE).condition("Ready", "True").await?;
         let is_owned =
-            |child: &Version| child.json()["metadata"]["ownerReferences"][0]["uid"] == parent.uid();
+            |child: &ObjectVersion| child.json()["metadata"]["ownerReferences"][0]["uid"] == parent.uid();
         Wait::on(&children, ONE).until("the child", is_owned).await?;
         children.delete(ONE, &Default::default()).await?;
         eventually("the child to be back", PATIENCE, || children.get(ONE)).await?;

@@ -3,7 +3,7 @@
 use crate::scene::{Mode, ONE, PATIENCE, Scene, Test, in_both_modes, says};
 use example_operators::stand_in::{Build, StandIn};
 use kube::{ResourceExt, api::Patch};
-use kube_conditions_testkit::{Version, eventually};
+use kube_conditions_testkit::{ObjectVersion, eventually};
 use serde_json::json;
 
 in_both_modes!(
@@ -13,7 +13,7 @@ in_both_modes!(
     only_the_current_and_the_last_completed_job_stay,
 );
 
-fn answers(version: &Version) -> [&str; 3] {
+fn answers(version: &ObjectVersion) -> [&str; 3] {
     ["Ready", "UpToDate", "BuildFailing"]
         .map(|type_| version.condition(type_)["status"].as_str().unwrap_or("absent"))
 }
@@ -23,7 +23,7 @@ fn stand_in(scene: &Scene<'_>) -> StandIn {
 }
 
 /// Makes the Image's next generation, ends its build, and gives the status that follows.
-async fn build(scene: &Scene<'_>, generation: i64, end: Build) -> Test<Version> {
+async fn build(scene: &Scene<'_>, generation: i64, end: Build) -> Test<ObjectVersion> {
     let spec = json!({"source": format!("v{generation}")});
     if generation == 1 {
         scene.create(ONE, spec).await?

@@ -5,7 +5,7 @@ use crate::{
     scene::{Mode, ONE, PATIENCE, Scene, Test, in_both_modes},
 };
 use anyhow::Context;
-use kube_conditions_testkit::{ControlPlane, Version, eventually};
+use kube_conditions_testkit::{ControlPlane, ObjectVersion, eventually};
 use serde_json::json;
 
 in_both_modes!(
@@ -30,7 +30,7 @@ async fn good_bad_and_fixed_spec_flip_synced_twice(mode: Mode) -> Test {
     scene.create(ONE, json!({"parameterGroup": "a", "passwordSecret": "login", "applyMillis": 500})).await?;
     db.condition("Ready", "True").await?;
     scene.edit(ONE, json!({"parameterGroup": "missing"})).await?;
-    let attempt = |version: &Version| version.status()["operation"]["attempt"].as_i64();
+    let attempt = |version: &ObjectVersion| version.status()["operation"]["attempt"].as_i64();
     let failed = db
         .until("three failures", |version| {
             attempt(version) >= Some(3) && version.is("AsyncOperation", "True")
@@ -63,7 +63,7 @@ async fn good_bad_and_fixed_spec_flip_synced_twice(mode: Mode) -> Test {
     assert!(
         events.iter().any(|event| event.note.as_deref() == Some("Apply started (attempt 1, generation 3)"))
     );
-    let statuses: Vec<_> = history.versions().iter().map(Version::status).collect();
+    let statuses: Vec<_> = history.versions().iter().map(ObjectVersion::status).collect();
     for text in [json!(statuses).to_string(), json!(events).to_string(), operator.output()] {
         assert!(text.contains("masterUser") && !text.contains("&w'<7") && !text.contains("\"Zq"), "{text}");
     }

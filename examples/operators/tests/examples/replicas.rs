@@ -7,7 +7,7 @@ use crate::{
 use anyhow::Context;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, api::Patch};
-use kube_conditions_testkit::{FaultProxy, FaultRates, Process, Version, eventually};
+use kube_conditions_testkit::{FaultProxy, FaultRates, ObjectVersion, Process, eventually};
 use serde_json::{Value, json};
 use std::time::Duration;
 use tokio::process::Command;
@@ -148,7 +148,7 @@ async fn an_overlap_runs_an_operation_twice_with_one_id(mode: Mode) -> Test {
     Ok(())
 }
 
-fn is_done(version: &Version) -> bool {
+fn is_done(version: &ObjectVersion) -> bool {
     version.is("Ready", "True") && version.is_current("Ready") && version.is("Reconciling", "absent")
 }
 

@@ -6,7 +6,9 @@ use kube::{
     Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch},
 };
-use kube_conditions_testkit::{ControlPlane, History, Process, Recorder, Version, Wait, eventually};
+use kube_conditions_testkit::{
+    ControlPlane, History, HistoryRecorder, ObjectVersion, Process, Wait, eventually,
+};
 use serde_json::{Value, json};
 use std::{path::PathBuf, time::Duration};
 use tempfile::TempDir;
@@ -43,7 +45,7 @@ macro_rules! in_both_modes {
 pub(crate) use in_both_modes;
 
 /// Whether a condition's message has `text` in it.
-pub fn says(version: &Version, type_: &str, text: &str) -> bool {
+pub fn says(version: &ObjectVersion, type_: &str, text: &str) -> bool {
     version.condition(type_)["message"].as_str().is_some_and(|message| message.contains(text))
 }
 
@@ -56,7 +58,7 @@ pub struct Scene<'a> {
     pub api: Api<DynamicObject>,
     kind: &'static str,
     mode: Mode,
-    pub recorder: Recorder,
+    pub recorder: HistoryRecorder,
 }
 
 impl<'a> Scene<'a> {
@@ -72,7 +74,7 @@ impl<'a> Scene<'a> {
         let (client, namespace) = (plane.client(), plane.namespace("scene").await?);
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("example.com", "v1", kind));
         let api = Api::namespaced_with(client.clone(), &namespace, &resource);
-        let recorder = Recorder::all(&api).await?;
+        let recorder = HistoryRecorder::all(&api).await?;
         Ok(Self { plane, client, namespace, cloud: TempDir::new()?, api, kind, mode, recorder })
     }
 

@@ -4,13 +4,13 @@
 
 use super::{deletion_time, held_by_finalizers, unobserved};
 use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended, Terminating};
-use crate::health::{ConditionView, KindInfo, Object, Verdict};
+use crate::health::{ConditionView, KindInfo, ObjectView, Verdict};
 use crate::model::Declaration;
 use crate::model::names::{self, reason};
 
 /// Gives `None` for an object of any other operator.
 pub(super) fn judge(
-    object: &Object<'_>,
+    object: &ObjectView<'_>,
     conditions: &[ConditionView<'_>],
     info: Option<&KindInfo>,
 ) -> Option<Verdict> {
@@ -59,7 +59,7 @@ impl<'a> Status<'a> {
     }
 
     /// Whether the status has a field, a reason or a pair of conditions that is typical of this library.
-    fn is_recognised(&self, object: &Object<'_>) -> bool {
+    fn is_recognised(&self, object: &ObjectView<'_>) -> bool {
         const WAITS: [&str; 5] = [
             reason::CHILD_NOT_READY,
             reason::GATE_NOT_MET,
@@ -102,7 +102,7 @@ impl<'a> Status<'a> {
         retrying.or_else(|| self.get(names::LAST_ASYNC_OPERATION).filter(is_current_failure))
     }
 
-    fn deletion(&self, object: &Object<'_>) -> Verdict {
+    fn deletion(&self, object: &ObjectView<'_>) -> Verdict {
         let is_current = |entry: &ConditionView<'_>| !entry.is_stale(self.generation);
         let clean_up = self
             .if_true(names::STALLED)

@@ -8,18 +8,18 @@ pub(super) use builtin::is_built_in_group;
 
 use super::Health::{Healthy, Progressing, Terminating, Unknown};
 use super::json::{Json, Type};
-use super::{ConditionView, KindInfo, Object, Verdict};
+use super::{ConditionView, KindInfo, ObjectView, Verdict};
 
 /// The name of the rule for the objects of this library.
 pub(super) const LIBRARY: &str = "library";
 
-pub(super) fn judge(object: &Object<'_>, info: Option<&KindInfo>) -> Verdict {
+pub(super) fn judge(object: &ObjectView<'_>, info: Option<&KindInfo>) -> Verdict {
     let verdict = choose(object, info);
     let lags = object.observed_generation().zip(object.generation()).is_some_and(|(seen, now)| seen != now);
     if lags { verdict.stale() } else { verdict }
 }
 
-fn choose(object: &Object<'_>, info: Option<&KindInfo>) -> Verdict {
+fn choose(object: &ObjectView<'_>, info: Option<&KindInfo>) -> Verdict {
     if object.root().type_() != Type::Object {
         return Verdict::new(Unknown, "Unreadable", "it is not a JSON object").by("unreadable");
     }
@@ -51,13 +51,13 @@ fn choose(object: &Object<'_>, info: Option<&KindInfo>) -> Verdict {
     })
 }
 
-fn no_status(object: &Object<'_>, message: &'static str) -> Verdict {
+fn no_status(object: &ObjectView<'_>, message: &'static str) -> Verdict {
     let created = object.metadata().get("creationTimestamp").str();
     Verdict::new(Progressing, Verdict::NO_STATUS, message).dated(created).by("no-status")
 }
 
 /// The verdict on an object whose `status.observedGeneration` is not its generation.
-fn unobserved(object: &Object<'_>) -> Option<Verdict> {
+fn unobserved(object: &ObjectView<'_>) -> Option<Verdict> {
     let (seen, generation) = object.observed_generation().zip(object.generation())?;
     (seen != generation).then(|| not_caught_up(seen, generation))
 }
@@ -75,7 +75,7 @@ fn not_caught_up(seen: i64, generation: i64) -> Verdict {
     Verdict::new(Progressing, "GenerationNotObserved", message).stale()
 }
 
-fn deleting(object: &Object<'_>) -> Verdict {
+fn deleting(object: &ObjectView<'_>) -> Verdict {
     // A Namespace says in its conditions what is left.
     let explains = |entry: &ConditionView<'_>| {
         let about_deletion = ["Delet", "Remaining"].iter().any(|word| entry.type_().contains(word));
@@ -86,11 +86,11 @@ fn deleting(object: &Object<'_>) -> Verdict {
     Verdict::new(Terminating, "Deleting", message).dated(deletion_time(object)).by("deleting")
 }
 
-fn deletion_time<'a>(object: &'a Object<'_>) -> &'a str {
+fn deletion_time<'a>(object: &'a ObjectView<'_>) -> &'a str {
     object.metadata().get("deletionTimestamp").str()
 }
 
-fn held_by_finalizers(object: &Object<'_>) -> String {
+fn held_by_finalizers(object: &ObjectView<'_>) -> String {
     let mut finalizers: Vec<_> =
         object.metadata().get("finalizers").items().filter_map(Json::as_str).collect();
     finalizers.sort_unstable();
@@ -101,10 +101,10 @@ fn held_by_finalizers(object: &Object<'_>) -> String {
     }
 }
 
-fn true_condition<'a>(object: &'a Object<'_>, type_: &str) -> Option<ConditionView<'a>> {
+fn true_condition<'a>(object: &'a ObjectView<'_>, type_: &str) -> Option<ConditionView<'a>> {
     object.condition(type_).filter(ConditionView::is_true)
 }
 
-fn false_condition<'a>(object: &'a Object<'_>, type_: &str) -> Option<ConditionView<'a>> {
+fn false_condition<'a>(object: &'a ObjectView<'_>, type_: &str) -> Option<ConditionView<'a>> {
     object.condition(type_).filter(ConditionView::is_false)
 }

@@ -98,7 +98,7 @@ impl<K: ReportedKind> Pass<K> {
 }
 
 fn read(child: &(impl Resource + Serialize)) -> (Verdict, Option<Complaint>) {
-    let object = health::Object::of(child);
+    let object = health::ObjectView::of(child);
     let verdict = object.health();
     let complaint = (!is_well(&verdict)).then(|| {
         let said = [verdict.message(), verdict.reason(), verdict.health().as_str()]

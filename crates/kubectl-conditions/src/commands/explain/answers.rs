@@ -1,7 +1,7 @@
 //! The questions that people ask of a status, answered from one object. All text is safe to show.
 
 use k8s_openapi::jiff::Timestamp;
-use kube_conditions::health::{ConditionView, Health, Kstatus, Object, Verdict};
+use kube_conditions::health::{ConditionView, Health, Kstatus, ObjectView, Verdict};
 use serde_json::Value;
 
 use crate::{
@@ -32,7 +32,7 @@ fn cite(condition: &ConditionView<'_>) -> String {
     )
 }
 
-fn if_true<'a>(object: &'a Object<'_>, type_: &str) -> Option<ConditionView<'a>> {
+fn if_true<'a>(object: &'a ObjectView<'_>, type_: &str) -> Option<ConditionView<'a>> {
     object.condition(type_).filter(ConditionView::is_true)
 }
 

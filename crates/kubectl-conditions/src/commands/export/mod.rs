@@ -3,7 +3,7 @@
 mod checks;
 
 use anyhow::{Context, Result, anyhow, bail};
-use kube_conditions::{Declaration, health::Object, names::TYPES_ANNOTATION};
+use kube_conditions::{Declaration, health::ObjectView, names::TYPES_ANNOTATION};
 use serde_json::Value;
 
 use self::checks::Kind;
@@ -71,11 +71,11 @@ async fn from_cluster(objects: &Objects, connection: &Connection) -> Result<Vec<
     Ok(kinds)
 }
 
-pub(super) fn annotation(crd: &Object<'_>) -> Option<String> {
+pub(super) fn annotation(crd: &ObjectView<'_>) -> Option<String> {
     field(crd.json(), &["metadata", "annotations", TYPES_ANNOTATION])
 }
 
-fn kind_of(crd: &Object<'_>) -> Result<Kind> {
+fn kind_of(crd: &ObjectView<'_>) -> Result<Kind> {
     let name = crd.name().unwrap_or("<no name>");
     let Some(annotation) = annotation(crd) else {
         bail!(

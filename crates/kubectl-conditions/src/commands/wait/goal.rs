@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, str::FromStr};
 
-use kube_conditions::health::{ConditionView, Health, Object, Verdict};
+use kube_conditions::health::{ConditionView, Health, ObjectView, Verdict};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
@@ -111,7 +111,7 @@ impl Judge<'_> {
 }
 
 /// What `object` has in place of the condition, or `None` if it has it for its current generation.
-fn lacks(object: &Object<'_>, type_: &str, status: &str) -> Option<String> {
+fn lacks(object: &ObjectView<'_>, type_: &str, status: &str) -> Option<String> {
     let same_letters = |condition: &ConditionView<'_>| condition.type_().eq_ignore_ascii_case(type_);
     let Some(condition) = object.condition(type_).or_else(|| object.conditions().find(same_letters)) else {
         return Some(format!("has no condition {}", clean(type_)));
@@ -201,6 +201,6 @@ pub(super) fn finished(item: &Item) -> Option<Item> {
     let mut metadata: BTreeMap<String, Box<RawValue>> = item.field(&["metadata"]);
     metadata.remove("deletionTimestamp");
     members.insert("metadata".into(), serde_json::value::to_raw_value(&metadata).ok()?);
-    Some(Item::new(Object::of(&members), None))
+    Some(Item::new(ObjectView::of(&members), None))
         .filter(|item| matches!(item.verdict.health(), Health::Healthy | Health::Failed))
 }

@@ -6,7 +6,7 @@ use kube::{
     Api,
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch},
 };
-use kube_conditions_testkit::{ControlPlane, Recorder, Version, eventually};
+use kube_conditions_testkit::{ControlPlane, HistoryRecorder, ObjectVersion, eventually};
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -18,16 +18,16 @@ pub struct Stage<'a> {
     kind: &'static str,
     pub name: &'static str,
     api: Api<DynamicObject>,
-    recorder: Recorder,
+    recorder: HistoryRecorder,
 
-    shown: Vec<Version>,
+    shown: Vec<ObjectVersion>,
 }
 
 impl<'a> Stage<'a> {
     pub async fn new(plane: &'a ControlPlane, kind: &'static str, name: &'static str) -> Result<Self> {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("example.com", "v1", kind));
         let api = Api::namespaced_with(plane.client(), NAMESPACE, &resource);
-        let recorder = Recorder::object(&api, name).await?;
+        let recorder = HistoryRecorder::object(&api, name).await?;
         Ok(Self { plane, kind, name, api, recorder, shown: Vec::new() })
     }
 
@@ -54,7 +54,7 @@ impl<'a> Stage<'a> {
     }
 
     /// Prints each change, up to the first version for which `holds` is true.
-    pub async fn until(&mut self, what: &str, holds: impl Fn(&Version) -> bool) -> Result<()> {
+    pub async fn until(&mut self, what: &str, holds: impl Fn(&ObjectVersion) -> bool) -> Result<()> {
         let shown = async {
             while !holds(self.show_next(what).await?) {}
             Ok(())
@@ -64,7 +64,7 @@ impl<'a> Stage<'a> {
 
     /// As [`until`](Self::until), up to a status for `generation` that has all these conditions.
     pub async fn reaches(&mut self, generation: i64, conditions: &[(&str, &str)]) -> Result<()> {
-        let holds = |version: &Version| {
+        let holds = |version: &ObjectVersion| {
             version.status()["observedGeneration"] == generation
                 && conditions.iter().all(|(type_, status)| version.is(type_, status))
         };
@@ -88,12 +88,12 @@ impl<'a> Stage<'a> {
         Ok(screen::table(&String::from_utf8_lossy(&output.stdout))?)
     }
 
-    async fn show_next(&mut self, what: &str) -> Result<&Version> {
+    async fn show_next(&mut self, what: &str) -> Result<&ObjectVersion> {
         let next = || async {
             self.recorder.history_so_far().versions().get(self.shown.len()).cloned().ok_or("no change")
         };
         let version = eventually(what, PATIENCE, next).await?;
-        let before = self.shown.last().map_or(&Value::Null, Version::status);
+        let before = self.shown.last().map_or(&Value::Null, ObjectVersion::status);
         let at =
             version.seen_at().duration_since(self.shown.first().unwrap_or(&version).seen_at()).unsigned_abs();
         screen::write(at, &changes::between(before, version.status()))?;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use example_operators::stand_in::{Build, StandIn};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
-use kube_conditions_testkit::{ControlPlane, Version};
+use kube_conditions_testkit::{ControlPlane, ObjectVersion};
 use serde_json::json;
 
 const READY: (&str, &str) = ("Ready", "True");
@@ -46,7 +46,7 @@ async fn database(plane: &ControlPlane) -> Result<()> {
     db.kubectl_get().await?;
 
     step("It is tried again. Ready stays, and Synced holds still through new request ids.")?;
-    let failed_again = |version: &Version| {
+    let failed_again = |version: &ObjectVersion| {
         version.status()["operation"]["attempt"].as_i64() >= Some(2) && version.is("AsyncOperation", "True")
     };
     db.until("a second failure", failed_again).await?;
@@ -61,7 +61,7 @@ async fn database(plane: &ControlPlane) -> Result<()> {
 
     step("Delete it. The object stays until the cloud's instance is gone.")?;
     db.delete().await?;
-    db.until("the object to go", Version::is_deleted).await?;
+    db.until("the object to go", ObjectVersion::is_deleted).await?;
     Ok(note("        It is gone.")?)
 }
 

@@ -6,8 +6,8 @@ use super::{
     users::{AUDITED, PAUSED},
 };
 use kube::ResourceExt;
-use kube_conditions::{health::Object, lint};
-use kube_conditions_testkit::{History, Version};
+use kube_conditions::{health::ObjectView, lint};
+use kube_conditions_testkit::{History, ObjectVersion};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 
@@ -54,7 +54,10 @@ pub fn of_the_past(evidence: &Evidence) -> Vec<Violation> {
             (Check::NoStartWhilePaused, start_while_paused(versions)),
             (
                 Check::NoLeakedPassword,
-                versions.iter().find(|it| it.status().to_string().contains(PASSWORD)).map(Version::to_string),
+                versions
+                    .iter()
+                    .find(|it| it.status().to_string().contains(PASSWORD))
+                    .map(ObjectVersion::to_string),
             ),
         ];
         found.extend(
@@ -74,25 +77,26 @@ pub fn of_the_past(evidence: &Evidence) -> Vec<Violation> {
     found
 }
 
-fn lint_finding(versions: &[Version]) -> Option<String> {
+fn lint_finding(versions: &[ObjectVersion]) -> Option<String> {
     let mut linter = lint::History::new();
     versions.iter().find_map(|version| {
-        let finding = linter.observe(&Object::of(version.json()), None, version.seen_at()).pop()?;
+        let finding = linter.observe(&ObjectView::of(version.json()), None, version.seen_at()).pop()?;
         Some(format!("{finding}, at {version}"))
     })
 }
 
-fn lost_foreign_entry(versions: &[Version], written: &[Value]) -> Option<String> {
+fn lost_foreign_entry(versions: &[ObjectVersion], written: &[Value]) -> Option<String> {
     let shown = versions.iter().map(|version| version.condition(AUDITED).clone());
     let mut shown: Vec<_> = shown.skip_while(Value::is_null).collect();
     shown.dedup();
     (shown != written).then(|| format!("written: {}, shown: {}", Value::from(written), Value::from(shown)))
 }
 
-fn start_while_paused(versions: &[Version]) -> Option<String> {
-    let attempt = |version: &Version| ["id", "attempt"].map(|key| record(version)[key].clone());
-    let starts =
-        |pair: &&[Version]| record(&pair[1])["state"] == "Running" && attempt(&pair[0]) != attempt(&pair[1]);
+fn start_while_paused(versions: &[ObjectVersion]) -> Option<String> {
+    let attempt = |version: &ObjectVersion| ["id", "attempt"].map(|key| record(version)[key].clone());
+    let starts = |pair: &&[ObjectVersion]| {
+        record(&pair[1])["state"] == "Running" && attempt(&pair[0]) != attempt(&pair[1])
+    };
     versions.windows(2).filter(starts).find(|pair| is_paused(&pair[1])).map(|pair| pair[1].to_string())
 }
 
@@ -136,7 +140,7 @@ pub fn of_the_end(evidence: &Evidence) -> Vec<Violation> {
 }
 
 /// Each thing that the object's spec and annotations call for, and whether it holds.
-fn wanted_of(object: &Version, evidence: &Evidence) -> Vec<(&'static str, bool)> {
+fn wanted_of(object: &ObjectVersion, evidence: &Evidence) -> Vec<(&'static str, bool)> {
     let (spec, status) = (&object.json()["spec"], object.status());
     if is_paused(object) {
         return vec![("Paused=True", object.is("Paused", "True") && object.is_current("Paused"))];
@@ -199,15 +203,15 @@ fn wanted_of(object: &Version, evidence: &Evidence) -> Vec<(&'static str, bool)>
 }
 
 /// The newest version of each object that exists.
-pub fn live(history: &History) -> Vec<Version> {
+pub fn live(history: &History) -> Vec<ObjectVersion> {
     let newest = history.objects().into_iter().filter_map(|object| object.last().cloned());
     newest.filter(|version| !version.is_deleted()).collect()
 }
 
-pub fn is_paused(version: &Version) -> bool {
+pub fn is_paused(version: &ObjectVersion) -> bool {
     version.json()["metadata"]["annotations"][PAUSED] == "true"
 }
 
-fn record(version: &Version) -> &Value {
+fn record(version: &ObjectVersion) -> &Value {
     &version.status()["operation"]
 }

@@ -2,7 +2,7 @@
 
 use super::{running, scene, spec};
 use crate::scene::{Mode, ONE, Test, in_both_modes, says};
-use kube_conditions_testkit::{Process, Version};
+use kube_conditions_testkit::{ObjectVersion, Process};
 use serde_json::{Value, json};
 
 in_both_modes!(good_bad_and_fixed_spec_flip_synced_twice, no_password_shows_however_it_is_echoed);
@@ -13,13 +13,13 @@ async fn good_bad_and_fixed_spec_flip_synced_twice(mode: Mode) -> Test {
     scene.create(ONE, spec(json!({"a": {}}))).await?;
     workspace.condition("Ready", "True").await?;
     scene.edit(ONE, spec(json!({"b": running("echo DBParameterGroupNotFound >&2; exit 1")}))).await?;
-    let third_failure = |version: &Version| {
+    let third_failure = |version: &ObjectVersion| {
         version.status()["operation"]["attempt"].as_i64() >= Some(3) && version.is("AsyncOperation", "True")
     };
     workspace.until("three failures", third_failure).await?;
 
     scene.edit(ONE, spec(json!({"b": running(&scene.hold())}))).await?;
-    let progress = |version: &Version| {
+    let progress = |version: &ObjectVersion| {
         says(version, "AsyncOperation", "create terraform_data.b") && version.is_current("AsyncOperation")
     };
     let fixing = workspace.until("progress", progress).await?;
@@ -102,7 +102,7 @@ async fn no_password_shows_however_it_is_echoed(mode: Mode) -> Test {
         scene.delete(name).await?;
     }
     let history = scene.history().await?;
-    let statuses: Vec<_> = history.versions().iter().map(Version::status).collect();
+    let statuses: Vec<_> = history.versions().iter().map(ObjectVersion::status).collect();
     for text in
         [json!(statuses).to_string(), json!(scene.events(|_| true).await?).to_string(), operator.output()]
     {

@@ -4,15 +4,15 @@ use super::with_detail;
 use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended};
 use crate::health::json::{Document, Plan};
 use crate::health::rules::{false_condition, no_status, true_condition, unobserved};
-use crate::health::{ConditionView, Object, Verdict};
+use crate::health::{ConditionView, ObjectView, Verdict};
 
 const UNREPORTED: &str = "its controller has not reported yet";
 
-fn first_true<'a>(object: &'a Object<'_>, types: &[&str]) -> Option<ConditionView<'a>> {
+fn first_true<'a>(object: &'a ObjectView<'_>, types: &[&str]) -> Option<ConditionView<'a>> {
     types.iter().find_map(|type_| true_condition(object, type_))
 }
 
-pub(super) fn volume_claim(object: &Object<'_>) -> Verdict {
+pub(super) fn volume_claim(object: &ObjectView<'_>) -> Verdict {
     match object.status().get("phase").str() {
         "Lost" => Verdict::new(Failed, "Lost", "its volume no longer exists"),
         "Bound" => {
@@ -31,7 +31,7 @@ pub(super) fn volume_claim(object: &Object<'_>) -> Verdict {
     }
 }
 
-pub(super) fn volume(object: &Object<'_>) -> Verdict {
+pub(super) fn volume(object: &ObjectView<'_>) -> Verdict {
     let text = |key| object.status().get(key).str();
     let health = match text("phase") {
         "" => return no_status(object, UNREPORTED),
@@ -43,7 +43,7 @@ pub(super) fn volume(object: &Object<'_>) -> Verdict {
         .dated(text("lastPhaseTransitionTime"))
 }
 
-pub(super) fn volume_attachment(object: &Object<'_>) -> Verdict {
+pub(super) fn volume_attachment(object: &ObjectView<'_>) -> Verdict {
     let status = object.status();
     match status.at(&["attachError", "message"]).as_str() {
         _ if status.get("attached").is_true() => Verdict::new(Healthy, "Attached", ""),
@@ -52,7 +52,7 @@ pub(super) fn volume_attachment(object: &Object<'_>) -> Verdict {
     }
 }
 
-pub(super) fn service(object: &Object<'_>) -> Verdict {
+pub(super) fn service(object: &ObjectView<'_>) -> Verdict {
     if object.spec().get("type").str() != "LoadBalancer" {
         return Verdict::new(Healthy, "Exists", "");
     }
@@ -60,7 +60,7 @@ pub(super) fn service(object: &Object<'_>) -> Verdict {
         .map_or_else(|| load_balancer(object), |error| Verdict::citing(Degraded, &error))
 }
 
-pub(super) fn load_balancer(object: &Object<'_>) -> Verdict {
+pub(super) fn load_balancer(object: &ObjectView<'_>) -> Verdict {
     let mut addresses = object.status().at(&["loadBalancer", "ingress"]).items();
     let ports = addresses.clone().flat_map(|address| address.get("ports").items());
     match ports.map(|port| port.get("error").str()).filter(|error| !error.is_empty()).min() {
@@ -70,7 +70,7 @@ pub(super) fn load_balancer(object: &Object<'_>) -> Verdict {
     }
 }
 
-pub(super) fn autoscaler(object: &Object<'_>) -> Verdict {
+pub(super) fn autoscaler(object: &ObjectView<'_>) -> Verdict {
     if let Some(verdict) = unobserved(object) {
         return verdict;
     }
@@ -102,7 +102,7 @@ fn scaling<'a>(conditions: impl Iterator<Item = ConditionView<'a>> + Clone) -> O
     Some(Verdict::citing(if works { Healthy } else { Progressing }, &deciding))
 }
 
-pub(super) fn disruption_budget(object: &Object<'_>) -> Verdict {
+pub(super) fn disruption_budget(object: &ObjectView<'_>) -> Verdict {
     if let Some(verdict) = unobserved(object) {
         return verdict;
     }
@@ -119,7 +119,7 @@ pub(super) fn disruption_budget(object: &Object<'_>) -> Verdict {
     }
 }
 
-pub(super) fn api_service(object: &Object<'_>) -> Verdict {
+pub(super) fn api_service(object: &ObjectView<'_>) -> Verdict {
     let Some(available) = object.condition("Available") else { return no_status(object, UNREPORTED) };
     let health = match available.reason() {
         _ if available.is_true() => Healthy,
@@ -131,7 +131,7 @@ pub(super) fn api_service(object: &Object<'_>) -> Verdict {
     Verdict::citing(health, &available)
 }
 
-pub(super) fn crd(object: &Object<'_>) -> Verdict {
+pub(super) fn crd(object: &ObjectView<'_>) -> Verdict {
     let refusal =
         false_condition(object, "NamesAccepted").or_else(|| true_condition(object, "NonStructuralSchema"));
     match (refusal, object.condition("Established")) {
@@ -142,7 +142,7 @@ pub(super) fn crd(object: &Object<'_>) -> Verdict {
     }
 }
 
-pub(super) fn signing_request(object: &Object<'_>) -> Verdict {
+pub(super) fn signing_request(object: &ObjectView<'_>) -> Verdict {
     if let Some(refusal) = first_true(object, &["Denied", "Failed"]) {
         Verdict::citing(Failed, &refusal)
     } else if !object.status().get("certificate").str().is_empty() {
@@ -154,7 +154,7 @@ pub(super) fn signing_request(object: &Object<'_>) -> Verdict {
     }
 }
 
-pub(super) fn node(object: &Object<'_>) -> Verdict {
+pub(super) fn node(object: &ObjectView<'_>) -> Verdict {
     let Some(ready) = object.condition("Ready") else { return no_status(object, UNREPORTED) };
     let troubles = ["NetworkUnavailable", "MemoryPressure", "DiskPressure", "PIDPressure"];
     if !ready.is_true() {
@@ -168,7 +168,7 @@ pub(super) fn node(object: &Object<'_>) -> Verdict {
     }
 }
 
-pub(super) fn namespace(object: &Object<'_>) -> Verdict {
+pub(super) fn namespace(object: &ObjectView<'_>) -> Verdict {
     match object.status().get("phase").str() {
         "Terminating" => crate::health::rules::deleting(object),
         _ => Verdict::new(Healthy, "Active", ""),

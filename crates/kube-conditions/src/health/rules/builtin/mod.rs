@@ -4,9 +4,9 @@ mod cluster;
 mod pods;
 mod workloads;
 
-use crate::health::{ConditionView, Object, Verdict};
+use crate::health::{ConditionView, ObjectView, Verdict};
 
-type Rule = fn(&Object<'_>) -> Verdict;
+type Rule = fn(&ObjectView<'_>) -> Verdict;
 
 /// The rule for a kind, and its name.
 pub(super) fn rule_for(group: &str, kind: &str) -> Option<(&'static str, Rule)> {

@@ -4,9 +4,9 @@ use super::{with_complaint, with_detail};
 use crate::health::Health::{self, Degraded, Failed, Healthy, Progressing, Suspended};
 use crate::health::json::Json;
 use crate::health::rules::{false_condition, true_condition};
-use crate::health::{Object, Verdict};
+use crate::health::{ObjectView, Verdict};
 
-pub(super) fn pod(object: &Object<'_>) -> Verdict {
+pub(super) fn pod(object: &ObjectView<'_>) -> Verdict {
     let (status, ready) = (object.status(), object.condition("Ready"));
     let phase = status.get("phase").str();
     let own_words = |health, reason: &str| {
@@ -83,7 +83,7 @@ fn container_trouble<'a>(status: Json<'a>) -> Option<Trouble<'a>> {
     })
 }
 
-pub(super) fn job(object: &Object<'_>) -> Verdict {
+pub(super) fn job(object: &ObjectView<'_>) -> Verdict {
     let (spec, status) = (object.spec(), object.status());
     let count = |key| status.get(key).int();
     let mut counts = match spec.get("completions").as_int() {
@@ -109,7 +109,7 @@ pub(super) fn job(object: &Object<'_>) -> Verdict {
     }
 }
 
-pub(super) fn cron_job(object: &Object<'_>) -> Verdict {
+pub(super) fn cron_job(object: &ObjectView<'_>) -> Verdict {
     let status = object.status();
     let (scheduled, succeeded) = (status.get("lastScheduleTime"), status.get("lastSuccessfulTime"));
     if object.spec().get("suspend").is_true() {

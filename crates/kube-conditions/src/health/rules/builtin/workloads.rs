@@ -3,7 +3,7 @@
 use super::with_complaint;
 use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended};
 use crate::health::rules::{no_status, true_condition, unobserved};
-use crate::health::{Object, Verdict};
+use crate::health::{ObjectView, Verdict};
 
 /// How far a workload has come.
 struct Rollout {
@@ -41,7 +41,7 @@ impl Rollout {
         }
     }
 
-    fn verdict(&self, object: &Object<'_>) -> Verdict {
+    fn verdict(&self, object: &ObjectView<'_>) -> Verdict {
         match (self.unfinished(), true_condition(object, "ReplicaFailure")) {
             (None, _) => {
                 Verdict::new(Healthy, "Available", self.counts()).dated_by(object.condition("Available"))
@@ -56,7 +56,7 @@ impl Rollout {
 }
 
 /// The verdict on a workload whose controller has yet to report on this generation.
-fn unreported(object: &Object<'_>) -> Option<Verdict> {
+fn unreported(object: &ObjectView<'_>) -> Option<Verdict> {
     // The API server fills in zero counts at creation, which alone would read as complete for a DaemonSet.
     let never_seen = object.generation().is_some() && object.observed_generation().is_none();
     if never_seen || !object.has_status() {
@@ -66,7 +66,7 @@ fn unreported(object: &Object<'_>) -> Option<Verdict> {
     unobserved(object)
 }
 
-fn replicas(object: &Object<'_>) -> Rollout {
+fn replicas(object: &ObjectView<'_>) -> Rollout {
     let (status, wanted) = (object.status(), object.spec().get("replicas").as_int().unwrap_or(1));
     Rollout {
         noun: "replicas",
@@ -78,11 +78,11 @@ fn replicas(object: &Object<'_>) -> Rollout {
     }
 }
 
-fn updates_on_delete(object: &Object<'_>) -> bool {
+fn updates_on_delete(object: &ObjectView<'_>) -> bool {
     object.spec().at(&["updateStrategy", "type"]).str() == "OnDelete"
 }
 
-pub(super) fn deployment(object: &Object<'_>) -> Verdict {
+pub(super) fn deployment(object: &ObjectView<'_>) -> Verdict {
     let (rollout, progress) = (replicas(object), object.condition("Progressing"));
     if object.spec().get("paused").is_true() {
         let message = format!("spec.paused is true; {}", rollout.counts());
@@ -104,12 +104,12 @@ pub(super) fn deployment(object: &Object<'_>) -> Verdict {
     }
 }
 
-pub(super) fn replica_set(object: &Object<'_>) -> Verdict {
+pub(super) fn replica_set(object: &ObjectView<'_>) -> Verdict {
     let counts = replicas(object);
     unreported(object).unwrap_or_else(|| Rollout { updated: counts.wanted, ..counts }.verdict(object))
 }
 
-pub(super) fn stateful_set(object: &Object<'_>) -> Verdict {
+pub(super) fn stateful_set(object: &ObjectView<'_>) -> Verdict {
     unreported(object).unwrap_or_else(|| {
         let (status, mut rollout) = (object.status(), replicas(object));
         // Servers before 1.22 report no `availableReplicas`.
@@ -126,7 +126,7 @@ pub(super) fn stateful_set(object: &Object<'_>) -> Verdict {
     })
 }
 
-pub(super) fn daemon_set(object: &Object<'_>) -> Verdict {
+pub(super) fn daemon_set(object: &ObjectView<'_>) -> Verdict {
     unreported(object).unwrap_or_else(|| {
         let count = |key| object.status().get(key).int();
         let wanted = count("desiredNumberScheduled");

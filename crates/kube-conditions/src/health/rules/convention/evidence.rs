@@ -5,10 +5,10 @@ use std::cell::OnceCell;
 use super::signal::{Says, Scope, Signal};
 use super::vocabulary::{GENERATION_KEYS, RUN_KEYS};
 use crate::health::json::Json;
-use crate::health::{ConditionView, Health, Object, Verdict};
+use crate::health::{ConditionView, Health, ObjectView, Verdict};
 
 pub(super) struct Evidence<'a> {
-    pub(super) object: &'a Object<'a>,
+    pub(super) object: &'a ObjectView<'a>,
     pub(super) kind: &'a str,
     pub(super) status: Json<'a>,
     pub(super) generation: Option<i64>,
@@ -23,7 +23,7 @@ pub(super) struct Evidence<'a> {
 }
 
 impl<'a> Evidence<'a> {
-    pub(super) fn gather(object: &'a Object<'_>, conditions: Vec<ConditionView<'a>>) -> Self {
+    pub(super) fn gather(object: &'a ObjectView<'_>, conditions: Vec<ConditionView<'a>>) -> Self {
         let generation = object.generation();
         let mut evidence = Self {
             object,

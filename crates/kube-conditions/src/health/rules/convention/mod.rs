@@ -20,7 +20,7 @@ use words::{Mark, Phrase};
 use super::not_caught_up;
 use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended, Unknown};
 use crate::health::json::{Json, Type};
-use crate::health::{ConditionView, Object, Verdict};
+use crate::health::{ConditionView, ObjectView, Verdict};
 
 type Rule = fn(&Evidence<'_>) -> Option<Verdict>;
 
@@ -43,14 +43,14 @@ const RULES: &[(&str, Rule)] = &[
     ("no-complaint", no_complaint),
 ];
 
-pub(super) fn judge<'a>(object: &'a Object<'_>, conditions: Vec<ConditionView<'a>>) -> Verdict {
+pub(super) fn judge<'a>(object: &'a ObjectView<'_>, conditions: Vec<ConditionView<'a>>) -> Verdict {
     let evidence = Evidence::gather(object, conditions);
     RULES.iter().find_map(|(name, rule)| Some(rule(&evidence)?.by(name))).unwrap_or_else(|| {
         Verdict::new(Unknown, "Unreadable", "nothing in its status tells how it is doing").by("unreadable")
     })
 }
 
-pub(super) fn paused_by_spec(object: &Object<'_>) -> Option<Verdict> {
+pub(super) fn paused_by_spec(object: &ObjectView<'_>) -> Option<Verdict> {
     let set = object.spec().members().filter(|field| field.is_true()).map(|field| field.key());
     let key = set.filter(|key| vocabulary::PAUSE_KEYS.contains(key)).min()?;
     Some(Verdict::new(Suspended, "Suspended", ["spec.", key, " is true"].concat()))
