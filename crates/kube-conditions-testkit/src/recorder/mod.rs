@@ -137,6 +137,6 @@ impl Drop for HistoryRecorder {
 
 impl fmt::Debug for HistoryRecorder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Recorder").field(&self.source.describe()).finish()
+        f.debug_tuple("HistoryRecorder").field(&self.source.describe()).finish()
     }
 }
