@@ -3,6 +3,7 @@
 mod args;
 mod cluster;
 mod commands;
+mod duration;
 mod input;
 mod item;
 mod select;
@@ -11,11 +12,11 @@ mod terminal;
 use std::{env, path::Path, process::ExitCode};
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::{
     args::{Cli, Command},
-    commands::{annotate::Action, complete},
+    commands::complete,
 };
 
 /// The exit codes, which are a compatibility promise.
@@ -51,20 +52,19 @@ async fn dispatch() -> Result<Exit> {
     let mut words = env::args_os();
     if words.next().is_some_and(|program| Path::new(&program).file_stem() == Some(complete::PROGRAM.as_ref()))
     {
-        return complete::for_kubectl(words.map(|word| word.to_string_lossy().into_owned()).collect()).await;
+        let words = words.map(|word| word.to_string_lossy().into_owned()).collect();
+        return complete::for_kubectl(Cli::command(), words).await;
     }
     let Cli { command, connection } = Cli::parse();
     match command {
         Command::Get(args) => commands::get::run(&args, &connection).await,
-        Command::Explain(objects) => commands::explain::run(&objects, &connection).await,
+        Command::Explain(args) => commands::explain::run(&args, &connection).await,
         Command::Tree(args) => commands::tree::run(&args, &connection).await,
         Command::Wait(args) => commands::wait::run(&args, &connection).await,
-        Command::Watch(objects) => commands::watch::run(&objects, &connection).await,
+        Command::Watch(args) => commands::watch::run(&args, &connection).await,
         Command::Lint(args) => commands::lint::run(&args, &connection).await,
         Command::Export(args) => commands::export::run(&args, &connection).await,
-        Command::Pause(objects) => commands::annotate::run(Action::Pause, &objects, &connection).await,
-        Command::Resume(objects) => commands::annotate::run(Action::Resume, &objects, &connection).await,
-        Command::Retry(objects) => commands::annotate::run(Action::Retry, &objects, &connection).await,
-        Command::Completion { shell } => complete::script(shell),
+        Command::Annotate(action) => commands::annotate::run(&action, &connection).await,
+        Command::Completion(args) => complete::script(&args, Cli::command()),
     }
 }

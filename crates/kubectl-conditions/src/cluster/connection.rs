@@ -8,7 +8,7 @@ use kube::config::{
     AuthInfo, Cluster, Config, Context, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext,
 };
 
-use crate::args::duration;
+use crate::duration;
 
 // All but the common flags are left out of `-h`, so that a command's own stay in sight.
 #[derive(Args, Default)]
@@ -61,7 +61,7 @@ pub(crate) struct Connection {
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
     insecure_skip_tls_verify: Option<bool>,
     /// The time allowed for one request; 0 is no limit
-    #[arg(long, global = true, hide_short_help = true, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, global = true, hide_short_help = true, value_name = "DURATION", value_parser = duration::parse)]
     request_timeout: Option<Duration>,
     /// Accepted for kubectl's sake: nothing is cached on disk
     #[arg(long, global = true, hide_short_help = true, value_name = "DIR")]

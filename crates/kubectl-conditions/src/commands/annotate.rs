@@ -10,21 +10,36 @@ use serde_json::{Value, json};
 use super::export::annotation;
 use crate::{
     Exit,
-    args::Objects,
     cluster::{Connection, Query},
     item::{Item, label},
-    select::{NOTHING_FOUND, Remote, Selection},
+    select::{NOTHING_FOUND, Objects, Remote, Selection},
     terminal,
 };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(clap::Subcommand)]
 pub(crate) enum Action {
-    Pause,
-    Resume,
-    Retry,
+    /// Make the operator leave objects alone
+    #[command(after_help = "Example:\n  kubectl conditions pause database/orders")]
+    Pause(Args),
+
+    /// Undo a pause
+    #[command(after_help = "Example:\n  kubectl conditions resume database/orders")]
+    Resume(Args),
+
+    /// Ask the operator for an attempt now
+    #[command(after_help = "Example:\n  kubectl conditions retry database/orders")]
+    Retry(Args),
 }
 
-pub(crate) async fn run(action: Action, objects: &Objects, connection: &Connection) -> Result<Exit> {
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    objects: Objects,
+}
+
+pub(crate) async fn run(action: &Action, connection: &Connection) -> Result<Exit> {
+    let (Action::Pause(args) | Action::Resume(args) | Action::Retry(args)) = action;
+    let objects = &args.objects;
     if objects.local {
         bail!("this changes objects in a cluster: leave --local out");
     }
@@ -32,9 +47,9 @@ pub(crate) async fn run(action: Action, objects: &Objects, connection: &Connecti
         bail!("name the objects, such as `database/orders`, `databases -l team=shop` or `-f FILE`");
     }
     let (key, value, done) = match action {
-        Action::Pause => (PAUSED_ANNOTATION, json!("true"), "paused"),
-        Action::Resume => (PAUSED_ANNOTATION, Value::Null, "resumed"),
-        Action::Retry => (RETRY_ANNOTATION, json!(format!("{:.9}", Timestamp::now())), "asked to retry"),
+        Action::Pause(_) => (PAUSED_ANNOTATION, json!("true"), "paused"),
+        Action::Resume(_) => (PAUSED_ANNOTATION, Value::Null, "resumed"),
+        Action::Retry(_) => (RETRY_ANNOTATION, json!(format!("{:.9}", Timestamp::now())), "asked to retry"),
     };
     let remote = Remote::open(&Selection::new(objects, connection)?, connection).await?.whole()?;
 
@@ -71,7 +86,7 @@ pub(crate) async fn run(action: Action, objects: &Objects, connection: &Connecti
         remote.cluster.patch(&query, item.object.name().unwrap_or_default(), &patch).await?;
         // A closed pipe must not leave half of the objects as they were.
         _ = terminal::print(&format!("{} {done}\n", label(&item.object)));
-        if action == Action::Retry && item.is_paused() {
+        if matches!(action, Action::Retry(_)) && item.is_paused() {
             terminal::warn(format_args!(
                 "it is paused, so nothing starts until `{}`",
                 item.command("resume", connection)

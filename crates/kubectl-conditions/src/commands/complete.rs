@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Arg, Command, CommandFactory, FromArgMatches, ValueHint};
+use clap::{Arg, Command, FromArgMatches, ValueHint};
 use clap_complete::Shell;
 
 use crate::{
     Exit,
-    args::Cli,
     cluster::{Cluster, Connection, Query},
     item::Item,
     terminal::{self, clean},
@@ -21,9 +20,22 @@ const PATIENCE: Duration = Duration::from_secs(3);
 const WITH_FILES: &str = ":0";
 const WITHOUT_FILES: &str = ":4";
 
-pub(crate) fn script(shell: Shell) -> Result<Exit> {
+/// Print a shell's completion script for kubectl-conditions
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  source <(kubectl-conditions completion bash)
+
+  # For `kubectl conditions <TAB>`, in any shell, put a link on your PATH:
+  ln -s \"$(command -v kubectl-conditions)\" ~/.local/bin/kubectl_complete-conditions")]
+pub(crate) struct Args {
+    shell: Shell,
+}
+
+/// Prints the script for `root`, the whole command line.
+pub(crate) fn script(args: &Args, mut root: Command) -> Result<Exit> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "kubectl-conditions", &mut script);
+    clap_complete::generate(args.shell, &mut root, "kubectl-conditions", &mut script);
     // For bash, clap_complete spells the dash of the program's name in two ways, and then completes nothing.
     terminal::print(
         &String::from_utf8_lossy(&script).replace("kubectl__subcmd__conditions", "kubectl__conditions"),
@@ -39,9 +51,9 @@ struct Position<'a> {
     objects: Vec<&'a str>,
 }
 
-pub(crate) async fn for_kubectl(mut words: Vec<String>) -> Result<Exit> {
+pub(crate) async fn for_kubectl(mut root: Command, mut words: Vec<String>) -> Result<Exit> {
     let typed = words.pop().unwrap_or_default();
-    let mut root = Cli::command();
+    let connection = connection(root.clone(), &words);
     root.build();
     let (command, mut position) = walk(&root, &words);
     // Shells complete only what follows the `=` of `--flag=`.
@@ -61,8 +73,8 @@ pub(crate) async fn for_kubectl(mut words: Vec<String>) -> Result<Exit> {
             directive = WITH_FILES;
             Vec::new()
         }
-        Some(flag) if flag.get_id() == "namespace" => ask_cluster(&words, Some("namespaces")).await,
-        Some(flag) if flag.get_id() == "context" => connection(&words).contexts(),
+        Some(flag) if flag.get_id() == "namespace" => ask_cluster(&connection, Some("namespaces")).await,
+        Some(flag) if flag.get_id() == "context" => connection.contexts(),
         Some(flag) if flag.get_id() == "goal" => {
             ["healthy", "delete", "condition=Ready"].map(String::from).into()
         }
@@ -78,10 +90,12 @@ pub(crate) async fn for_kubectl(mut words: Vec<String>) -> Result<Exit> {
         }
         None => match (prefix.split_once('/'), position.objects.first().filter(|first| !first.contains('/')))
         {
-            (Some((type_, _)), _) => {
-                ask_cluster(&words, Some(type_)).await.iter().map(|name| format!("{type_}/{name}")).collect()
-            }
-            (None, type_) => ask_cluster(&words, type_.copied()).await,
+            (Some((type_, _)), _) => ask_cluster(&connection, Some(type_))
+                .await
+                .iter()
+                .map(|name| format!("{type_}/{name}"))
+                .collect(),
+            (None, type_) => ask_cluster(&connection, type_.copied()).await,
         },
     };
     let matching = candidates.iter().filter(|candidate| candidate.starts_with(prefix));
@@ -122,17 +136,17 @@ fn values(arg: &Arg) -> impl Iterator<Item = String> {
 }
 
 /// The connection flags among words that may not be a whole command yet.
-fn connection(words: &[String]) -> Connection {
+fn connection(root: Command, words: &[String]) -> Connection {
     let words = std::iter::once(PROGRAM).chain(words.iter().map(String::as_str));
-    let matches = Cli::command().ignore_errors(true).try_get_matches_from(words);
+    let matches = root.ignore_errors(true).try_get_matches_from(words);
     matches.and_then(|matches| Connection::from_arg_matches(&matches)).unwrap_or_default()
 }
 
 /// The names of a type's objects or, with no type, the types. A cluster that fails offers nothing.
-async fn ask_cluster(words: &[String], type_: Option<&str>) -> Vec<String> {
+async fn ask_cluster(connection: &Connection, type_: Option<&str>) -> Vec<String> {
     let mut names = Vec::new();
     let ask = async {
-        let cluster = Cluster::connect(&connection(words))?;
+        let cluster = Cluster::connect(connection)?;
         let discovery = cluster.discover().await?;
         match type_.map(|word| discovery.by_word(word)) {
             None => names.extend(discovery.listable().map(ToString::to_string)),

@@ -9,15 +9,32 @@ use serde::Serialize;
 
 use crate::{
     Exit,
-    args::{Format, Get},
     cluster::Connection,
     item::{Names, short_label},
-    select::{Files, each_item},
-    terminal::{self, Records, Row, Stdout, age, clean, count, health_cell},
+    select::{Files, Objects, each_item},
+    terminal::{self, Format, Records, Row, Stdout, age, clean, count, health_cell},
 };
 
 /// The columns are aligned anew after this many rows, so that memory doesn't grow with the list.
 const ROWS_AT_ONCE: usize = 2000;
+
+/// Show the health of objects, one row each
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  kubectl conditions get deploy,sts -n shop
+  kubectl conditions get -A --unhealthy
+  kubectl conditions get --local -f dump.json -o jsonl")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    objects: Objects,
+    /// Hide the healthy objects
+    #[arg(long)]
+    unhealthy: bool,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
 
 /// The fields of `-o json`, which are a compatibility promise.
 #[derive(Serialize)]
@@ -30,7 +47,7 @@ struct Record<'a> {
     message: &'a str,
 }
 
-pub(crate) async fn run(args: &Get, connection: &Connection) -> Result<Exit> {
+pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
     let objects = &args.objects;
     let now = Timestamp::now();
     let mut output = match args.output {

@@ -18,12 +18,32 @@ use serde::Serialize;
 
 use crate::{
     Exit,
-    args::{Format, Lint},
     cluster::{Change, Connection, Live},
+    duration,
     item::{Identity, Names, label},
-    select::{Files, NOTHING_FOUND, Remote, Selection, each_item},
-    terminal::{self, Records, Stdout, clean, count, paragraph},
+    select::{Files, NOTHING_FOUND, Objects, Remote, Selection, each_item},
+    terminal::{self, Format, Records, Stdout, clean, count, paragraph},
 };
+
+/// Find faults in the status of objects, and in CRDs
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  kubectl conditions lint databases -A
+  kubectl conditions lint databases --watch 1m
+  kubectl conditions lint --local -f crds/
+
+Exits 1 on a finding of severity error.")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    objects: Objects,
+    /// Also record the objects for this long, such as 30s, and judge their histories
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, conflicts_with = "local")]
+    watch: Option<Duration>,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
 
 /// The fields of `-o json`, which are a compatibility promise.
 #[derive(Serialize)]
@@ -35,7 +55,7 @@ struct Record<'a> {
     message: &'a str,
 }
 
-pub(crate) async fn run(args: &Lint, connection: &Connection) -> Result<Exit> {
+pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
     let records =
         (args.output != Format::Text).then(|| Records::new(terminal::stdout(), args.output == Format::Json));
     let mut report = Report { records, explained: HashSet::new(), objects: 0, errors: 0, warnings: 0 };
@@ -65,7 +85,7 @@ pub(crate) async fn run(args: &Lint, connection: &Connection) -> Result<Exit> {
     }
 }
 
-async fn watch(args: &Lint, connection: &Connection, duration: Duration, report: &mut Report) -> Result<()> {
+async fn watch(args: &Args, connection: &Connection, duration: Duration, report: &mut Report) -> Result<()> {
     let remote =
         Remote::open(&Selection::new(&args.objects, connection)?.merged(), connection).await?.whole()?;
     let has_names = remote.queries.iter().any(|query| !query.names.is_empty());

@@ -8,14 +8,24 @@ use kube_conditions::health::{ConditionView, ObjectView};
 
 use crate::{
     Exit,
-    args::Objects,
     cluster::{Batch, Change, Connection, Live},
     item::{Identity, Item, label, short_label},
-    select::{Files, Remote, Selection},
+    select::{Files, Objects, Remote, Selection},
     terminal::{self, clean, paint, why},
 };
 
-pub(crate) async fn run(objects: &Objects, connection: &Connection) -> Result<Exit> {
+/// Print a line for each transition, until interrupted
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  kubectl conditions watch database/orders
+  kubectl conditions watch deploy,pods -l app=web")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    objects: Objects,
+}
+
+pub(crate) async fn run(Args { objects }: &Args, connection: &Connection) -> Result<Exit> {
     let mut log =
         Log { last: HashMap::new(), has_namespaces: objects.all_namespaces || !objects.files.is_empty() };
     if objects.local {

@@ -6,9 +6,8 @@ use anyhow::Result;
 use kube_conditions::health::{KindInfo, ObjectView};
 use serde_json::{Map, Value};
 
-use super::{labels::Labels, words};
+use super::{Objects, labels::Labels, words};
 use crate::{
-    args::Objects,
     cluster::Connection,
     input::{self, Sink, Source},
     item::{Item, field},

@@ -2,15 +2,18 @@
 
 mod files;
 mod labels;
+mod objects;
 mod words;
 
 use std::{fmt, rc::Rc};
 
 use anyhow::{Result, bail};
 
-pub(crate) use self::files::{Files, is_of_type};
+pub(crate) use self::{
+    files::{Files, is_of_type},
+    objects::Objects,
+};
 use crate::{
-    args::Objects,
     cluster::{Cluster, Connection, Discovery, Query, split_api_version},
     item::{Item, field_text, label},
     terminal,

@@ -1,5 +1,6 @@
 //! All that is written to the user.
 
+mod format;
 mod json;
 mod table;
 mod text;
@@ -14,6 +15,7 @@ use console::{Style, Term, style};
 use kube_conditions::health::{Health, Verdict};
 
 pub(crate) use self::{
+    format::Format,
     json::{Records, quote},
     table::{Row, render},
     text::{age, because, clean, count, shell_word, why},

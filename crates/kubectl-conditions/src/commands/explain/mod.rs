@@ -12,10 +12,9 @@ use kube_conditions::health::Health;
 use self::answers::Answer;
 use crate::{
     Exit,
-    args::Objects,
     cluster::{Connection, Query},
     item::{Item, label},
-    select::{Files, NOTHING_FOUND, Remote, Selection},
+    select::{Files, NOTHING_FOUND, Objects, Remote, Selection},
     terminal::{self, Row, age, because, clean, health_cell, paragraph},
 };
 
@@ -23,7 +22,18 @@ const MAX_EVENTS: usize = 5;
 /// On a narrower terminal, an answer goes below its question.
 const TWO_COLUMNS: usize = 60;
 
-pub(crate) async fn run(objects: &Objects, connection: &Connection) -> Result<Exit> {
+/// Say in plain words how an object is doing
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  kubectl conditions explain database/orders
+  kubectl conditions explain --local -f orders.yaml")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    objects: Objects,
+}
+
+pub(crate) async fn run(Args { objects }: &Args, connection: &Connection) -> Result<Exit> {
     let mut is_first = true;
     let mut show = |item: &Item, events: Option<&[Item]>| {
         let separator = if std::mem::take(&mut is_first) { "" } else { "\n" };

@@ -9,12 +9,36 @@ use serde_json::Value;
 use self::checks::Kind;
 use crate::{
     Exit,
-    args::{Export, Objects},
     cluster::{Connection, Query},
     item::{Item, field},
-    select::{Files, Remote, Selection},
+    select::{Files, Objects, Remote, Selection},
     terminal,
 };
+
+/// Print health checks for Argo CD or Flux
+#[derive(clap::Subcommand)]
+#[command(after_help = "\
+Examples:
+  kubectl conditions export argocd
+  kubectl conditions export flux --local -f crds.yaml")]
+pub(crate) enum Export {
+    /// Lua health checks, as a patch for the ConfigMap argocd-cm
+    #[command(after_help = "\
+Name CRDs or the types that they define. With no name, every CRD that has the annotation kube-conditions/types is exported.
+
+Examples:
+  kubectl conditions export argocd databases > health.yaml
+  kubectl patch configmap argocd-cm -n argocd --patch-file health.yaml")]
+    Argocd(Objects),
+    /// CEL health checks, for the spec of a Kustomization
+    #[command(after_help = "\
+Name CRDs or the types that they define. With no name, every CRD that has the annotation kube-conditions/types is exported.
+
+Examples:
+  kubectl conditions export flux crd/databases.example.com
+  kubectl conditions export flux --local -f crds.yaml")]
+    Flux(Objects),
+}
 
 pub(crate) async fn run(args: &Export, connection: &Connection) -> Result<Exit> {
     let (Export::Argocd(objects) | Export::Flux(objects)) = args;

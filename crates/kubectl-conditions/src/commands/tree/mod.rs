@@ -18,10 +18,9 @@ use tokio::time::{Instant, MissedTickBehavior, interval};
 use self::forest::{Forest, Node, cause};
 use crate::{
     Exit,
-    args::{Objects, Tree},
     cluster::{Change, Connection, Discovery, Live, Query},
     item::{Identity, Item, label, short_label},
-    select::{Files, NOTHING_FOUND, Remote, Selection, warn_of_groups_down},
+    select::{Files, NOTHING_FOUND, Objects, Remote, Selection, warn_of_groups_down},
     terminal::{self, Row, clean, health_cell},
 };
 
@@ -29,7 +28,21 @@ const FRAME_PACE: Duration = Duration::from_millis(250);
 /// A child may be of a kind whose CRD comes later.
 const DISCOVERY_PACE: Duration = Duration::from_secs(15);
 
-pub(crate) async fn run(args: &Tree, connection: &Connection) -> Result<Exit> {
+/// Show an object with all that it owns, and mark the cause of trouble
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  kubectl conditions tree deploy/web
+  kubectl conditions tree broker/events --watch")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    objects: Objects,
+    /// Keep the tree live, until its root is gone
+    #[arg(short, long, conflicts_with = "local")]
+    watch: bool,
+}
+
+pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
     if args.objects.local {
         return from_files(&args.objects, connection);
     }

@@ -5,15 +5,15 @@ use std::{collections::BTreeMap, str::FromStr};
 use kube_conditions::health::{ConditionView, Health, ObjectView, Verdict};
 use serde_json::{Value, value::RawValue};
 
+use super::{Args, FailOn};
 use crate::{
-    args::{FailOn, Wait},
     cluster::Connection,
     item::Item,
     terminal::{clean, shell_word, why},
 };
 
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) enum Goal {
+pub(super) enum Goal {
     Healthy,
     Condition { type_: String, status: String },
     Delete,
@@ -46,7 +46,7 @@ pub(super) enum Standing {
 }
 
 pub(super) struct Judge<'a> {
-    pub(super) args: &'a Wait,
+    pub(super) args: &'a Args,
     pub(super) connection: &'a Connection,
 }
 
@@ -149,7 +149,7 @@ impl Excuse {
         }
     }
 
-    fn is_given(self, args: &Wait, item: &Item) -> bool {
+    fn is_given(self, args: &Args, item: &Item) -> bool {
         match self {
             Self::Suspended => args.accept_suspended,
             Self::Unknown => args.accept_unknown,

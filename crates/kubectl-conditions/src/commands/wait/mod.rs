@@ -13,17 +13,16 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-pub(crate) use self::goal::Goal;
 use self::{
-    goal::{Judge, Standing},
+    goal::{Goal, Judge, Standing},
     progress::Progress,
     tracker::Tracker,
 };
 use crate::{
     Exit,
-    args::Wait,
     cluster::{Cluster, Connection, Discovery, Feeds, Update},
-    select::{Files, Selection, Target, Type, unknown_types, warn_of_groups_down},
+    duration,
+    select::{Files, Objects, Selection, Target, Type, unknown_types, warn_of_groups_down},
     terminal,
 };
 
@@ -32,7 +31,46 @@ const DISCOVERY_PACE: Duration = Duration::from_secs(1);
 /// The time that `--timeout 0` has for its one look.
 const ONE_LOOK: Duration = Duration::from_secs(30);
 
-pub(crate) async fn run(args: &Wait, connection: &Connection) -> Result<Exit> {
+/// Wait until objects are healthy, and stop at once if one fails
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  kubectl conditions wait database/orders --timeout 20m
+  kubectl conditions wait -f manifests/ --accept-suspended
+  kubectl conditions wait pods -l app=web --fail-on degraded
+  kubectl conditions wait job/migrate --for delete
+
+Exit codes: 0 done, 1 an object failed, 2 an error, 3 timed out.")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    objects: Objects,
+    /// What to wait for: healthy, delete or condition=TYPE[=STATUS]
+    #[arg(long = "for", value_name = "GOAL", default_value = "healthy")]
+    goal: Goal,
+    /// The time for the whole command, such as 30s or 1h; 0 looks once
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
+    timeout: Duration,
+    /// The health that ends the wait with exit code 1
+    #[arg(long, value_name = "HEALTH", default_value = "failed", ignore_case = true)]
+    fail_on: FailOn,
+    /// Count paused and suspended objects as done
+    #[arg(long)]
+    accept_suspended: bool,
+    /// Count objects without a status as done: of these kinds, or of any but the built-in workloads
+    #[arg(long, value_name = "KIND", num_args = 0.., require_equals = true, value_delimiter = ',')]
+    accept_no_status: Option<Vec<String>>,
+    /// Count objects whose status says nothing readable as done
+    #[arg(long)]
+    accept_unknown: bool,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq, Eq)]
+enum FailOn {
+    Failed,
+    Degraded,
+}
+
+pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
     let deadline = Instant::now() + if args.timeout.is_zero() { ONE_LOOK } else { args.timeout };
     let mut tracker = Tracker::new(Judge { args, connection });
     if args.objects.local {
@@ -76,7 +114,7 @@ pub(crate) async fn run(args: &Wait, connection: &Connection) -> Result<Exit> {
 const NOTHING_IN_FILES: &str = "the files name no object to wait for";
 
 struct Waiter<'a> {
-    args: &'a Wait,
+    args: &'a Args,
     selection: Selection,
     cluster: Rc<Cluster>,
     feeds: Feeds,
