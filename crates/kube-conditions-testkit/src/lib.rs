@@ -4,6 +4,7 @@
 //! |---|---|
 //! | run etcd and kube-apiserver, install CRDs, make namespaces and users | [`ControlPlane`] |
 //! | run the operator so that it dies with the test | [`Process`] |
+//! | make Pods ready, crash or complete | [`Kubelet`] |
 //! | wait for an object, or for anything else | [`Wait`], [`eventually`] |
 //! | assert on every version that an object had | [`HistoryRecorder`], [`History`] |
 //! | count requests | [`AuditLog`] |
@@ -20,6 +21,7 @@ mod access;
 mod audit;
 mod error;
 mod history;
+mod kubelet;
 mod plane;
 mod poll;
 mod process;
@@ -33,6 +35,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use audit::{AuditEntry, AuditLog};
 pub use error::{Error, Result};
 pub use history::{History, ObjectVersion};
+pub use kubelet::{Kubelet, PodBehavior};
 pub use plane::{ControlPlane, ControlPlaneBuilder, RbacRule, User};
 pub use poll::eventually;
 pub use process::Process;

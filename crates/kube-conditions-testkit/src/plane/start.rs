@@ -36,7 +36,7 @@ pub(super) struct Launch {
 
 impl ControlPlaneBuilder {
     /// Also runs kube-controller-manager: owned objects are collected, namespaces can be deleted, and
-    /// Deployments get ReplicaSets and Pods. With no kubelet, those Pods never run.
+    /// Deployments get ReplicaSets and Pods. Those stay pending, unless a [`Kubelet`](crate::Kubelet) is started.
     pub fn controller_manager(mut self) -> Self {
         self.controller_manager = true;
         self

@@ -1,6 +1,7 @@
 //! The testkit against a real API server.
 
 mod history;
+mod kubelet;
 mod plane;
 mod process;
 mod proxy;
