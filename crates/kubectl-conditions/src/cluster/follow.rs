@@ -5,7 +5,10 @@
 use std::{collections::HashMap, pin::pin, rc::Rc, time::Duration};
 
 use futures::StreamExt;
-use kube::api::{WatchEvent, WatchParams};
+use kube::{
+    api::{WatchEvent, WatchParams},
+    core::Request,
+};
 use serde_json::value::RawValue;
 use tokio::{
     sync::mpsc,
@@ -153,7 +156,8 @@ impl Follower {
         let mut params = WatchParams::default().timeout(WATCH_SECONDS);
         (params.label_selector, params.field_selector) =
             (self.query.labels.clone(), self.query.field_selector());
-        let request = self.query.request().watch(&params, version).map_err(|error| failed(error.into()))?;
+        let watch = if self.query.is_for_metadata() { Request::watch_metadata } else { Request::watch };
+        let request = watch(&self.query.request(), &params, version).map_err(|error| failed(error.into()))?;
         let events = {
             let _permit = cluster.requests.acquire().await;
             cluster.in_time(cluster.client.request_events::<Box<RawValue>>(request)).await.map_err(failed)?

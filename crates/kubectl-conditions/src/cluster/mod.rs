@@ -5,6 +5,7 @@ mod discovery;
 mod error;
 mod follow;
 mod live;
+mod metadata;
 mod query;
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};

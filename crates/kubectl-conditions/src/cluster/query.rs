@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::task::spawn_local;
 
-use super::{Cluster, MAX_REQUESTS, RequestError, Resource, discovery::api_root};
+use super::{Cluster, MAX_REQUESTS, RequestError, Resource, discovery::api_root, metadata};
 use crate::{
     item::{Item, with_type},
     terminal,
@@ -34,6 +34,8 @@ pub(crate) struct Query {
     pub(crate) fields: Option<String>,
     /// Whether the kind came with a category, or with all kinds, and was not named itself.
     pub(crate) is_implied: bool,
+    /// Whether plain data, such as a ConfigMap, is wanted whole and not as metadata. A Secret never comes whole.
+    pub(crate) needs_content: bool,
 }
 
 impl Query {
@@ -46,6 +48,7 @@ impl Query {
             labels: None,
             fields: None,
             is_implied: false,
+            needs_content: false,
         }
     }
 
@@ -174,7 +177,8 @@ impl Cluster {
     /// Those of the named objects that exist.
     pub(super) async fn get_each(&self, query: &Query) -> Result<Page, RequestError> {
         let gets = query.names.iter().map(async |name| {
-            let request = query.request().get(name, &GetParams::default());
+            let get = if query.is_for_metadata() { Request::get_metadata } else { Request::get };
+            let request = get(&query.request(), name, &GetParams::default());
             match self.send::<Box<RawValue>>(query.attempt("get", Some(name)), request).await {
                 Err(error) if error.code() == Some(404) => Ok(None),
                 found => found.map(Some),
@@ -200,7 +204,8 @@ impl Cluster {
             let mut params = ListParams::default().limit(PAGE_SIZE);
             (params.label_selector, params.field_selector) = (query.labels.clone(), query.field_selector());
             params.continue_token = continue_token;
-            self.send::<List>(query.attempt("list", None), query.request().list(&params)).await
+            let list = if query.is_for_metadata() { Request::list_metadata } else { Request::list };
+            self.send::<List>(query.attempt("list", None), list(&query.request(), &params)).await
         };
         let List { metadata, items } = match list(continue_token).await {
             // Behind a slow reader the snapshot expires. The refusal has a token to go on in a newer one.
@@ -224,7 +229,9 @@ impl Cluster {
         }
         let (resource, info) = (&query.resource, self.kind_info(&query.resource).await);
         let read = |text: &RawValue| {
-            let json = with_type(text.get(), &resource.api_version(), &resource.kind);
+            let metadata = query.is_for_metadata().then(|| metadata::untyped(text));
+            let json =
+                with_type(metadata.as_deref().unwrap_or(text.get()), &resource.api_version(), &resource.kind);
             let object = ObjectView::parse(&json).unwrap_or_else(|_| without_deep_fields(&json));
             Item::new(object, info.clone())
         };
