@@ -89,9 +89,9 @@ impl<'a> ConditionView<'a> {
         self.generation
     }
 
-    /// `lastTransitionTime`, if it is a time.
+    /// `lastTransitionTime`, if it is a time. That of a schema's default, in 1970, is none.
     pub fn last_transition_time(&self) -> Option<Timestamp> {
-        self.transition_time.parse().ok()
+        real_time(self.transition_time)
     }
 
     /// Whether the entry was evaluated for a generation before this one, which is
@@ -100,4 +100,9 @@ impl<'a> ConditionView<'a> {
         // Writers that never set the field may still serialize its zero.
         matches!((self.generation, generation), (Some(own), Some(current)) if own != 0 && own < current)
     }
+}
+
+/// A schema's default must give some time, and gives the start of 1970. Go's zero is the year 1.
+pub(super) fn real_time(text: &str) -> Option<Timestamp> {
+    text.parse().ok().filter(|time| *time > Timestamp::UNIX_EPOCH)
 }

@@ -217,7 +217,7 @@ impl<'a> ObjectView<'a> {
 
     /// Scans the text again, and indexes all of it. For the few readers that go deep, such as a CRD's.
     pub(crate) fn in_full(&self) -> Document<'_> {
-        Document::parse(self.json().as_bytes(), Plan::Levels(u16::MAX)).unwrap_or_else(|_| Document::empty())
+        self.root().indexed(u16::MAX)
     }
 }
 

@@ -5,6 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
 use super::ConditionView;
+use super::condition::real_time;
 
 /// How an object is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -65,12 +66,42 @@ impl Verdict {
     /// The reason of an object whose controller has written no status yet.
     pub const NO_STATUS: &'static str = "NoStatus";
 
+    /// A verdict by a rule of the caller's own, for a kind that it knows better. An empty reason becomes the
+    /// name of the health.
+    ///
+    /// ```
+    /// use kube_conditions::health::{Health, Verdict};
+    ///
+    /// let verdict = Verdict::custom("tenant", Health::Failed, "Expelled", "the invoice is unpaid");
+    /// assert_eq!(verdict.to_string(), "Failed (Expelled): the invoice is unpaid");
+    /// ```
+    pub fn custom(
+        rule: &'static str,
+        health: Health,
+        reason: impl Into<String>,
+        message: impl Into<String>,
+    ) -> Self {
+        Self::new(health, reason.into(), message.into()).by(rule)
+    }
+
+    /// Sets what [`since`](Self::since) gives.
+    #[must_use]
+    pub fn with_since(self, since: Option<Timestamp>) -> Self {
+        Self { since: since.map(|time| time.to_string()).unwrap_or_default(), ..self }
+    }
+
+    /// Sets what [`is_stale`](Self::is_stale) gives.
+    #[must_use]
+    pub fn with_stale(self, stale: bool) -> Self {
+        Self { stale, ..self }
+    }
+
     /// The verdict itself.
     pub fn health(&self) -> Health {
         self.health
     }
 
-    /// The name of the rule that decided, such as `deployment` or `failure-condition`.
+    /// The name of the rule that decided, such as `deployment` or `failure`.
     pub fn rule(&self) -> &'static str {
         self.rule
     }
@@ -88,7 +119,7 @@ impl Verdict {
 
     /// When the object came to be so, if it says.
     pub fn since(&self) -> Option<Timestamp> {
-        self.since.parse().ok()
+        real_time(&self.since)
     }
 
     /// Whether the status describes another generation than the object's current one.
@@ -133,10 +164,6 @@ impl Verdict {
     /// Dates the verdict by a condition's last transition, if there is such a condition.
     pub(super) fn dated_by(self, condition: Option<ConditionView<'_>>) -> Self {
         self.dated(condition.map_or("", |condition| condition.transition_time))
-    }
-
-    pub(super) fn stale(self) -> Self {
-        Self { stale: true, ..self }
     }
 
     /// Names the rule, unless a more specific one already has.

@@ -17,7 +17,11 @@ pub(super) fn check(crd: &ObjectView<'_>, findings: &mut Vec<Finding>) {
         ),
         (&rules::ATOMIC_CONDITIONS, is_keyed_by_type, "status.conditions is not a list keyed by type"),
         (&rules::NO_INITIAL_STATUS, has_initial_status, "status has no default that makes a new object wait"),
-        (&rules::NO_READY_COLUMN, has_ready_column, "no column shows the status of Ready, selected by type"),
+        (
+            &rules::NO_READY_COLUMN,
+            has_ready_column,
+            "no column shows the status of its main condition, selected by type",
+        ),
     ];
     let document = crd.in_full();
     let versions = CrdVersion::all(document.root()).filter(|version| version.is_served);
@@ -56,10 +60,30 @@ fn has_initial_status(version: &CrdVersion<'_>) -> bool {
             || ConditionView::all(initial("conditions")).any(makes_wait))
 }
 
+/// A kind that is known to have `Ready` needs a column for that. Any other may be summed up by another type.
 fn has_ready_column(version: &CrdVersion<'_>) -> bool {
-    let selects_ready = |column: Json<'_>| {
+    let path = |column: Json<'_>| {
         let path = column.get("jsonPath").as_str().unwrap_or(column.get("JSONPath").str());
-        path.replace(' ', "").replace('\'', "\"") == r#".status.conditions[?(@.type=="Ready")].status"#
+        path.replace(' ', "").replace('\'', "\"")
     };
-    version.columns.items().any(selects_ready)
+    let paths: Vec<_> = version.columns.items().map(path).collect();
+    let shown: Vec<_> = paths
+        .iter()
+        .filter_map(|path| {
+            path.strip_prefix(r#".status.conditions[?(@.type==""#)?.strip_suffix(r#"")].status"#)
+        })
+        .collect();
+    let known = known_types(version);
+    let has_ready = known.contains(&names::READY) || paths.iter().any(|path| path.contains(r#"=="Ready""#));
+    // `Synced` tells of the last attempt, and stands beside a summary.
+    let shows_summary = shown.iter().any(|type_| *type_ != names::SYNCED);
+    if has_ready { shown.contains(&names::READY) } else { shows_summary || !known.is_empty() }
+}
+
+/// The condition types that the schema names, in an enum or in a default.
+fn known_types<'a>(version: &CrdVersion<'a>) -> Vec<&'a str> {
+    let list = version.conditions_schema();
+    let defaults = [version.status_schema.at(&["default", "conditions"]), list.get("default")];
+    let by_default = defaults.into_iter().flat_map(ConditionView::all).map(|entry| entry.type_());
+    list.at(&["items", "properties", "type", "enum"]).items().map(Json::str).chain(by_default).collect()
 }

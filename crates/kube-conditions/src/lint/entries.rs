@@ -24,7 +24,7 @@ pub(super) fn check(
     for entry in list.items() {
         let condition = ConditionView::read(entry);
         if is_standard {
-            standard_form(object, entry, &condition, findings);
+            standard_form(object, kind, entry, &condition, findings);
         }
         let time = entry.get("lastTransitionTime");
         if is_in_future(time, now) {
@@ -69,6 +69,7 @@ fn duplicates(object: &ObjectView<'_>, findings: &mut Vec<Finding>) {
 
 fn standard_form(
     object: &ObjectView<'_>,
+    kind: Option<&KindInfo>,
     entry: Json<'_>,
     condition: &ConditionView<'_>,
     findings: &mut Vec<Finding>,
@@ -85,7 +86,11 @@ fn standard_form(
     // Before KEP-1623 a reason was optional. An entry with a generation is from after it.
     let may_lack_reason = condition.observed_generation().is_none() && !object.is_built_in();
     let reason = entry.get("reason");
-    if !(Reason::is_valid(reason.str()) || reason.is_nothing() && may_lack_reason) {
+    // Some APIs with a looser schema of their own give the name of whoever decided. Only the CRD tells them apart.
+    let is_guess =
+        !object.is_built_in() && kind.and_then(|kind| kind.has_standard_conditions(object)).is_none();
+    let is_excused = (reason.is_nothing() && may_lack_reason) || (is_guess && is_domain_name(reason.str()));
+    if !Reason::is_valid(reason.str()) && !is_excused {
         findings.push(rules::INVALID_REASON.found_on(type_, describe(reason, "reason")));
     }
     // The API server counts bytes for its own kinds, and characters for custom ones.
@@ -96,6 +101,13 @@ fn standard_form(
         let problem = format!("has a message of {length} {unit}, and the limit is {}", message::MAX_LIMIT);
         findings.push(rules::MESSAGE_TOO_LONG.found_on(type_, problem));
     }
+}
+
+/// `example.com` or `example.com/approver`.
+fn is_domain_name(text: &str) -> bool {
+    let is_label =
+        |label: &str| !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
+    text.contains('.') && text.split(['.', '/']).all(is_label)
 }
 
 fn describe(value: Json<'_>, field: &str) -> String {

@@ -8,7 +8,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use super::entries::is_in_future;
 use super::{Finding, rules};
 use crate::health::json::Json;
-use crate::health::{KindInfo, ObjectView};
+use crate::health::{KindInfo, ObjectView, Verdict};
 use crate::model::names;
 
 const WRITE_LOOP: Rate = Rate { count: 30, within: SignedDuration::from_secs(10) };
@@ -67,10 +67,21 @@ impl History {
         kind: Option<&KindInfo>,
         seen: Timestamp,
     ) -> Vec<Finding> {
+        self.observe_with_verdict(version, kind, &version.health_with(kind), seen)
+    }
+
+    /// As [`observe`](Self::observe), with the caller's own verdict on the version.
+    pub fn observe_with_verdict(
+        &mut self,
+        version: &ObjectView<'_>,
+        kind: Option<&KindInfo>,
+        verdict: &Verdict,
+        seen: Timestamp,
+    ) -> Vec<Finding> {
         if self.uid.as_deref() != version.uid() {
             *self = Self { uid: version.uid().map(str::to_owned), ..Self::default() };
         }
-        let mut findings = super::check(version, kind, seen);
+        let mut findings = super::check_with_verdict(version, kind, verdict, seen);
         let spec = Some(digest((version.generation(), version.spec().text())));
         let status = Some(digest(version.status().text()));
         let same_spec = std::mem::replace(&mut self.spec, spec) == spec;

@@ -28,7 +28,7 @@ pub use finding::{Finding, Rule, Severity};
 pub use history::History;
 use k8s_openapi::jiff::Timestamp;
 
-use crate::health::{KindInfo, ObjectView};
+use crate::health::{KindInfo, ObjectView, Verdict};
 
 /// Every rule: those on objects, then on CRDs, then on histories.
 pub fn rules() -> impl Iterator<Item = &'static Rule> + Clone {
@@ -39,9 +39,19 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> + Clone {
 ///
 /// Errors come before warnings.
 pub fn check(object: &ObjectView<'_>, kind: Option<&KindInfo>, now: Timestamp) -> Vec<Finding> {
+    check_with_verdict(object, kind, &object.health_with(kind), now)
+}
+
+/// As [`check`], with the caller's own verdict on the object in place of the one that `health` gives.
+pub fn check_with_verdict(
+    object: &ObjectView<'_>,
+    kind: Option<&KindInfo>,
+    verdict: &Verdict,
+    now: Timestamp,
+) -> Vec<Finding> {
     let mut findings = Vec::new();
     entries::check(object, kind, now, &mut findings);
-    status::check(object, kind, now, &mut findings);
+    status::check(object, kind, verdict, now, &mut findings);
     if object.is_crd() {
         crd::check(object, &mut findings);
     }

@@ -51,8 +51,8 @@ rules! {
         why: "Ages come out negative, and alerts on how long a state has lasted stay silent.",
         fix: "Write the present time in UTC, and check the clock of the operator's node.";
     FALSE_GREEN: "false-green", Warning,
-        why: "Helm and Flux report success for an object that is unfinished or unwell.",
-        fix: "Say so in a way that they read: Ready=False, Reconciling=True or Stalled=True. For a built-in kind, wait on its health instead.";
+        why: "A release is reported as a success while the object is unfinished or unwell.",
+        fix: "Say so in a way that kstatus reads: Ready=False, Reconciling=True or Stalled=True. For a built-in kind, wait on its health instead.";
     NO_STATUS_SUBRESOURCE: "no-status-subresource", Error,
         why: "Writes to /status get a 404. Written through the object, each status raises the generation, and whoever may edit the spec may forge it.",
         fix: "Add `subresources: {status: {}}` to the version.";
@@ -64,7 +64,7 @@ rules! {
         fix: "Give status the schema default `{observedGeneration: -1}`, and have the operator write that field.";
     NO_READY_COLUMN: "no-ready-column", Warning,
         why: "kubectl get doesn't show whether the object is ready. A column that picks by position shows whichever entry is there.",
-        fix: "Add a printer column with the path `.status.conditions[?(@.type==\"Ready\")].status`.";
+        fix: "Add a printer column with the path `.status.conditions[?(@.type==\"Ready\")].status`, or with the type that sums your kind up.";
     WRITE_LOOP: "write-loop", Error,
         why: "Each write wakes the controller, which writes again. That loads the API server, etcd and every watcher.",
         fix: "Write only when something changed. Keep times, counters and request ids out of status, and sort its lists.";

@@ -6,12 +6,13 @@ use super::entries::claims_standard_schema;
 use super::finding::excerpt;
 use super::{Finding, rules};
 use crate::health::json::{Json, Type};
-use crate::health::{ConditionView, Health, KindInfo, Kstatus, ObjectView};
+use crate::health::{ConditionView, Health, KindInfo, Kstatus, ObjectView, Verdict};
 use crate::model::{holds_credential, names};
 
 pub(super) fn check(
     object: &ObjectView<'_>,
     kind: Option<&KindInfo>,
+    verdict: &Verdict,
     now: Timestamp,
     findings: &mut Vec<Finding>,
 ) {
@@ -21,7 +22,6 @@ pub(super) fn check(
     }
     credentials(object.status(), "status", findings);
 
-    let verdict = object.health_with(kind);
     let ready = object.condition(names::READY).filter(ConditionView::is_true);
     let helm_succeeds = object.kstatus(now) == Kstatus::Current;
     if let Some(generation) = object.generation() {
@@ -34,14 +34,17 @@ pub(super) fn check(
         generation_out_of_step(object, generation, ready, findings);
     }
     if !object.is_built_in() {
-        missing_generations(object, kind, verdict.is_by_library(), findings);
+        missing_generations(object, kind, object.health_with(kind).is_by_library(), findings);
     }
 
     let is_green = !matches!(verdict.health(), Health::Progressing | Health::Degraded | Health::Failed);
     if helm_succeeds && !is_green && !is_manifest(object) {
         let (health, reason) = (verdict.health(), excerpt(verdict.reason()));
-        findings
-            .push(rules::FALSE_GREEN.found(format!("kstatus says Current, but it is {health} ({reason})")));
+        // Flux has a reader of its own for Jobs, which waits for their end.
+        let is_job = (object.group(), object.kind()) == ("batch", Some("Job"));
+        let misled = if is_job { "Helm without --wait-for-jobs takes" } else { "Helm and Flux take" };
+        let problem = format!("kstatus says Current, but it is {health} ({reason}): {misled} it for ready");
+        findings.push(rules::FALSE_GREEN.found(problem));
     }
 }
 

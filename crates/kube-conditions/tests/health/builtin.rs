@@ -238,3 +238,133 @@ fn a_namespace_that_hangs_says_what_is_left() {
     assert_says(&namespace, Terminating, "1 widget remains");
     assert_eq!(health::of(&namespace).since(), TIME.parse().ok());
 }
+
+fn written(by_template_owner: &str) -> Value {
+    json!([
+        {"manager": "kubectl", "time": by_template_owner, "fieldsV1": {"f:spec": {"f:template": {"f:spec": {}}}}},
+        {"manager": "autoscaler", "time": "2030-01-01T00:30:00Z", "fieldsV1": {"f:spec": {"f:replicas": {}}}},
+    ])
+}
+
+#[test]
+fn a_deadline_that_was_missed_before_a_rollback_does_not_fail_it() {
+    let late = |counts, template_written| {
+        let late = deployment(counts, &["Progressing=False/ProgressDeadlineExceeded"]);
+        with(late, "/metadata/managedFields", written(template_written))
+    };
+    let before = "2029-12-31T23:50:00Z";
+    assert_reads(&late([4, 3, 3], before), Failed, "deployment");
+    assert_reads(&late([4, 3, 3], TIME), Progressing, "deployment");
+    assert_reads(&late([3, 3, 3], before), Healthy, "deployment");
+    // With no replica of another revision, the edit was of something else than the template.
+    assert_reads(&late([3, 3, 0], TIME), Failed, "deployment");
+}
+
+#[test]
+fn a_workload_that_is_scaled_to_zero_is_done_once_its_pods_are_gone() {
+    let late = conditions(&["Progressing=False/ProgressDeadlineExceeded"]);
+    for kind in ["Deployment", "StatefulSet", "ReplicaSet"] {
+        let scaled = |status| health::of(&workload(kind, json!({"replicas": 0}), status)).health();
+        assert_eq!(scaled(json!({})), Healthy, "{kind}");
+        assert_eq!(
+            scaled(json!({"replicas": 0, "currentRevision": "a", "updateRevision": "b", "conditions": late})),
+            Healthy
+        );
+        assert_eq!(scaled(json!({"replicas": 1, "conditions": late})), Progressing, "{kind}");
+    }
+}
+
+#[test]
+fn what_is_unfinished_says_since_when() {
+    let since = |object: &Value| health::of(object).since().map(|time| time.to_string());
+    assert_eq!(since(&deployment([3, 3, 0], &["Available=False"])).unwrap(), TIME);
+    let set = workload("StatefulSet", json!({"replicas": 1}), json!({}));
+    assert_eq!(since(&with(set, "/metadata/managedFields", written(TIME))).unwrap(), "2030-01-01T00:30:00Z");
+    let claim = object("v1", "PersistentVolumeClaim", json!({}), json!({"phase": "Pending"}));
+    assert_eq!(since(&with(claim, "/metadata/creationTimestamp", TIME)).unwrap(), TIME);
+    let default = json!({"conditions": [{"type": "Ready", "status": "Unknown", "lastTransitionTime": "1970-01-01T00:00:00Z"}]});
+    assert_eq!(since(&object("example.com/v1", "Widget", json!({}), default)), None);
+}
+
+#[test]
+fn a_ready_pod_that_never_restarts_is_healthy_only_if_it_serves() {
+    let status = json!({"phase": "Running", "conditions": conditions(&["Ready=True"])});
+    for (owner, has_probe, health) in [
+        (None, false, Progressing),
+        (None, true, Healthy),
+        (Some("Graph"), false, Healthy),
+        (Some("Job"), true, Progressing),
+    ] {
+        let container =
+            json!({"name": "app", "readinessProbe": has_probe.then(|| json!({"tcpSocket": {"port": 1}}))});
+        let pod =
+            object("v1", "Pod", json!({"restartPolicy": "Never", "containers": [container]}), status.clone());
+        let owners = owner.map(|kind| json!([{"kind": kind, "controller": true}]));
+        assert_reads(&with(pod, "/metadata/ownerReferences", owners), health, "pod");
+    }
+}
+
+#[test]
+fn a_pod_that_has_ended_stays_so_whatever_its_generation() {
+    let read = |phase| {
+        let verdict =
+            health::of(&object("v1", "Pod", json!({}), json!({"phase": phase, "observedGeneration": 1})));
+        (verdict.health(), verdict.is_stale())
+    };
+    assert_eq!([read("Running"), read("Failed")], [(Progressing, true), (Failed, false)]);
+}
+
+#[test]
+fn the_container_that_failed_first_is_named_with_its_last_words() {
+    let ended = |name, code, message: &str| json!({"name": name, "state": {"terminated": {"exitCode": code, "reason": "Error", "message": message}}});
+    let pod = |phase, init: Value, main: Value| {
+        object(
+            "v1",
+            "Pod",
+            json!({}),
+            json!({"phase": phase, "initContainerStatuses": init, "containerStatuses": main}),
+        )
+    };
+    let unstarted = json!([{"name": "app", "state": {"waiting": {"reason": "PodInitializing"}}}]);
+    let migration =
+        pod("Failed", json!([ended("a-proxy", 143, ""), ended("migrate", 2, "no table\n")]), unstarted);
+    assert_says(&migration, Failed, "container migrate exited with code 2: no table");
+    let finishing = pod("Running", json!([ended("proxy", 1, "")]), json!([ended("app", 0, "")]));
+    assert_reads(&finishing, Progressing, "pod");
+
+    let log = "é".repeat(2000) + " the cause";
+    let verdict = health::of(&pod("Failed", json!([]), json!([ended("app", 1, &log)])));
+    assert!(verdict.message().ends_with("é the cause") && verdict.message().len() < 600, "{verdict}");
+}
+
+#[test]
+fn a_claim_is_unfinished_until_it_has_the_size_that_it_asks_for() {
+    for (wanted, actual, health) in [
+        ("2Gi", "1Gi", Progressing),
+        ("1Gi", "1G", Progressing),
+        ("1.5Gi", "1536Mi", Healthy),
+        ("1e9", "1Gi", Healthy),
+    ] {
+        let spec = json!({"resources": {"requests": {"storage": wanted}}});
+        let status = json!({"phase": "Bound", "capacity": {"storage": actual}});
+        assert_reads(&object("v1", "PersistentVolumeClaim", spec, status), health, "volume-claim");
+    }
+}
+
+#[test]
+fn a_condition_that_an_agent_adds_to_a_node_is_a_problem_unless_its_words_say_otherwise() {
+    for (added, health) in [
+        ("ReadonlyFilesystem=True/FilesystemIsReadOnly", Degraded),
+        ("FrequentKubeletRestart=True/FrequentKubeletRestart", Degraded),
+        ("ContainerRuntimeUnhealthy=True", Degraded),
+        ("StorageReady=False/IODelays", Degraded),
+        ("KernelDeadlock=False/KernelHasNoDeadlock", Healthy),
+        ("KernelReady=True/KernelIsReady", Healthy),
+        ("EtcdIsVoter=True/MemberNotLearner", Healthy),
+        ("SysctlChanged=True/NodeSysctlChange", Healthy),
+        ("DeprecatedPullingSchemaV1Image=True", Healthy),
+    ] {
+        let status = json!({"conditions": conditions(&["Ready=True", added])});
+        assert_reads(&object("v1", "Node", json!({}), status), health, "node");
+    }
+}

@@ -5,7 +5,7 @@ use kube_conditions::lint;
 use serde_json::{Value, json};
 
 use crate::objects::{
-    conditions, findings, ids, kind_info, now, object, widget, widget_crd, widget_with, with,
+    TIME, conditions, findings, ids, kind_info, now, object, widget, widget_crd, widget_with, with,
 };
 
 const STATUS_SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/status";
@@ -184,4 +184,35 @@ fn a_finding_is_one_short_printable_line() {
     let found = findings(&with(widget(&["Ready=True", "Odd=True"]), "/status/conditions/1/type", type_));
     assert_eq!(ids(&found), ["invalid-type"]);
     assert!(found[0].message().len() < 200 && !found[0].message().contains(char::is_control));
+}
+
+#[test]
+fn a_kind_without_ready_needs_no_column_for_it() {
+    let version = "/spec/versions/0";
+    let programmed =
+        json!([{"name": "Programmed", "jsonPath": ".status.conditions[?(@.type=='Programmed')].status"}]);
+    let crd = |columns: &Value, type_: &str| {
+        let crd = with(widget_crd(), &format!("{version}/additionalPrinterColumns"), columns.clone());
+        let default = format!("{version}/schema/openAPIV3Schema/properties/status/default/conditions");
+        with(crd, &default, conditions(&[&format!("{type_}=Unknown")]))
+    };
+    assert_finds(&crd(&programmed, "Programmed"), &[]);
+    assert_finds(&crd(&json!([]), "Accepted"), &[]);
+    assert_finds(&crd(&programmed, "Ready"), &["no-ready-column"]);
+}
+
+#[test]
+fn a_domain_name_as_a_reason_is_an_error_only_where_the_crd_refuses_it() {
+    let approved = ready_with("reason", "approver.example.com");
+    assert_finds(&approved, &[]);
+    let items = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/conditions/items";
+    let standard = with(widget_crd(), items, json!({"properties": {"type": {}, "observedGeneration": {}}}));
+    let found = lint::check(&ObjectView::of(&approved), Some(&kind_info(&standard)), now());
+    assert_eq!(ids(&found), ["invalid-reason"]);
+}
+
+#[test]
+fn a_running_job_misleads_helm_alone() {
+    let found = findings(&object("batch/v1", "Job", json!({}), json!({"startTime": TIME, "active": 1})));
+    assert!(found[0].message().contains("Helm") && !found[0].to_string().contains("Flux"), "{found:?}");
 }

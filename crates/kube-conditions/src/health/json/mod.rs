@@ -207,6 +207,11 @@ impl<'a> Json<'a> {
         Children { document: self.document, rest }
     }
 
+    /// Scans an object's text again, and indexes this many levels of it. For what the first [`Plan`] left out.
+    pub(crate) fn indexed(self, levels: u16) -> Document<'a> {
+        Document::parse(self.text().as_bytes(), Plan::Levels(levels)).unwrap_or_else(|_| Document::empty())
+    }
+
     /// The key of this value in its object.
     #[inline]
     pub(crate) fn key(self) -> &'a str {

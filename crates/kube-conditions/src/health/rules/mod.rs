@@ -16,7 +16,17 @@ pub(super) const LIBRARY: &str = "library";
 pub(super) fn judge(object: &ObjectView<'_>, info: Option<&KindInfo>) -> Verdict {
     let verdict = choose(object, info);
     let lags = object.observed_generation().zip(object.generation()).is_some_and(|(seen, now)| seen != now);
-    if lags { verdict.stale() } else { verdict }
+    // This library advances `status.observedGeneration` with every write, and a pod that has ended stays so.
+    let is_stale =
+        || verdict.is_by_library() || !(has_current_condition(object) || builtin::is_ended_pod(object));
+    if lags && is_stale() { verdict.with_stale(true) } else { verdict }
+}
+
+/// Whether a condition proves that the controller has seen the object's generation. Flux's controllers, among others,
+/// advance `status.observedGeneration` only once they have succeeded.
+fn has_current_condition(object: &ObjectView<'_>) -> bool {
+    let generation = object.generation();
+    generation.is_some() && object.conditions().any(|entry| entry.observed_generation() == generation)
 }
 
 fn choose(object: &ObjectView<'_>, info: Option<&KindInfo>) -> Verdict {
@@ -72,7 +82,7 @@ fn not_caught_up(seen: i64, generation: i64) -> Verdict {
             "the controller has not caught up: status is for generation {seen}, the object is at {generation}"
         ),
     };
-    Verdict::new(Progressing, "GenerationNotObserved", message).stale()
+    Verdict::new(Progressing, "GenerationNotObserved", message).with_stale(true)
 }
 
 fn deleting(object: &ObjectView<'_>) -> Verdict {

@@ -1,56 +1,10 @@
-//! Storage, networking, scaling and the cluster's own parts.
+//! Networking, scaling and the cluster's own parts.
 
-use super::with_detail;
+use super::{UNREPORTED, first_true, with_detail};
 use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended};
 use crate::health::json::{Document, Plan};
-use crate::health::rules::{false_condition, no_status, true_condition, unobserved};
+use crate::health::rules::{convention, false_condition, no_status, true_condition, unobserved};
 use crate::health::{ConditionView, ObjectView, Verdict};
-
-const UNREPORTED: &str = "its controller has not reported yet";
-
-fn first_true<'a>(object: &'a ObjectView<'_>, types: &[&str]) -> Option<ConditionView<'a>> {
-    types.iter().find_map(|type_| true_condition(object, type_))
-}
-
-pub(super) fn volume_claim(object: &ObjectView<'_>) -> Verdict {
-    match object.status().get("phase").str() {
-        "Lost" => Verdict::new(Failed, "Lost", "its volume no longer exists"),
-        "Bound" => {
-            let errors = ["ControllerResizeError", "NodeResizeError", "ModifyVolumeError"];
-            if let Some(error) = first_true(object, &errors) {
-                Verdict::citing(Degraded, &error)
-            } else if let Some(change) = first_true(object, &["Resizing", "ModifyingVolume"]) {
-                Verdict::citing(Progressing, &change)
-            } else {
-                Verdict::new(Healthy, "Bound", "")
-            }
-        }
-        _ => {
-            Verdict::new(Progressing, "Pending", "not bound yet; some claims bind only once a pod uses them")
-        }
-    }
-}
-
-pub(super) fn volume(object: &ObjectView<'_>) -> Verdict {
-    let text = |key| object.status().get(key).str();
-    let health = match text("phase") {
-        "" => return no_status(object, UNREPORTED),
-        "Available" | "Bound" | "Released" => Healthy,
-        "Failed" => Failed,
-        _ => Progressing,
-    };
-    Verdict::new(health, text("phase").to_owned(), text("message").to_owned())
-        .dated(text("lastPhaseTransitionTime"))
-}
-
-pub(super) fn volume_attachment(object: &ObjectView<'_>) -> Verdict {
-    let status = object.status();
-    match status.at(&["attachError", "message"]).as_str() {
-        _ if status.get("attached").is_true() => Verdict::new(Healthy, "Attached", ""),
-        Some(error) => Verdict::new(Degraded, "AttachError", error.to_owned()),
-        None => Verdict::new(Progressing, "Attaching", "the volume is not attached yet"),
-    }
-}
 
 pub(super) fn service(object: &ObjectView<'_>) -> Verdict {
     if object.spec().get("type").str() != "LoadBalancer" {
@@ -157,9 +111,10 @@ pub(super) fn signing_request(object: &ObjectView<'_>) -> Verdict {
 pub(super) fn node(object: &ObjectView<'_>) -> Verdict {
     let Some(ready) = object.condition("Ready") else { return no_status(object, UNREPORTED) };
     let troubles = ["NetworkUnavailable", "MemoryPressure", "DiskPressure", "PIDPressure"];
+    let detected = || ConditionView::newest(object.conditions().filter(convention::is_node_problem));
     if !ready.is_true() {
         Verdict::citing(Degraded, &ready)
-    } else if let Some(trouble) = first_true(object, &troubles) {
+    } else if let Some(trouble) = first_true(object, &troubles).or_else(detected) {
         Verdict::citing(Degraded, &trouble)
     } else if object.spec().get("unschedulable").is_true() {
         Verdict::new(Suspended, "Cordoned", "spec.unschedulable is true")

@@ -2,9 +2,18 @@
 
 mod cluster;
 mod pods;
+mod storage;
 mod workloads;
+mod writes;
 
+pub(super) use pods::is_ended_pod;
+
+use super::true_condition;
 use crate::health::{ConditionView, ObjectView, Verdict};
+
+const UNREPORTED: &str = "its controller has not reported yet";
+/// How many bytes of other people's text a message takes.
+const MAX_DETAIL: usize = 512;
 
 type Rule = fn(&ObjectView<'_>) -> Verdict;
 
@@ -20,9 +29,9 @@ pub(super) fn rule_for(group: &str, kind: &str) -> Option<(&'static str, Rule)> 
         ("", "Pod") => ("pod", pods::pod),
         ("batch", "Job") => ("job", pods::job),
         ("batch", "CronJob") => ("cron-job", pods::cron_job),
-        ("", "PersistentVolumeClaim") => ("volume-claim", cluster::volume_claim),
-        ("", "PersistentVolume") => ("volume", cluster::volume),
-        ("storage.k8s.io", "VolumeAttachment") => ("volume-attachment", cluster::volume_attachment),
+        ("", "PersistentVolumeClaim") => ("volume-claim", storage::volume_claim),
+        ("", "PersistentVolume") => ("volume", storage::volume),
+        ("storage.k8s.io", "VolumeAttachment") => ("volume-attachment", storage::volume_attachment),
         ("", "Service") => ("service", cluster::service),
         ("networking.k8s.io" | "extensions", "Ingress") => ("ingress", cluster::load_balancer),
         ("autoscaling", "HorizontalPodAutoscaler") => ("autoscaler", cluster::autoscaler),
@@ -56,16 +65,19 @@ pub(super) fn is_statusless_add_on(group: &str, kind: &str) -> bool {
     }
 }
 
+fn first_true<'a>(object: &'a ObjectView<'_>, types: &[&str]) -> Option<ConditionView<'a>> {
+    types.iter().find_map(|type_| true_condition(object, type_))
+}
+
 /// Follows our own words with a condition's message, cut short, since it ends up in a parent's status.
 fn with_complaint(ours: String, complaint: Option<ConditionView<'_>>) -> String {
     with_detail(ours, complaint.map_or("", |condition| condition.message()))
 }
 
 fn with_detail(ours: String, detail: &str) -> String {
-    const LIMIT: usize = 512;
     match detail.trim() {
         "" => ours,
-        detail if detail.len() <= LIMIT => format!("{ours}: {detail}"),
-        detail => format!("{ours}: {}…", &detail[..detail.floor_char_boundary(LIMIT)]),
+        detail if detail.len() <= MAX_DETAIL => format!("{ours}: {detail}"),
+        detail => format!("{ours}: {}…", &detail[..detail.floor_char_boundary(MAX_DETAIL)]),
     }
 }

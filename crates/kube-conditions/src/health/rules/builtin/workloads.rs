@@ -1,9 +1,9 @@
 //! Kinds that keep a number of pods running.
 
-use super::with_complaint;
+use super::{UNREPORTED, with_complaint, writes};
 use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended};
-use crate::health::rules::{no_status, true_condition, unobserved};
-use crate::health::{ObjectView, Verdict};
+use crate::health::rules::{false_condition, no_status, true_condition, unobserved};
+use crate::health::{ConditionView, ObjectView, Verdict};
 
 /// How far a workload has come.
 struct Rollout {
@@ -50,9 +50,18 @@ impl Rollout {
                 Verdict::new(Degraded, "ReplicaFailure", with_complaint(self.counts(), failure))
                     .dated_by(failure)
             }
-            (Some(reason), None) => Verdict::new(Progressing, reason, self.counts()),
+            (Some(reason), None) => {
+                Verdict::new(Progressing, reason, self.counts()).dated(&unsettled_since(object))
+            }
         }
     }
+}
+
+/// Since when a workload has been unavailable, or else since when its counts have stood as they are.
+fn unsettled_since(object: &ObjectView<'_>) -> String {
+    let outage = false_condition(object, "Available").map(|available| available.transition_time);
+    let last_step = object.condition("Progressing").map(|progress| progress.update_time);
+    outage.or(last_step).filter(|time| !time.is_empty()).map_or_else(|| writes::last(object), str::to_owned)
 }
 
 /// The verdict on a workload whose controller has yet to report on this generation.
@@ -60,10 +69,9 @@ fn unreported(object: &ObjectView<'_>) -> Option<Verdict> {
     // The API server fills in zero counts at creation, which alone would read as complete for a DaemonSet.
     let never_seen = object.generation().is_some() && object.observed_generation().is_none();
     if never_seen || !object.has_status() {
-        let message = "its controller has not reported yet";
-        return Some(no_status(object, message));
+        return Some(no_status(object, UNREPORTED));
     }
-    unobserved(object)
+    Some(unobserved(object)?.dated(&writes::last(object)))
 }
 
 fn replicas(object: &ObjectView<'_>) -> Rollout {
@@ -94,6 +102,13 @@ pub(super) fn deployment(object: &ObjectView<'_>) -> Verdict {
     let complaint =
         || with_complaint(rollout.counts(), true_condition(object, "ReplicaFailure").or(progress));
     match progress.map(|progress| progress.reason()) {
+        Some("ProgressDeadlineExceeded") if rollout.wanted == 0 || rollout.unfinished().is_none() => {
+            rollout.verdict(object)
+        }
+        Some("ProgressDeadlineExceeded") if is_rolled_back(object, &rollout, progress) => {
+            let message = format!("{}; the rollout before this change missed its deadline", rollout.counts());
+            Verdict::new(Progressing, "RollingOut", message).dated(&writes::last(object))
+        }
         Some("ProgressDeadlineExceeded") => {
             Verdict::new(Failed, "ProgressDeadlineExceeded", complaint()).dated_by(progress)
         }
@@ -102,6 +117,18 @@ pub(super) fn deployment(object: &ObjectView<'_>) -> Verdict {
         }
         _ => rollout.verdict(object),
     }
+}
+
+/// Whether a missed deadline is that of an earlier template.
+///
+/// A new template gets a new ReplicaSet and a new condition. An old one, as after `kubectl rollout undo`, gets
+/// neither: the controller acknowledges the generation, and keeps the condition until some count moves.
+fn is_rolled_back(object: &ObjectView<'_>, rollout: &Rollout, progress: Option<ConditionView<'_>>) -> bool {
+    let missed = progress.map_or("", |progress| progress.update_time.max(progress.transition_time));
+    object.generation() > Some(1)
+        && rollout.total > rollout.updated
+        && !missed.is_empty()
+        && writes::last_of_template(object).is_some_and(|written| *written >= *missed)
 }
 
 pub(super) fn replica_set(object: &ObjectView<'_>) -> Verdict {

@@ -127,3 +127,22 @@ fn why_not(type_: Phrase, entry: &ConditionView<'_>) -> Option<Says> {
         },
     })
 }
+
+/// Whether a condition that some agent has added to a Node tells of a problem.
+///
+/// On a Node the habit is the reverse of that elsewhere: a type names a problem, such as `ReadonlyFilesystem`, and is
+/// False while all is well. So a True one is trouble unless its words say otherwise.
+pub(in crate::health::rules) fn is_node_problem(entry: &ConditionView<'_>) -> bool {
+    let (type_, reason) = (Phrase::read(entry.type_), Phrase::read(entry.reason));
+    match type_.tone {
+        Tone::Good if entry.is_false() => {
+            reason.tone != Tone::Excused && (type_.ends_in(Mark::Overall) || type_.ends_in(Mark::Required))
+        }
+        _ if !entry.is_true() => false,
+        Tone::Failure | Tone::Fatal | Tone::Unmet => true,
+        // A type such as `EtcdIsVoter` states a fact.
+        Tone::Neutral if entry.type_.contains("Is") => reason.tone.is_failure(),
+        Tone::Neutral => matches!(reason.tone, Tone::Neutral | Tone::Unmet | Tone::Failure | Tone::Fatal),
+        _ => false,
+    }
+}

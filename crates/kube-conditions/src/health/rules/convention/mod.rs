@@ -11,6 +11,7 @@ mod signal;
 mod vocabulary;
 mod words;
 
+pub(super) use conditions::is_node_problem;
 use counts::Counts;
 use evidence::{Evidence, cite, most_telling};
 use signal::Scope::{Aspect, Detail, Part, Whole};
