@@ -5,6 +5,7 @@ use clap::{Parser, Subcommand};
 use crate::{
     cluster::Connection,
     commands::{annotate, complete, explain, export, get, lint, tree, wait, watch},
+    rules,
 };
 
 const OVERVIEW: &str = "\
@@ -29,6 +30,8 @@ Exit codes:
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) rules: rules::Flags,
     #[command(flatten)]
     pub(crate) connection: Connection,
 }

@@ -11,6 +11,7 @@ use serde_json::{Value, value::RawValue};
 
 use crate::{
     cluster::Connection,
+    rules::{self, Rule},
     terminal::{clean, shell_word},
 };
 
@@ -23,9 +24,24 @@ pub(crate) struct Item {
 /// An object's group, kind, namespace and name.
 pub(crate) type Identity = [String; 4];
 
+/// The verdict of every command: by the user's rule for the kind if there is one, else by the library's.
+///
+/// Its `rule()` says which decided: a name such as `deployment`, or `KIND in FILE` for one of the user's.
+pub(crate) fn judge(object: &ObjectView<'_>, kind_info: Option<&KindInfo>) -> Verdict {
+    let verdict = object.health_with(kind_info);
+    match users_rule(object) {
+        Some(rule) => rule.judge(object, verdict),
+        None => verdict,
+    }
+}
+
+fn users_rule(object: &ObjectView<'_>) -> Option<&'static Rule> {
+    if rules::exist() { rules::find(object.group(), object.kind()?) } else { None }
+}
+
 impl Item {
     pub(crate) fn new(object: ObjectView<'_>, kind_info: Option<Rc<KindInfo>>) -> Self {
-        Self { verdict: object.health_with(kind_info.as_deref()), object: object.into_owned(), kind_info }
+        Self { verdict: judge(&object, kind_info.as_deref()), object: object.into_owned(), kind_info }
     }
 
     pub(crate) fn identity(&self) -> Identity {
@@ -59,7 +75,10 @@ impl Item {
 
     /// Whether its operator is built on kube-conditions.
     pub(crate) fn is_of_library(&self) -> bool {
-        self.verdict.rule() == "library"
+        match users_rule(&self.object) {
+            Some(_) => self.object.health_with(self.kind_info.as_deref()).rule() == "library",
+            None => self.verdict.rule() == "library",
+        }
     }
 
     /// A command of this plugin about this object, fit to be pasted into a shell.

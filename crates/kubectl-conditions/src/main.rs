@@ -6,6 +6,7 @@ mod commands;
 mod duration;
 mod input;
 mod item;
+mod rules;
 mod select;
 mod terminal;
 
@@ -55,7 +56,10 @@ async fn dispatch() -> Result<Exit> {
         let words = words.map(|word| word.to_string_lossy().into_owned()).collect();
         return complete::for_kubectl(Cli::command(), words).await;
     }
-    let Cli { command, connection } = Cli::parse();
+    let Cli { command, rules, connection } = Cli::parse();
+    if !matches!(command, Command::Completion(_) | Command::Export(_)) {
+        rules::load(&rules)?;
+    }
     match command {
         Command::Get(args) => commands::get::run(&args, &connection).await,
         Command::Explain(args) => commands::explain::run(&args, &connection).await,

@@ -1,13 +1,13 @@
 //! kubectl's connection flags, laid over the kubeconfig.
 
-use std::{env, net::IpAddr, path::PathBuf, time::Duration};
+use std::{env, time::Duration};
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use clap::{ArgAction, Args};
-use kube::config::{
-    AuthInfo, Cluster, Config, Context, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext,
-};
+use http::uri::Scheme;
+use kube::config::{AuthInfo, Cluster, Config, ExecAuthCluster, Kubeconfig};
 
+use super::{kubeconfig, proxy};
 use crate::duration;
 
 // All but the common flags are left out of `-h`, so that a command's own stay in sight.
@@ -19,7 +19,7 @@ pub(crate) struct Connection {
     pub(crate) namespace: Option<String>,
     /// The kubeconfig file to use
     #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    kubeconfig: Option<String>,
     /// The kubeconfig's context to use
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
@@ -65,7 +65,7 @@ pub(crate) struct Connection {
     request_timeout: Option<Duration>,
     /// Accepted for kubectl's sake: nothing is cached on disk
     #[arg(long, global = true, hide_short_help = true, value_name = "DIR")]
-    cache_dir: Option<PathBuf>,
+    cache_dir: Option<String>,
     /// Don't ask for compressed responses
     #[arg(long, global = true, hide_short_help = true, value_name = "BOOL", action = ArgAction::Set)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
@@ -86,29 +86,23 @@ impl Connection {
             bail!("--as-group and --as-uid need a user: add --as");
         }
         let (mut cluster, mut user, namespace) = self.choose(self.read_kubeconfig()?)?;
-        let mut config = if cluster.server.is_none() && given(&self.server).is_none() {
-            let mut config = Config::incluster().map_err(|_| {
-                anyhow!("no cluster is configured: set KUBECONFIG or --kubeconfig, or read files with --local -f FILE")
-            })?;
-            self.override_user(&mut config.auth_info);
-            config
-        } else {
-            self.override_cluster(&mut cluster);
-            if given(&self.server).is_some_and(|server| server.starts_with("http://")) {
-                // Like kubectl, keep the kubeconfig's credentials off a connection in the clear.
-                user = AuthInfo::default();
+        self.override_cluster(&mut cluster);
+        let mut config = match &cluster.server {
+            Some(server) => {
+                self.override_user(&mut user);
+                remote(server, &cluster, user)?
             }
-            self.override_user(&mut user);
-            let has_own_proxy = given(&cluster.proxy_url).is_some();
-            let mut config = Config::try_from(single_context(cluster, user, namespace))
-                .context("can't use the kubeconfig")?;
-            // Go never applies HTTPS_PROXY to this machine, so kubectl reaches a local cluster without NO_PROXY.
-            config
-                .proxy_url
-                .take_if(|_| !has_own_proxy && config.cluster_url.host().is_some_and(is_loopback));
-            config
+            None => {
+                let mut config = Config::incluster().map_err(|_| {
+                    anyhow!("no cluster is configured: set KUBECONFIG or --kubeconfig, or read files with --local -f FILE")
+                })?;
+                self.override_user(&mut config.auth_info);
+                config
+            }
         };
-        if let Some(namespace) = self.namespace() {
+        config.proxy_url =
+            proxy::choose(&config.cluster_url, cluster.proxy_url.as_deref(), |name| env::var(name).ok())?;
+        if let Some(namespace) = self.namespace().or(namespace.as_deref()) {
             namespace.clone_into(&mut config.default_namespace);
         }
         config.disable_compression = self.disable_compression.unwrap_or(config.disable_compression);
@@ -119,9 +113,8 @@ impl Connection {
 
     /// The flags that lead another command to the same cluster, without any credential.
     pub(crate) fn route(&self) -> Vec<(&'static str, String)> {
-        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display().to_string());
         let flags = [
-            ("--kubeconfig", &kubeconfig),
+            ("--kubeconfig", &self.kubeconfig),
             ("--context", &self.context),
             ("--cluster", &self.cluster),
             ("--server", &self.server),
@@ -136,24 +129,7 @@ impl Connection {
     }
 
     fn read_kubeconfig(&self) -> Result<Kubeconfig> {
-        let mut paths: Vec<PathBuf> = match (&self.kubeconfig, env::var_os("KUBECONFIG")) {
-            (Some(path), _) => vec![path.clone()],
-            (None, Some(paths)) if !paths.is_empty() => env::split_paths(&paths).collect(),
-            (None, _) => env::home_dir().map(|home| home.join(".kube").join("config")).into_iter().collect(),
-        };
-        // kubectl passes over a missing file, unless the flag names it.
-        paths.retain(|path| self.kubeconfig.is_some() || path.exists());
-        paths.iter().try_fold(Kubeconfig::default(), |merged, path| {
-            Kubeconfig::read_from(path).and_then(|next| merged.merge(next)).map_err(|error| {
-                // Further lines of a parse error quote the file, credentials included.
-                let error = error.to_string();
-                anyhow!(
-                    "can't read the kubeconfig {}: {}",
-                    path.display(),
-                    error.lines().next().unwrap_or("")
-                )
-            })
-        })
+        kubeconfig::read(given(&self.kubeconfig).map(AsRef::as_ref))
     }
 
     fn choose(&self, file: Kubeconfig) -> Result<(Cluster, AuthInfo, Option<String>)> {
@@ -185,14 +161,13 @@ impl Connection {
         Ok((
             cluster.and_then(|named| named.cluster).unwrap_or_default(),
             user.and_then(|named| named.auth_info).unwrap_or_default(),
-            given(&context.namespace).cloned(),
+            context.namespace,
         ))
     }
 
     fn override_cluster(&self, cluster: &mut Cluster) {
         if let Some(server) = given(&self.server) {
-            cluster.server =
-                Some(if server.contains("://") { server.clone() } else { format!("https://{server}") });
+            cluster.server = Some(server.clone());
             cluster.tls_server_name = None;
         }
         if let Some(name) = given(&self.tls_server_name) {
@@ -230,19 +205,33 @@ fn given(value: &Option<String>) -> Option<&String> {
     value.as_ref().filter(|value| !value.is_empty())
 }
 
-fn is_loopback(host: &str) -> bool {
-    host == "localhost"
-        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-}
-
-fn single_context(cluster: Cluster, user: AuthInfo, namespace: Option<String>) -> Kubeconfig {
-    let name = || "chosen".to_owned();
-    let context = Context { cluster: name(), user: Some(name()), namespace, ..Context::default() };
-    Kubeconfig {
-        clusters: vec![NamedCluster { name: name(), cluster: Some(cluster), ..NamedCluster::default() }],
-        auth_infos: vec![NamedAuthInfo { name: name(), auth_info: Some(user), ..NamedAuthInfo::default() }],
-        contexts: vec![NamedContext { name: name(), context: Some(context), ..NamedContext::default() }],
-        current_context: Some(name()),
-        ..Kubeconfig::default()
+/// The settings for a cluster of the kubeconfig. kube's own way to them fails on a `NO_PROXY` that Go accepts.
+fn remote(server: &str, cluster: &Cluster, mut user: AuthInfo) -> Result<Config> {
+    let url = if server.contains("://") { server.to_owned() } else { format!("https://{server}") };
+    let mut config = Config::new(url.parse().context("the server's address is not a URL")?);
+    if config.cluster_url.scheme() != Some(&Scheme::HTTPS) {
+        // Like kubectl, send no credentials in the clear.
+        config.auth_info = AuthInfo {
+            impersonate: user.impersonate,
+            impersonate_uid: user.impersonate_uid,
+            impersonate_groups: user.impersonate_groups,
+            impersonate_user_extra: user.impersonate_user_extra,
+            ..AuthInfo::default()
+        };
+    } else {
+        let loaded = ExecAuthCluster::try_from(cluster).map_err(|error| anyhow!("{error}"))?;
+        if let Some(bundle) = &loaded.certificate_authority_data {
+            let sections = pem::parse_many(bundle).context("the certificate authority is not PEM")?;
+            let certificates = sections.into_iter().filter(|section| section.tag() == "CERTIFICATE");
+            config.root_cert = Some(certificates.map(pem::Pem::into_contents).collect());
+        }
+        if let Some(plugin) = &mut user.exec {
+            plugin.cluster = Some(loaded);
+        }
+        config.auth_info = user;
     }
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
+    config.disable_compression = cluster.disable_compression == Some(true);
+    config.tls_server_name = cluster.tls_server_name.clone();
+    Ok(config)
 }

@@ -3,11 +3,9 @@
 use std::{collections::HashSet, fmt, rc::Rc};
 
 use futures::future::{join_all, try_join};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
-use kube::{client::APIGroupDiscovery, core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2};
+use kube::core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2;
 use kube_conditions::health::ObjectView;
-use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Cluster, RequestError};
 
@@ -72,38 +70,32 @@ pub(crate) struct Discovery {
     pub(crate) down: Vec<String>,
 }
 
-/// The answer at `/api` or `/apis`: `items` if the server aggregates, else one of the others.
-#[derive(Deserialize, Default)]
-#[serde(default)]
-struct Root {
-    items: Vec<APIGroupDiscovery>,
-    groups: Vec<APIGroup>,
-    versions: Vec<String>,
-}
-
 impl Cluster {
+    /// The answers are read as plain JSON: each extension server writes its own part, some with `null` for a list,
+    /// and a strict type would lose every group to the oddity of one.
     pub(crate) async fn discover(&self) -> Result<Discovery, RequestError> {
-        let (core, named) = try_join(self.index::<Root>("/api"), self.index::<Root>("/apis")).await?;
+        let (core, named) = try_join(self.index("/api"), self.index("/apis")).await?;
         let mut discovery = Discovery::default();
         for root in [core, named] {
-            root.items.into_iter().for_each(|group| discovery.add_aggregated(group));
+            each(&root["items"]).for_each(|group| discovery.add_aggregated(group));
 
-            let versions = root.groups.into_iter().flat_map(|group| group.versions);
-            let versions: Vec<_> =
-                root.versions.into_iter().chain(versions.map(|v| v.group_version)).collect();
+            // A server that doesn't aggregate only names its versions.
+            let versions = each(&root["groups"]).flat_map(|group| each(&group["versions"]));
+            let versions = each(&root["versions"]).chain(versions.map(|version| &version["groupVersion"]));
+            let versions: Vec<_> = versions.filter_map(Value::as_str).collect();
             let lists =
                 join_all(versions.iter().map(async |version| self.index(&api_root(version)).await)).await;
             for (version, list) in versions.into_iter().zip(lists) {
                 match list {
-                    Ok(list) => discovery.add_list(&version, list),
-                    Err(_) => discovery.down.push(version),
+                    Ok(list) => discovery.add_list(version, &list),
+                    Err(_) => discovery.down.push(version.to_owned()),
                 }
             }
         }
         Ok(discovery)
     }
 
-    async fn index<T: serde::de::DeserializeOwned>(&self, path: &str) -> Result<T, RequestError> {
+    async fn index(&self, path: &str) -> Result<Value, RequestError> {
         let request = http::Request::get(path).header(http::header::ACCEPT, ACCEPT_AGGREGATED_DISCOVERY_V2);
         let request = request.body(Vec::new()).map_err(kube::core::request::Error::BuildRequest);
         self.send(format!("reach the cluster at {}", self.server), request).await
@@ -119,55 +111,71 @@ pub(crate) fn split_api_version(api_version: &str) -> (&str, &str) {
     api_version.split_once('/').unwrap_or(("", api_version))
 }
 
+/// The items of a list. Anything else has none.
+fn each(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+fn texts(list: &Value) -> Vec<String> {
+    each(list).map(text).collect()
+}
+
 impl Discovery {
-    fn add_aggregated(&mut self, found: APIGroupDiscovery) {
-        let group = found.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
-        for served in found.versions {
-            let version = served.version.unwrap_or_default();
-            if served.freshness.as_deref() == Some("Stale") {
+    fn add_aggregated(&mut self, found: &Value) {
+        let group = text(&found["metadata"]["name"]);
+        for served in each(&found["versions"]) {
+            let version = text(&served["version"]);
+            if served["freshness"] == "Stale" {
                 self.down.push(format!("{group}/{version}"));
                 continue;
             }
-            self.resources.extend(served.resources.into_iter().filter_map(|resource| {
-                Some(Rc::new(Resource {
+            for resource in each(&served["resources"]) {
+                self.add(Resource {
                     group: group.clone(),
                     version: version.clone(),
-                    kind: resource.response_kind?.kind.filter(|kind| !kind.is_empty())?,
-                    plural: resource.resource?,
-                    namespaced: resource.scope.as_deref() == Some("Namespaced"),
-                    has_status_subresource: resource
-                        .subresources
-                        .iter()
-                        .any(|s| s.subresource.as_deref() == Some("status")),
-                    singular: resource.singular_resource.unwrap_or_default(),
-                    short_names: resource.short_names,
-                    categories: resource.categories,
-                    verbs: resource.verbs,
-                }))
-            }));
+                    kind: text(&resource["responseKind"]["kind"]),
+                    plural: text(&resource["resource"]),
+                    namespaced: resource["scope"] == "Namespaced",
+                    has_status_subresource: each(&resource["subresources"])
+                        .any(|s| s["subresource"] == "status"),
+                    singular: text(&resource["singularResource"]),
+                    short_names: texts(&resource["shortNames"]),
+                    categories: texts(&resource["categories"]),
+                    verbs: texts(&resource["verbs"]),
+                });
+            }
         }
     }
 
-    fn add_list(&mut self, api_version: &str, list: APIResourceList) {
+    fn add_list(&mut self, api_version: &str, list: &Value) {
         let (group, version) = split_api_version(api_version);
-        let (subresources, resources): (Vec<_>, Vec<_>) =
-            list.resources.into_iter().partition(|r| r.name.contains('/'));
-        self.resources.extend(resources.into_iter().map(|resource| {
-            Rc::new(Resource {
+        let names: HashSet<_> = each(&list["resources"]).map(|resource| text(&resource["name"])).collect();
+        for resource in each(&list["resources"]) {
+            let plural = text(&resource["name"]);
+            self.add(Resource {
                 group: group.to_owned(),
                 version: version.to_owned(),
-                kind: resource.kind,
-                namespaced: resource.namespaced,
-                has_status_subresource: subresources
-                    .iter()
-                    .any(|s| s.name.strip_suffix("/status") == Some(&resource.name)),
-                plural: resource.name,
-                singular: resource.singular_name,
-                short_names: resource.short_names.unwrap_or_default(),
-                categories: resource.categories.unwrap_or_default(),
-                verbs: resource.verbs,
-            })
-        }));
+                kind: text(&resource["kind"]),
+                namespaced: resource["namespaced"] == true,
+                has_status_subresource: names.contains(&format!("{plural}/status")),
+                plural,
+                singular: text(&resource["singularName"]),
+                short_names: texts(&resource["shortNames"]),
+                categories: texts(&resource["categories"]),
+                verbs: texts(&resource["verbs"]),
+            });
+        }
+    }
+
+    /// Leaves out subresources, and the entry with no kind that stands in for one's missing parent.
+    fn add(&mut self, resource: Resource) {
+        if !resource.kind.is_empty() && !resource.plural.is_empty() && !resource.plural.contains('/') {
+            self.resources.push(Rc::new(resource));
+        }
     }
 
     /// Every kind that can be listed, once, at its preferred version.

@@ -4,6 +4,8 @@ use std::{error::Error, fmt, time::Duration};
 
 use kube::core::{Status, request};
 
+use super::login::LoginError;
+
 #[derive(Debug, Clone)]
 pub(crate) struct RequestError {
     /// What was tried, such as `list pods in namespace shop`.
@@ -14,6 +16,7 @@ pub(crate) struct RequestError {
 #[derive(Debug, Clone)]
 pub(super) enum Cause {
     Refused(Box<Status>),
+    NoCredentials(String),
     Unreachable(String),
     TimedOut(Duration),
     Unreadable(String),
@@ -24,6 +27,7 @@ impl From<kube::Error> for Cause {
         match error {
             kube::Error::Api(status) => Self::Refused(status),
             kube::Error::SerdeError(error) => Self::Unreadable(error.to_string()),
+            kube::Error::Service(error) if error.is::<LoginError>() => Self::NoCredentials(error.to_string()),
             other => {
                 // The outer layers only say which of the client's parts passed it on.
                 let innermost =
@@ -54,12 +58,14 @@ impl RequestError {
 
     /// Whether the same request may well succeed later.
     pub(crate) fn is_transient(&self) -> bool {
-        self.code().is_none_or(|code| matches!(code, 408 | 410 | 429 | 500..))
+        !matches!(self.cause, Cause::NoCredentials(_))
+            && self.code().is_none_or(|code| matches!(code, 408 | 410 | 429 | 500..))
     }
 
     /// Whether the fault lies with one kind, so that others may still be read.
     pub(crate) fn concerns_one_kind(&self) -> bool {
-        !matches!(self.cause, Cause::Unreachable(_)) && !matches!(self.code(), Some(400 | 401))
+        !matches!(self.cause, Cause::Unreachable(_) | Cause::NoCredentials(_))
+            && !matches!(self.code(), Some(400 | 401))
     }
 }
 
@@ -71,6 +77,7 @@ impl fmt::Display for RequestError {
                 "the cluster doesn't accept your credentials (401). Log in again, or check --context",
             ),
             Cause::Refused(status) => write!(f, "{} ({})", status.message, status.code),
+            Cause::NoCredentials(why) => f.write_str(why),
             Cause::Unreachable(why) => write!(f, "{why}. Check that the cluster is up, and --context"),
             Cause::TimedOut(limit) => write!(f, "no answer within the --request-timeout of {limit:?}"),
             Cause::Unreadable(why) => write!(f, "the answer is not an API server's: {why}"),

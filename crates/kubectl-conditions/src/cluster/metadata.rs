@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Query, Resource};
+use crate::rules;
 
 impl Resource {
     pub(crate) fn is_secret(&self) -> bool {
@@ -25,7 +26,9 @@ impl Resource {
 
 impl Query {
     pub(super) fn is_for_metadata(&self) -> bool {
-        self.resource.is_secret() || (self.resource.is_plain_data() && !self.needs_content)
+        let resource = &self.resource;
+        let is_read = || self.needs_content || rules::find(&resource.group, &resource.kind).is_some();
+        resource.is_secret() || (resource.is_plain_data() && !is_read())
     }
 }
 

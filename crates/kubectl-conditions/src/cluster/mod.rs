@@ -1,16 +1,20 @@
 //! The only code that talks to an API server.
 
 mod connection;
+mod credentials;
 mod discovery;
 mod error;
 mod follow;
+mod kubeconfig;
 mod live;
+mod login;
 mod metadata;
+mod proxy;
 mod query;
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kube::{
     Client,
     api::{GetParams, Patch, PatchParams},
@@ -57,7 +61,7 @@ impl Cluster {
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         Ok(Rc::new(Self {
             server: format!("{}{port}", url.host().unwrap_or_default()),
-            client: Client::try_from(config).context("can't use the kubeconfig's credentials")?,
+            client: login::client(config),
             request_timeout: connection.request_timeout(),
             requests: Semaphore::new(MAX_REQUESTS),
             watches: Semaphore::new(MAX_WATCHES),
@@ -103,9 +107,13 @@ impl Cluster {
         query: &Query,
         name: &str,
         patch: &serde_json::Value,
+        dry_run: bool,
     ) -> Result<(), RequestError> {
-        let params =
-            PatchParams { field_manager: Some("kubectl-conditions".into()), ..PatchParams::default() };
+        let params = PatchParams {
+            field_manager: Some("kubectl-conditions".into()),
+            dry_run,
+            ..PatchParams::default()
+        };
         let request = query.request().patch(name, &params, &Patch::Merge(patch));
         self.send::<IgnoredAny>(query.attempt("patch", Some(name)), request).await.map(drop)
     }

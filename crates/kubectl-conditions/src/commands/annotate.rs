@@ -35,6 +35,19 @@ pub(crate) enum Action {
 pub(crate) struct Args {
     #[command(flatten)]
     objects: Objects,
+    /// Change nothing. With server, the API server checks the change too
+    #[arg(long, value_name = "WHERE", default_value = "none", hide_default_value = true)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "client")]
+    dry_run: DryRun,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq, Eq)]
+enum DryRun {
+    #[value(alias = "false")]
+    None,
+    #[value(alias = "true")]
+    Client,
+    Server,
 }
 
 pub(crate) async fn run(action: &Action, connection: &Connection) -> Result<Exit> {
@@ -43,7 +56,7 @@ pub(crate) async fn run(action: &Action, connection: &Connection) -> Result<Exit
     if objects.local {
         bail!("this changes objects in a cluster: leave --local out");
     }
-    if objects.words.is_empty() && objects.files.is_empty() {
+    if objects.are_unnamed() {
         bail!("name the objects, such as `database/orders`, `databases -l team=shop` or `-f FILE`");
     }
     let (key, value, done) = match action {
@@ -82,10 +95,18 @@ pub(crate) async fn run(action: &Action, connection: &Connection) -> Result<Exit
     }
 
     let patch = json!({"metadata": {"annotations": {key: value}}});
+    let mark = match args.dry_run {
+        DryRun::None => "",
+        DryRun::Client => " (dry run)",
+        DryRun::Server => " (server dry run)",
+    };
     for (query, item) in found {
-        remote.cluster.patch(&query, item.object.name().unwrap_or_default(), &patch).await?;
+        if args.dry_run != DryRun::Client {
+            let name = item.object.name().unwrap_or_default();
+            remote.cluster.patch(&query, name, &patch, args.dry_run == DryRun::Server).await?;
+        }
         // A closed pipe must not leave half of the objects as they were.
-        _ = terminal::print(&format!("{} {done}\n", label(&item.object)));
+        _ = terminal::print(&format!("{} {done}{mark}\n", label(&item.object)));
         if matches!(action, Action::Retry(_)) && item.is_paused() {
             terminal::warn(format_args!(
                 "it is paused, so nothing starts until `{}`",

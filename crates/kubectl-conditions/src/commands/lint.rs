@@ -8,11 +8,12 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use clap::builder::PossibleValuesParser;
 use console::style;
 use k8s_openapi::jiff::Timestamp;
 use kube_conditions::{
-    health::ObjectView,
-    lint::{self, Finding, History, Severity},
+    health::{KindInfo, ObjectView, Verdict},
+    lint::{self, Finding, History, Rule, Severity},
 };
 use serde::Serialize;
 
@@ -20,7 +21,7 @@ use crate::{
     Exit,
     cluster::{Change, Connection, Live},
     duration,
-    item::{Identity, Names, label},
+    item::{Identity, Item, Names, judge, label},
     select::{Files, NOTHING_FOUND, Objects, Remote, Selection, each_item},
     terminal::{self, Format, Records, Stdout, clean, count, paragraph},
 };
@@ -33,16 +34,29 @@ Examples:
   kubectl conditions lint databases --watch 1m
   kubectl conditions lint --local -f crds/
 
-Exits 1 on a finding of severity error.")]
+Exits 1 on a finding of severity error, or with --fail-on warning on any finding.")]
 pub(crate) struct Args {
     #[command(flatten)]
     objects: Objects,
     /// Also record the objects for this long, such as 30s, and judge their histories
-    #[arg(long, value_name = "DURATION", value_parser = duration::parse, conflicts_with = "local")]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     watch: Option<Duration>,
+    /// A rule whose findings are left out (repeatable, or a,b)
+    #[arg(long, value_name = "RULE", value_delimiter = ',', hide_possible_values = true)]
+    #[arg(value_parser = PossibleValuesParser::new(lint::rules().map(Rule::id)))]
+    ignore: Vec<String>,
+    /// The least severity that gives exit code 1
+    #[arg(long, value_name = "SEVERITY", default_value = "error", ignore_case = true)]
+    fail_on: FailOn,
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq, Eq)]
+enum FailOn {
+    Error,
+    Warning,
 }
 
 /// The fields of `-o json`, which are a compatibility promise.
@@ -56,23 +70,31 @@ struct Record<'a> {
 }
 
 pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
+    if args.watch.is_some() && args.objects.local {
+        bail!("--watch needs a cluster: leave --local out");
+    }
     let records =
         (args.output != Format::Text).then(|| Records::new(terminal::stdout(), args.output == Format::Json));
-    let mut report = Report { records, explained: HashSet::new(), objects: 0, errors: 0, warnings: 0 };
-    let mut check = |object: &ObjectView<'_>, info: Option<&_>| {
+    let ignored = args.ignore.clone();
+    let mut report =
+        Report { records, ignored, explained: HashSet::new(), objects: 0, errors: 0, warnings: 0 };
+    let mut check = |object: &ObjectView<'_>, info: Option<&KindInfo>, verdict: &Verdict| {
         report.objects += 1;
-        report.add(object, &lint::check(object, info, Timestamp::now()))
+        report.add(object, &lint::check_with_verdict(object, info, verdict, Timestamp::now()))
     };
     let read = match args.watch {
         Some(duration) => watch(args, connection, duration, &mut report).await,
-        None if args.objects.local => {
-            Files::new(&args.objects, connection)?.read(|object, info| check(object, info.map(AsRef::as_ref)))
-        }
+        None if args.objects.local => Files::new(&args.objects, connection)?.read(|object, info| {
+            let info = info.map(AsRef::as_ref);
+            check(object, info, &judge(object, info))
+        }),
         None => {
-            each_item(&args.objects, connection, |item| check(&item.object, item.kind_info.as_deref())).await
+            let take = |item: Item| check(&item.object, item.kind_info.as_deref(), &item.verdict);
+            each_item(&args.objects, connection, take).await
         }
     };
-    let exit = if report.errors > 0 { Exit::Failed } else { Exit::Done };
+    let fails = report.errors > 0 || (args.fail_on == FailOn::Warning && report.warnings > 0);
+    let exit = if fails { Exit::Failed } else { Exit::Done };
     let finished = if read.is_ok() || report.errors + report.warnings > 0 {
         report.finish(read.is_ok())
     } else {
@@ -112,10 +134,10 @@ async fn watch(args: &Args, connection: &Connection, duration: Duration, report:
                         has_gaps |= !batch.is_first;
                         history.gap();
                     }
-                    report.add(
-                        &item.object,
-                        &history.observe(&item.object, item.kind_info.as_deref(), Timestamp::now()),
-                    )?;
+                    let Item { object, kind_info, verdict } = &*item;
+                    let findings =
+                        history.observe_with_verdict(object, kind_info.as_deref(), verdict, Timestamp::now());
+                    report.add(object, &findings)?;
                     report.records.iter_mut().try_for_each(Records::flush)?;
                 }
             }
@@ -134,6 +156,7 @@ async fn watch(args: &Args, connection: &Connection, duration: Duration, report:
 
 struct Report {
     records: Option<Records<Stdout>>,
+    ignored: Vec<String>,
     /// The rules whose reason and fix have been shown.
     explained: HashSet<&'static str>,
     objects: usize,
@@ -145,6 +168,9 @@ impl Report {
     fn add(&mut self, object: &ObjectView<'_>, findings: &[Finding]) -> Result<()> {
         for finding in findings {
             let (rule, severity) = (finding.rule(), finding.severity());
+            if self.ignored.iter().any(|id| id == rule.id()) {
+                continue;
+            }
             *if severity == Severity::Error { &mut self.errors } else { &mut self.warnings } += 1;
             match &mut self.records {
                 Some(records) => records.push(&Record {

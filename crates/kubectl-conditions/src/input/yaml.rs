@@ -30,10 +30,19 @@ struct Supply {
     bytes: Cell<usize>,
     bytes_at_last_event: Cell<usize>,
     fault: RefCell<Option<Fault>>,
+    is_mid_line: Cell<bool>,
+    /// What is left of a `---` line that the file lacks, and how many of those have been supplied.
+    marker: Cell<&'static str>,
+    added_lines: Cell<usize>,
 }
 
 impl Supply {
     fn next(&self, text: &mut Text<'_>) -> Result<Option<char>, Fault> {
+        let mut marker = self.marker.get().chars();
+        if let Some(next) = marker.next() {
+            self.marker.set(marker.as_str());
+            return Ok(Some(next));
+        }
         if text.rest().is_empty()
             && text.read_more()?
             && self.bytes.get() - self.bytes_at_last_event.get() > MAX_OBJECT_BYTES
@@ -48,6 +57,13 @@ impl Supply {
         let length = next.map_or(0, char::len_utf8);
         text.consume(length);
         self.bytes.set(self.bytes.get() + length);
+        // Files that were joined with `cat` have a byte-order mark each, so a document begins there.
+        if next == Some('\u{feff}') && !self.is_mid_line.get() {
+            self.marker.set("---\n");
+            self.added_lines.set(self.added_lines.get() + 1);
+            return self.next(text);
+        }
+        self.is_mid_line.set(!matches!(next, Some('\n' | '\r')));
         Ok(next)
     }
 }
@@ -106,6 +122,25 @@ struct Reader<'s, E> {
     aliased_in_file: usize,
 }
 
+/// The members that the merge keys of one map bring in. They are inserted at once, since each insertion moves the
+/// whole map.
+#[derive(Default)]
+struct Merged {
+    /// The JSON of each map's members, with a comma after it.
+    maps: Vec<String>,
+    bytes: usize,
+}
+
+impl Merged {
+    /// Puts them first in the JSON object that opens at `start`. Of equal keys the last counts, so a map's own
+    /// override merged ones, and those of earlier maps later ones.
+    fn insert(&self, json: &mut String, start: usize) {
+        if !self.maps.is_empty() {
+            json.insert_str(start + 1, &self.maps.iter().rev().map(String::as_str).collect::<String>());
+        }
+    }
+}
+
 enum Found {
     Objects,
     Nothing,
@@ -120,7 +155,7 @@ impl Found {
 
 impl<E> Reader<'_, E> {
     fn fault(&self, problem: Problem) -> Fault {
-        Fault { line: self.lines_before + self.line, problem }
+        Fault { line: (self.lines_before + self.line).saturating_sub(self.supply.added_lines.get()), problem }
     }
 
     fn parse<'j>(&self, json: &'j str) -> Result<ObjectView<'j>, Fault> {
@@ -132,13 +167,14 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
     /// A document's own map, whose `items` are streamed.
     fn top_map(&mut self, sink: &mut Sink<'_>) -> Result<()> {
         let mut json = String::from("{");
-        let mut items = None;
+        let (mut items, mut merged) = (None, Merged::default());
         while let Some(key) = self.element()? {
             let key = self.key(key, 1)?;
             let value = self.next()?;
             if key.as_deref() == Some("items") && items.is_none() && matches!(value, Event::SequenceStart(..))
             {
                 let mut head = json.clone();
+                merged.insert(&mut head, 0);
                 close(&mut head, '}');
                 items = Items::open(&self.parse(&head)?);
                 if let Some(items) = &mut items {
@@ -151,8 +187,9 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
                     continue;
                 }
             }
-            self.member(key, value, &mut json, 0, 1)?;
+            self.member(key, value, &mut json, &mut merged, 1)?;
         }
+        merged.insert(&mut json, 0);
         close(&mut json, '}');
         match items {
             Some(_) => list::close(&self.parse(&json)?, items, sink),
@@ -197,11 +234,13 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
             }
             Event::MappingStart(..) => {
                 json.push('{');
+                let mut merged = Merged::default();
                 while let Some(key) = self.element()? {
                     let key = self.key(key, depth + 1)?;
                     let value = self.next()?;
-                    self.member(key, value, json, start, depth + 1)?;
+                    self.member(key, value, json, &mut merged, depth + 1)?;
                 }
+                merged.insert(json, start);
                 close(json, '}');
             }
             _ => return Err(self.fault(Problem::Yaml("expected a value".into()))),
@@ -235,13 +274,13 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
         }
     }
 
-    /// Adds a member to the JSON object that opens at `start`.
+    /// Adds a member to the JSON object that is open, or those of a merge key to `merged`.
     fn member(
         &mut self,
         key: Option<String>,
         value: Event<'static>,
         json: &mut String,
-        start: usize,
+        merged: &mut Merged,
         depth: usize,
     ) -> Result<(), Fault> {
         if let Some(key) = key {
@@ -251,22 +290,22 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
             json.push(',');
             return Ok(());
         }
-        let mut merged = String::new();
-        self.node(value, &mut merged, depth)?;
-        let maps = serde_json::from_str::<Vec<&RawValue>>(&merged);
-        let maps =
-            maps.map_or_else(|_| vec![merged.as_str()], |maps| maps.into_iter().map(RawValue::get).collect());
-        // Of equal keys the last counts. A map's own override merged ones, and those of earlier maps later ones.
-        let mut members = String::new();
-        for map in maps.into_iter().rev() {
+        let mut text = String::new();
+        self.node(value, &mut text, depth)?;
+        let maps = serde_json::from_str::<Vec<&RawValue>>(&text);
+        for map in
+            maps.map_or_else(|_| vec![text.as_str()], |maps| maps.into_iter().map(RawValue::get).collect())
+        {
             match map.strip_prefix('{').and_then(|map| map.strip_suffix('}')) {
                 Some("") => {}
-                Some(inner) => members.extend([inner, ","]),
+                Some(members) => {
+                    merged.bytes += members.len() + 1;
+                    merged.maps.push(format!("{members},"));
+                }
                 None => return Err(self.fault(Problem::Yaml("<< takes a map, or a list of maps".into()))),
             }
         }
-        json.insert_str(start + 1, &members);
-        if json.len() > MAX_OBJECT_BYTES { Err(self.fault(Problem::TooLarge)) } else { Ok(()) }
+        if json.len() + merged.bytes > MAX_OBJECT_BYTES { Err(self.fault(Problem::TooLarge)) } else { Ok(()) }
     }
 
     fn alias(&mut self, id: usize, json: &mut String) -> Result<(), Fault> {

@@ -2,11 +2,11 @@
 
 use std::{collections::HashMap, rc::Rc};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use kube_conditions::health::{KindInfo, ObjectView};
 use serde_json::{Map, Value};
 
-use super::{Objects, labels::Labels, words};
+use super::{Objects, copies::Copies, fields::Fields, labels::Labels, words};
 use crate::{
     cluster::Connection,
     input::{self, Sink, Source},
@@ -20,13 +20,22 @@ pub(crate) struct Files<'a> {
     sources: Vec<Source>,
     named: Vec<(&'a str, Option<&'a str>)>,
     labels: Option<Labels>,
+    fields: Option<Fields>,
     namespace: Option<&'a str>,
 }
 
 impl<'a> Files<'a> {
     pub(crate) fn new(objects: &'a Objects, connection: &'a Connection) -> Result<Self> {
+        let sources = match &objects.kustomize {
+            Some(folder) => vec![Source::kustomization(folder)?],
+            None if objects.files.is_empty() => {
+                bail!("--local reads files: name them with -f (--filename) or -k")
+            }
+            None => input::sources(&objects.files, objects.recursive)?,
+        };
         Ok(Self {
-            sources: input::sources(&objects.files, objects.recursive)?,
+            sources,
+            fields: objects.field_selector().map(str::parse).transpose()?,
             named: words::parse(&objects.words)?,
             labels: objects.selector().map(str::parse).transpose()?,
             namespace: connection.namespace().filter(|_| objects.local && !objects.all_namespaces),
@@ -35,7 +44,7 @@ impl<'a> Files<'a> {
 
     /// Whether the arguments name some of the objects.
     pub(crate) fn are_narrowed(&self) -> bool {
-        !self.named.is_empty() || self.labels.is_some()
+        !self.named.is_empty() || self.labels.is_some() || self.fields.is_some()
     }
 
     /// Passes on the selected objects, with no regard for CRDs.
@@ -72,10 +81,13 @@ impl<'a> Files<'a> {
                 Ok(())
             });
         }
+        let mut copies = Copies::default();
         self.sources.iter().try_for_each(|source| {
             source.read(&mut |object| {
                 kinds.learn(object);
-                take(object, kinds.of(object))
+                // A type with its group must find its copy, though another came first.
+                let is_copy = (self.named.is_empty() || self.selects(object)) && copies.is_copy(object);
+                if is_copy { Ok(()) } else { take(object, kinds.of(object)) }
             })
         })
     }
@@ -91,6 +103,7 @@ impl<'a> Files<'a> {
         (self.named.is_empty() || self.named.iter().any(is_named))
             && self.namespace.is_none_or(|wanted| object.namespace().is_none_or(|own| own == wanted))
             && self.labels.as_ref().is_none_or(has_labels)
+            && self.fields.as_ref().is_none_or(|fields| fields.accept(object))
     }
 }
 

@@ -1,5 +1,7 @@
 //! From the arguments to the objects that they name, in a cluster or in files.
 
+mod copies;
+mod fields;
 mod files;
 mod labels;
 mod objects;
@@ -11,7 +13,7 @@ use anyhow::{Result, bail};
 
 pub(crate) use self::{
     files::{Files, is_of_type},
-    objects::Objects,
+    objects::{Objects, switch},
 };
 use crate::{
     cluster::{Cluster, Connection, Discovery, Query, split_api_version},
@@ -63,6 +65,7 @@ pub(crate) struct Target {
 pub(crate) struct Selection {
     pub(crate) targets: Vec<Target>,
     pub(crate) labels: Option<String>,
+    fields: Option<String>,
     all_namespaces: bool,
     /// The flag `-n`, which no manifest may contradict.
     namespace: Option<String>,
@@ -72,22 +75,33 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub(crate) fn new(objects: &Objects, connection: &Connection) -> Result<Self> {
+        if objects.are_unnamed() && !objects.all_namespaces {
+            bail!(
+                "name some objects, such as `deployments`, `deploy/web` or `-f FILE`, or use -A for all that the cluster has"
+            );
+        }
+        Self::or_every_kind(objects, connection)
+    }
+
+    /// As [`new`](Self::new), but naming nothing means every kind in the namespace.
+    pub(crate) fn or_every_kind(objects: &Objects, connection: &Connection) -> Result<Self> {
         let mut selection = Self {
             targets: Vec::new(),
             labels: objects.selector().map(str::to_owned),
+            fields: objects.field_selector().map(str::to_owned),
             all_namespaces: objects.all_namespaces,
             namespace: connection.namespace().map(str::to_owned),
             has_generated_names: false,
         };
-        match (&objects.words[..], &objects.files[..]) {
-            ([], []) if objects.all_namespaces => {
+        match (&objects.words[..], objects.has_files()) {
+            ([], false) => {
                 selection.targets.push(Target { type_: Type::Every, namespace: None, names: Vec::new() })
             }
-            ([], []) => bail!(
-                "name some objects, such as `deployments`, `deploy/web` or `-f FILE`, or use -A for all that the cluster has"
-            ),
-            ([], _) => selection.add_files(&Files::new(objects, connection)?)?,
-            (words, []) => selection.add_words(words)?,
+            ([], true) if selection.fields.is_some() => {
+                bail!("give either -f or --field-selector. To pick some objects out of files, add --local")
+            }
+            ([], true) => selection.add_files(&Files::new(objects, connection)?)?,
+            (words, false) => selection.add_words(words)?,
             _ => bail!("give either -f or TYPE and NAME. To pick some objects out of files, add --local"),
         }
         Ok(selection)
@@ -97,6 +111,9 @@ impl Selection {
         for (type_, name) in words::parse(words)? {
             if name.is_some() && self.labels.is_some() {
                 bail!("give either names or -l, not both");
+            }
+            if name.is_some() && self.fields.is_some() {
+                bail!("give either names or --field-selector, not both");
             }
             let names = name.map(str::to_owned).into_iter().collect();
             self.targets.push(Target { type_: Type::Word(type_.to_owned()), namespace: None, names });
@@ -150,7 +167,11 @@ impl Selection {
         cluster: &Cluster,
     ) -> Result<Vec<Query>> {
         let (resources, is_implied) = match &target.type_ {
-            Type::Every => (discovery.listable().cloned().collect(), true),
+            Type::Every => {
+                let kinds =
+                    discovery.listable().filter(|resource| resource.namespaced || self.all_namespaces);
+                (kinds.cloned().collect(), true)
+            }
             Type::Kind { api_version, kind } => (Vec::from_iter(discovery.by_kind(api_version, kind)), false),
             Type::Word(word) => match discovery.category(word) {
                 members if members.is_empty() => (Vec::from_iter(discovery.by_word(word)), false),
@@ -173,6 +194,7 @@ impl Selection {
         let query = |resource| Query {
             names: target.names.clone(),
             labels: self.labels.clone(),
+            fields: self.fields.clone(),
             is_implied,
             ..Query::all(resource, namespace)
         };
@@ -238,12 +260,21 @@ impl Remote {
 pub(crate) async fn each_item(
     objects: &Objects,
     connection: &Connection,
-    mut take: impl FnMut(Item) -> Result<()>,
+    take: impl FnMut(Item) -> Result<()>,
 ) -> Result<()> {
     if objects.local {
         return Files::new(objects, connection)?.read_items(take);
     }
-    let remote = Remote::open(&Selection::new(objects, connection)?, connection).await?;
+    each_selected(&Selection::new(objects, connection)?, connection, take).await
+}
+
+/// Passes on each object of a selection in the cluster.
+pub(crate) async fn each_selected(
+    selection: &Selection,
+    connection: &Connection,
+    mut take: impl FnMut(Item) -> Result<()>,
+) -> Result<()> {
+    let remote = Remote::open(selection, connection).await?;
     let read = remote.cluster.read(&remote.queries, |_, item| take(item)).await;
     if let (Err(error), Err(_)) = (&remote.unknown_types, &read) {
         terminal::error(error);

@@ -131,6 +131,36 @@ async fn a_server_without_aggregated_discovery_is_asked_group_by_group() {
         "/apis/plugin.test/v1": {"groupVersion": "plugin.test/v1", "resources": [resource("gizmos"), resource("gizmos/status")]},
         "/apis/plugin.test/v1/gizmos": {"items": [{"metadata": {"name": "old"}}]},
     });
+    let server = fake_server(answers).await;
+    let ran = run(offline(plugin()).args(["get", "-A", "-s", &server]), b"").await;
+    ran.exits(0).prints("Gizmo/old").prints("NoStatus").complains("down.test/v1 is down");
+}
+
+/// What an API server passes on from extension servers such as KubeVirt's and the metrics adapters.
+#[tokio::test]
+async fn no_oddity_of_one_group_stops_the_rest() {
+    let group = |name: &str, resources: Value| json!({"metadata": {"name": name}, "versions": [{"version": "v1", "resources": resources}]});
+    let orphan = json!({
+        "resource": "machines", "responseKind": {"group": "", "version": "", "kind": ""}, "scope": "Namespaced",
+        "verbs": null, "subresources": [{"subresource": "console", "responseKind": null, "verbs": null}],
+    });
+    let gizmos = json!({"resource": "gizmos", "responseKind": {"kind": "Gizmo"}, "verbs": ["list"], "shortNames": null});
+    let groups = json!([
+        group("orphans.test", json!([orphan])), group("empty.test", Value::Null), group("odd.test", json!([7, {"verbs": 7}])),
+        {"metadata": null, "versions": null}, group(GROUP, json!([orphan, gizmos])),
+    ]);
+    let server = fake_server(json!({
+        "/api": {"items": null},
+        "/apis": {"items": groups},
+        "/apis/plugin.test/v1/gizmos": {"items": [{"metadata": {"name": "a"}}]},
+    }))
+    .await;
+    let ran = run(offline(plugin()).args(["get", "-A", "-o", "name", "-s", &server]), b"").await.exits(0);
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("gizmo.plugin.test/a\n", ""));
+}
+
+/// Serves a JSON body for each path, and 503 for any other. Returns its address.
+async fn fake_server(answers: Value) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let server = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(async move {
@@ -144,13 +174,5 @@ async fn a_server_without_aggregated_discovery_is_asked_group_by_group() {
             lines.get_mut().write_all(answer.as_bytes()).await.unwrap();
         }
     });
-    let ran = run(
-        offline(plugin())
-            .env("HTTPS_PROXY", "unsupported://proxy")
-            .env_remove("NO_PROXY")
-            .args(["get", "-A", "-s", &server]),
-        b"",
-    )
-    .await;
-    ran.exits(0).prints("Gizmo/old").prints("NoStatus").complains("down.test/v1 is down");
+    server
 }

@@ -10,6 +10,8 @@ use crate::support::*;
 pub(crate) struct Checks {
     lua: Lua,
     script: String,
+    /// The output of `export flux`.
+    rules: String,
     cel: Arc<cel::Env>,
     /// Each expression with its verdict, in Flux's order.
     expressions: Vec<(cel::Program, &'static str)>,
@@ -38,7 +40,8 @@ impl Checks {
         let compile = |(field, verdict)| (cel.compile(entry[field].as_str().unwrap()).unwrap(), verdict);
         let expressions =
             [("inProgress", "InProgress"), ("failed", "Failed"), ("current", "Current")].map(compile).into();
-        Self { lua, script: script.as_str().unwrap().to_owned(), cel, expressions }
+        let rules = local("export flux", crd.to_string()).await.stdout;
+        Self { lua, rules, script: script.as_str().unwrap().to_owned(), cel, expressions }
     }
 
     /// Argo CD's status and message.
@@ -71,6 +74,7 @@ impl Checks {
             .column("health")
             .split_off(1);
         assert_eq!(healths.len(), versions.len());
+        self.assert_rules_give(&healths, versions).await;
         for (version, health) in versions.iter().zip(&healths) {
             let expected = match health.as_str() {
                 "Healthy" => ("Healthy", "Current"),
@@ -87,6 +91,18 @@ impl Checks {
             );
         }
         healths
+    }
+
+    /// Given to `--rules`, the export for Flux can tell all but Degraded and Suspended from Progressing.
+    async fn assert_rules_give(&self, healths: &[String], versions: &[Value]) {
+        let files = folder(&[("flux.yaml", &self.rules)]);
+        let ran =
+            local(&format!("get -o jsonl --rules {}/flux.yaml", files.path().display()), lines(versions))
+                .await;
+        let coarse =
+            |health: &String| health.replace("Degraded", "Progressing").replace("Suspended", "Progressing");
+        assert_eq!(ran.column("health"), healths.iter().map(coarse).collect::<Vec<_>>());
+        assert!(!ran.stdout.contains("RuleError"), "{}", ran.stdout);
     }
 }
 

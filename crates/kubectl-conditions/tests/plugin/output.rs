@@ -88,7 +88,7 @@ async fn a_closed_pipe_ends_quietly() {
 #[tokio::test]
 async fn wrong_usage_exits_2_and_says_what_to_do() {
     let cases = [
-        ("get", "name some objects"),
+        ("watch", "name some objects"),
         ("get pods --local", "--filename"),
         ("get pods pods/a", "TYPE NAME NAME"),
         ("get pods a -l b=c", "either names or -l"),

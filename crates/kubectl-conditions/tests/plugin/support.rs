@@ -62,6 +62,7 @@ impl Ran {
 pub(crate) fn offline(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env("KUBECONFIG", "/no/such/kubeconfig").env_remove("KUBERNETES_SERVICE_HOST");
+    command.env("KUBECTL_CONDITIONS_RULES", "/dev/null");
     command
 }
 

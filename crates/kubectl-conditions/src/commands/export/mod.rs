@@ -69,9 +69,10 @@ pub(crate) async fn run(args: &Export, connection: &Connection) -> Result<Exit> 
 }
 
 async fn from_cluster(objects: &Objects, connection: &Connection) -> Result<Vec<Kind>> {
-    let selection = match (&objects.words[..], &objects.files[..]) {
-        ([], []) => Selection::new(&objects.with_type("customresourcedefinitions"), connection)?,
-        _ => Selection::new(objects, connection)?,
+    let selection = if objects.are_unnamed() {
+        Selection::new(&objects.with_type("customresourcedefinitions"), connection)?
+    } else {
+        Selection::new(objects, connection)?
     };
     let remote = Remote::open(&selection, connection).await?.whole()?;
     let (crds, others): (Vec<_>, Vec<_>) =
@@ -86,7 +87,7 @@ async fn from_cluster(objects: &Objects, connection: &Connection) -> Result<Vec<
     };
     remote.cluster.read(&crds, take).await?;
     // Beside CRDs, a release's files hold other objects.
-    for Query { resource, .. } in others.iter().filter(|_| crds.is_empty() || objects.files.is_empty()) {
+    for Query { resource, .. } in others.iter().filter(|_| crds.is_empty() || !objects.has_files()) {
         let crd = remote.cluster.crd(resource).await?;
         kinds.push(kind_of(&crd.ok_or_else(|| {
             anyhow!("{resource} has no CRD, and so no annotation {TYPES_ANNOTATION} to export from")
