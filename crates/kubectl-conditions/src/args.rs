@@ -4,22 +4,22 @@ use clap::{Parser, Subcommand};
 
 use crate::{
     cluster::Connection,
-    commands::{annotate, complete, explain, export, get, lint, tree, wait, watch},
+    commands::{annotate, complete, explain, export, get, lint, tree, wait, watch, why},
     rules,
 };
 
 const OVERVIEW: &str = "\
 Examples:
-  # What is broken, anywhere?
-  kubectl conditions get -A --unhealthy
-  # Why, and will it fix itself?
+  # What is broken, anywhere, and why?
+  kubectl conditions why -A
+  # How is this object doing, and will it fix itself?
   kubectl conditions explain deploy/web
   # Wait for a release, and stop at once if it fails
   kubectl conditions wait -f manifests/
 
 Exit codes:
-  0  done; for get, whatever the health
-  1  wait: an object failed. lint: a finding of severity error
+  0  done; for get and why, whatever the health
+  1  wait: an object failed. lint: a finding of severity error. --exit-code: something is unwell
   2  wrong usage, unreadable input, or the cluster refused or can't be reached
   3  wait: timed out";
 
@@ -39,6 +39,7 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     Get(get::Args),
+    Why(why::Args),
     Explain(explain::Args),
     Tree(tree::Args),
     Wait(wait::Args),

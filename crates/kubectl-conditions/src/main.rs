@@ -1,6 +1,7 @@
 //! `kubectl conditions`: see, wait for, lint and export the status of anything in a cluster.
 
 mod args;
+mod cause;
 mod cluster;
 mod commands;
 mod duration;
@@ -8,6 +9,7 @@ mod input;
 mod item;
 mod rules;
 mod select;
+mod survey;
 mod terminal;
 
 use std::{env, path::Path, process::ExitCode};
@@ -62,6 +64,7 @@ async fn dispatch() -> Result<Exit> {
     }
     match command {
         Command::Get(args) => commands::get::run(&args, &connection).await,
+        Command::Why(args) => commands::why::run(&args, &connection).await,
         Command::Explain(args) => commands::explain::run(&args, &connection).await,
         Command::Tree(args) => commands::tree::run(&args, &connection).await,
         Command::Wait(args) => commands::wait::run(&args, &connection).await,

@@ -2,7 +2,12 @@
 //!
 //! kube's `watcher` needs the verbs list and watch, and parses every object of a list strictly.
 
-use std::{collections::HashMap, pin::pin, rc::Rc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    pin::pin,
+    rc::Rc,
+    time::Duration,
+};
 
 use futures::StreamExt;
 use kube::{
@@ -16,7 +21,7 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
-use super::{Cause, Cluster, Query, RequestError};
+use super::{Cause, Cluster, Query, RequestError, query::Page};
 use crate::item::{Identity, Item};
 
 /// The least time between two requests for one query, be they polls or retries.
@@ -31,13 +36,14 @@ pub(crate) enum Change {
     Gone(Rc<Item>),
 }
 
-/// What a feed says. Its first changes are all that exists, and may be none. It ends after an error,
-/// unless that [is transient](RequestError::is_transient).
+/// What a feed says. Its first changes are all that exists, and may be none.
 pub(crate) struct Update {
     pub(crate) feed: usize,
     pub(crate) changes: Result<Vec<Change>, RequestError>,
     /// Whether the changes come from a list, which skips the versions between.
     pub(crate) is_listing: bool,
+    /// Whether the feed ends with this error. After any other it tries again.
+    pub(crate) is_last: bool,
 }
 
 pub(crate) struct Feeds {
@@ -58,7 +64,18 @@ impl Feeds {
         let feed = self.queries.len();
         self.queries.push(query.clone());
         let (cluster, sender) = (self.cluster.clone(), self.sender.clone());
-        spawn_local(Follower { cluster, query, feed, sender, known: HashMap::new(), may_list: true }.run());
+        let follower = Follower {
+            cluster,
+            names: query.names.iter().cloned().collect(),
+            query,
+            feed,
+            sender,
+            known: HashMap::new(),
+            may_list: true,
+            has_read: false,
+            has_watched: false,
+        };
+        spawn_local(follower.run());
         feed
     }
 
@@ -72,11 +89,27 @@ impl Feeds {
 
 struct Follower {
     cluster: Rc<Cluster>,
+    /// Its version changes if the cluster stops serving that.
     query: Query,
+    /// The names of `query`, for quick look-ups.
+    names: HashSet<String>,
     feed: usize,
     sender: mpsc::Sender<Update>,
     known: HashMap<Identity, Rc<Item>>,
     may_list: bool,
+    /// Whether a list or get has succeeded. From then on a refusal is an outage: an API server that is starting
+    /// answers 403 until it has read the roles, and a chart may be making a role binding anew.
+    has_read: bool,
+    /// Likewise for a watch.
+    has_watched: bool,
+}
+
+/// What became of the kind, after a 404.
+enum Served {
+    AsBefore,
+    /// At another version, which the query now has.
+    Moved,
+    NoMore,
 }
 
 impl Follower {
@@ -92,7 +125,8 @@ impl Follower {
                     Err(error) if error.code().is_some() => {
                         // After a 410, or any other refusal, only a list can say what was missed.
                         version = None;
-                        watch_permit.take_if(|_| matches!(error.code(), Some(403 | 405)));
+                        watch_permit
+                            .take_if(|_| !self.has_watched && matches!(error.code(), Some(403 | 405)));
                         Ok(())
                     }
                     other => other,
@@ -106,47 +140,97 @@ impl Follower {
                 },
             };
             if let Err(error) = result {
-                let is_final = !error.is_transient();
-                self.send(Err(error), false).await;
-                if is_final {
+                let is_outage =
+                    error.code() == Some(404) || (self.has_read && matches!(error.code(), Some(401 | 403)));
+                let is_last = !error.is_transient() && !is_outage;
+                _ = self
+                    .sender
+                    .send(Update { feed: self.feed, changes: Err(error), is_listing: false, is_last })
+                    .await;
+                if is_last {
                     return;
                 }
+            }
+            if self.sender.is_closed() {
+                return;
             }
             sleep_until(began + PACE).await;
         }
     }
 
+    /// The query for a list or a watch, which can't select several names.
+    fn unnamed(&self) -> Query {
+        let names = if self.names.len() == 1 { self.query.names.clone() } else { Vec::new() };
+        Query { names, ..self.query.clone() }
+    }
+
+    fn is_wanted(&self, item: &Item) -> bool {
+        self.names.is_empty() || item.object.name().is_some_and(|name| self.names.contains(name))
+    }
+
     /// Reads everything, reports how it differs from what was known, and returns the version to watch from.
     async fn list(&mut self) -> Result<Option<String>, RequestError> {
-        let (cluster, query) = (&self.cluster, &self.query);
-        let page = match self.may_list {
-            true => cluster.list(query).await,
-            false => cluster.get_each(query).await,
-        };
-        let page = match page {
-            // Named objects can still be read by a user who may only get them.
-            Err(error)
-                if self.may_list
-                    && !query.names.is_empty()
-                    && matches!(error.code(), Some(400 | 403 | 405)) =>
-            {
-                self.may_list = false;
-                cluster.get_each(query).await?
+        let page = match self.read().await {
+            Err(error) if error.code() == Some(404) => match self.rediscover().await? {
+                Served::AsBefore => return Err(error),
+                Served::Moved => self.read().await?,
+                // Its objects went with it.
+                Served::NoMore => Page::default(),
+            },
+            // The 404 of a get doesn't say whether the object has gone, or the version.
+            Ok(page) if !self.may_list && page.items.len() < self.known.len() => {
+                match self.rediscover().await? {
+                    Served::Moved => self.read().await?,
+                    Served::AsBefore | Served::NoMore => page,
+                }
             }
-            // The CRD is not served yet, or is gone with all its objects.
-            Err(error) if error.code() == Some(404) => Default::default(),
             other => other?,
         };
+        self.has_read = true;
 
         let mut before = std::mem::take(&mut self.known);
         let mut changes = Vec::new();
         for item in page.items {
-            self.known.extend(before.remove_entry(&item.identity()));
-            self.apply(item, &mut changes);
+            if self.is_wanted(&item) {
+                self.known.extend(before.remove_entry(&item.identity()));
+                self.apply(item, &mut changes);
+            }
         }
         changes.splice(..0, before.into_values().map(Change::Gone));
-        self.send(Ok(changes), true).await;
+        self.send(changes, true).await;
         Ok(page.version)
+    }
+
+    async fn read(&mut self) -> Result<Page, RequestError> {
+        if self.may_list {
+            match self.cluster.list(&self.unnamed()).await {
+                // Named objects can still be read by a user who may only get them.
+                Err(error)
+                    if !self.has_read
+                        && !self.names.is_empty()
+                        && matches!(error.code(), Some(400 | 403 | 405)) =>
+                {
+                    self.may_list = false;
+                }
+                other => return other,
+            }
+        }
+        self.cluster.get_each(&self.query).await
+    }
+
+    async fn rediscover(&mut self) -> Result<Served, RequestError> {
+        let (discovery, old) = (self.cluster.discover().await?, self.query.resource.clone());
+        Ok(match discovery.by_kind(&old.api_version(), &old.kind) {
+            Some(resource) if resource.version == old.version => Served::AsBefore,
+            Some(resource) => {
+                self.query.resource = resource;
+                Served::Moved
+            }
+            None if discovery.is_down(&old.group) => Served::AsBefore,
+            // A CRD that serves no version still keeps its objects.
+            None if matches!(self.cluster.crd(&old).await, Ok(Some(_))) => Served::AsBefore,
+            None => Served::NoMore,
+        })
     }
 
     /// Follows one watch to its end, and keeps `version` at the last one seen.
@@ -163,7 +247,9 @@ impl Follower {
             cluster.in_time(cluster.client.request_events::<Box<RawValue>>(request)).await.map_err(failed)?
         };
         // The reader learns that any trouble is over.
-        self.send(Ok(Vec::new()), false).await;
+        self.send(Vec::new(), false).await;
+        self.has_watched = true;
+        let query = self.unnamed();
 
         let mut events = pin!(events);
         while let Ok(Some(event)) = timeout(WATCH_LIMIT, events.next()).await {
@@ -178,7 +264,10 @@ impl Follower {
             };
             *version = crate::item::field(text.get(), &["metadata", "resourceVersion"]);
             let mut changes = Vec::new();
-            for item in cluster.items(&self.query, &[text]).await {
+            for item in cluster.items(&query, &[text]).await {
+                if !self.is_wanted(&item) {
+                    continue;
+                }
                 if is_gone {
                     self.known.remove(&item.identity());
                     changes.push(Change::Gone(Rc::new(item)));
@@ -186,7 +275,7 @@ impl Follower {
                     self.apply(item, &mut changes);
                 }
             }
-            self.send(Ok(changes), false).await;
+            self.send(changes, false).await;
         }
         Ok(())
     }
@@ -207,7 +296,10 @@ impl Follower {
         changes.push(Change::Applied(item));
     }
 
-    async fn send(&self, changes: Result<Vec<Change>, RequestError>, is_listing: bool) {
-        _ = self.sender.send(Update { feed: self.feed, changes, is_listing }).await;
+    async fn send(&self, changes: Vec<Change>, is_listing: bool) {
+        _ = self
+            .sender
+            .send(Update { feed: self.feed, changes: Ok(changes), is_listing, is_last: false })
+            .await;
     }
 }

@@ -1,10 +1,10 @@
 //! Feeds for the commands that show changes, and go on without a kind that can't be read.
 
-use std::rc::Rc;
+use std::{collections::HashMap, rc::Rc};
 
 use anyhow::{Result, bail};
 
-use super::{Change, Cluster, Feeds, Query, Skipped, follow::Update};
+use super::{Change, Cluster, Feeds, Query, RequestError, Skipped, follow::Update};
 use crate::terminal;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,6 +27,8 @@ pub(crate) struct Batch {
 pub(crate) struct Live {
     feeds: Feeds,
     states: Vec<State>,
+    /// Why each feed was refused that was.
+    refusals: HashMap<usize, RequestError>,
     skipped: Skipped,
     is_interrupted: bool,
 }
@@ -36,6 +38,7 @@ impl Live {
         let mut live = Self {
             feeds: Feeds::new(cluster),
             states: Vec::new(),
+            refusals: HashMap::new(),
             skipped: Skipped::default(),
             is_interrupted: false,
         };
@@ -63,13 +66,20 @@ impl Live {
         self.has_started() && !self.states.contains(&State::Retrying)
     }
 
+    /// The queries that have had their first answer, with whether they are followed or were refused.
+    pub(crate) fn outcomes(&self) -> impl Iterator<Item = (&Query, Result<(), RequestError>)> {
+        let started =
+            self.feeds.queries.iter().enumerate().filter(|(feed, _)| self.states[*feed] != State::Starting);
+        started.map(|(feed, query)| (query, self.refusals.get(&feed).cloned().map_or(Ok(()), Err)))
+    }
+
     /// Safe to cancel.
     pub(crate) async fn next(&mut self) -> Result<Batch> {
-        let Update { feed, changes, is_listing } = self.feeds.next().await;
+        let Update { feed, changes, is_listing, is_last } = self.feeds.next().await;
         let (query, before) = (&self.feeds.queries[feed], self.states[feed]);
         let (state, changes) = match changes {
             Ok(changes) => (State::Following, changes),
-            Err(error) if error.is_transient() => {
+            Err(error) if !is_last => {
                 // When the server goes away, every feed says so.
                 if before != State::Retrying && (error.concerns_one_kind() || !self.is_interrupted) {
                     terminal::warn(format_args!("{error}. Trying again"));
@@ -78,6 +88,7 @@ impl Live {
                 (State::Retrying, Vec::new())
             }
             Err(error) if error.concerns_one_kind() && query.names.is_empty() && self.states.len() > 1 => {
+                self.refusals.insert(feed, error.clone());
                 self.skipped.add(query, error);
                 (State::Refused, Vec::new())
             }

@@ -5,6 +5,7 @@ mod credentials;
 mod discovery;
 mod error;
 mod follow;
+mod gather;
 mod kubeconfig;
 mod live;
 mod login;
@@ -31,6 +32,7 @@ pub(crate) use self::{
     discovery::{Discovery, Resource, split_api_version},
     error::RequestError,
     follow::{Change, Feeds, Update},
+    gather::Gatherer,
     live::{Batch, Live},
     query::{Query, Skipped},
 };

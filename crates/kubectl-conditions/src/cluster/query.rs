@@ -163,7 +163,7 @@ impl Cluster {
         Ok(any_read)
     }
 
-    async fn first_page(&self, query: &Query) -> Result<Page, RequestError> {
+    pub(super) async fn first_page(&self, query: &Query) -> Result<Page, RequestError> {
         if query.names.is_empty() {
             return self.page(query, None).await;
         }

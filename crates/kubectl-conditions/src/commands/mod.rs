@@ -9,3 +9,4 @@ pub(crate) mod lint;
 pub(crate) mod tree;
 pub(crate) mod wait;
 pub(crate) mod watch;
+pub(crate) mod why;

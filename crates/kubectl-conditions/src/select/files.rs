@@ -42,11 +42,6 @@ impl<'a> Files<'a> {
         })
     }
 
-    /// Whether the arguments name some of the objects.
-    pub(crate) fn are_narrowed(&self) -> bool {
-        !self.named.is_empty() || self.labels.is_some() || self.fields.is_some()
-    }
-
     /// Passes on the selected objects, with no regard for CRDs.
     pub(crate) fn scan(&self, take: &mut Sink<'_>) -> Result<()> {
         self.sources.iter().try_for_each(|source| {

@@ -7,9 +7,10 @@ mod labels;
 mod objects;
 mod words;
 
-use std::{fmt, rc::Rc};
+use std::{collections::HashSet, fmt, rc::Rc};
 
 use anyhow::{Result, bail};
+use kube_conditions::health::ObjectView;
 
 pub(crate) use self::{
     files::{Files, is_of_type},
@@ -71,6 +72,8 @@ pub(crate) struct Selection {
     namespace: Option<String>,
     /// Whether a manifest leaves its object's name to the API server.
     pub(crate) has_generated_names: bool,
+    /// The kind and name of each manifest that is a hook of Helm's.
+    pub(crate) hooks: HashSet<(String, String)>,
 }
 
 impl Selection {
@@ -92,6 +95,7 @@ impl Selection {
             all_namespaces: objects.all_namespaces,
             namespace: connection.namespace().map(str::to_owned),
             has_generated_names: false,
+            hooks: HashSet::new(),
         };
         match (&objects.words[..], objects.has_files()) {
             ([], false) => {
@@ -125,6 +129,13 @@ impl Selection {
         // As with kubectl, the selector picks among the manifests.
         (self.labels, self.all_namespaces) = (None, false);
         files.scan(&mut |object| {
+            if is_helm_hook(object) {
+                match object.kind().zip(object.name()) {
+                    Some((kind, name)) => _ = self.hooks.insert((kind.to_owned(), name.to_owned())),
+                    // Only Helm knows the name that it got.
+                    None => return Ok(()),
+                }
+            }
             match (object.api_version(), object.kind(), object.name().filter(|name| !name.is_empty())) {
                 (Some(api_version), Some(kind), Some(name)) => self.targets.push(Target {
                     type_: Type::Kind { api_version: api_version.to_owned(), kind: kind.to_owned() },
@@ -218,6 +229,10 @@ impl Selection {
         }
         Ok((queries, unknown_types(&unknown)))
     }
+}
+
+pub(crate) fn is_helm_hook(object: &ObjectView<'_>) -> bool {
+    field_text(object.json(), &["metadata", "annotations", "helm.sh/hook"]).is_some()
 }
 
 pub(crate) fn unknown_types(types: &[Type]) -> Result<()> {

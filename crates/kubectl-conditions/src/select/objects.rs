@@ -71,6 +71,11 @@ impl Objects {
         self.words.is_empty() && !self.has_files()
     }
 
+    /// Whether the words name objects, and not only types.
+    pub(crate) fn has_names(&self) -> bool {
+        self.words.len() > 1 || self.words.iter().any(|word| word.contains('/'))
+    }
+
     pub(crate) fn selector(&self) -> Option<&str> {
         self.selector.as_deref().filter(|selector| !selector.trim().is_empty())
     }

@@ -69,3 +69,59 @@ async fn only_this_objects_warning_events_are_shown_and_they_may_be_forbidden() 
         .prints("BadSpec")
         .complains("can't list events");
 }
+
+#[tokio::test]
+async fn unfinished_work_gets_no_promise() {
+    let ran = local("explain -o jsonl", stored("Gizmo", "a", 1, working(1)).to_string()).await.exits(0);
+    let row = &ran.records()[0];
+    for answer in ["failed", "outlook"] {
+        assert!(row["answers"][answer].as_str().unwrap().starts_with("Not known"), "{row}");
+    }
+    assert_eq!((&row["health"], &row["conditions"][1]["reason"]), (&json!("Progressing"), &json!("Copying")));
+}
+
+#[tokio::test]
+async fn nested_conditions_are_listed_and_a_default_time_is_none() {
+    let pending =
+        json!({"type": "Programmed", "status": "Unknown", "lastTransitionTime": "1970-01-01T00:00:00Z"});
+    let parent = json!({"parentRef": {"name": "front"}, "conditions": [condition("Accepted", "False", "NotAllowed", 1)]});
+    let listener = json!({"name": "https", "conditions": [pending]});
+    let status = json!({"conditions": [pending], "parents": [parent], "listeners": [listener]});
+    let ran = local("explain", stored("Gizmo", "a", 2, status).to_string())
+        .await
+        .prints("listeners[https] Programmed");
+    assert!(ran.line_with("parents[front] Accepted").contains("1 (stale)"), "{ran:?}");
+    assert!(
+        !ran.stdout.lines().next().unwrap().contains(" for ")
+            && ran.line_with("  Programmed  ").contains("-  ")
+    );
+}
+
+#[tokio::test]
+async fn helm_and_flux_are_predicted_by_their_own_readers() {
+    let suspended = json!({"spec": {"suspend": true}, "status": {"conditions": [{"type": "Suspended", "status": "True"}]}});
+    let behind = json!({"observedGeneration": 1, "replicas": 1});
+    let cases = [
+        (with(object("Job", "a"), suspended), "  waits", "  waits"),
+        (
+            stored("Job", "a", 1, json!({"startTime": "2024-01-01T00:00:00Z"})),
+            "  succeeds, although",
+            "  waits",
+        ),
+        (stored("Job", "a", 1, job_ended(true)), "  succeeds", "  counts it as healthy"),
+        (stored("Job", "a", 1, job_ended(false)), "4.1.1", "  fails"),
+        (
+            with(stored("Deployment", "a", 1, behind.clone()), json!({"spec": {"paused": true}})),
+            "  succeeds",
+            "  waits",
+        ),
+        (stored("StatefulSet", "a", 1, behind), "if a Pod crashes", "if a Pod crashes"),
+    ];
+    for (object, helm, flux) in cases {
+        let ran = local("explain", object.to_string()).await;
+        assert!(
+            ran.line_with("Helm --wait").contains(helm) && ran.line_with("  Flux").contains(flux),
+            "{ran:?}"
+        );
+    }
+}

@@ -97,7 +97,7 @@ async fn wrong_usage_exits_2_and_says_what_to_do() {
         ("get pods --context other", "get-contexts"),
         ("get pods --as-group a", "add --as"),
         ("wait pods --timeout soon", "such as 30s"),
-        ("wait pods --for jsonpath=x", "condition=TYPE"),
+        ("wait pods --for ready", "condition=TYPE"),
         ("pause -A", "name the objects"),
     ];
     for (words, advice) in cases {

@@ -138,7 +138,7 @@ pub(crate) fn crd(kind: &str) -> Value {
 fn api_version(kind: &str) -> String {
     match kind {
         "Pod" | "ConfigMap" | "Secret" | "Event" | "Service" => "v1".into(),
-        "Deployment" | "StatefulSet" => "apps/v1".into(),
+        "Deployment" | "ReplicaSet" | "StatefulSet" => "apps/v1".into(),
         "Job" => "batch/v1".into(),
         "Database" | "Broker" | "Image" | "Workspace" => "example.com/v1".into(),
         _ => format!("{GROUP}/v1"),

@@ -1,18 +1,13 @@
-use kube_conditions_testkit::{ControlPlane, eventually};
-use serde_json::{Value, json};
+use kube_conditions_testkit::{PodBehavior, eventually};
+use serde_json::json;
 
-use crate::support::*;
-
-fn owned_by(object: Value, owner: &Value) -> Value {
-    let metadata = &owner["metadata"];
-    let uid = metadata["uid"].as_str().unwrap_or_default();
-    let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata["name"], "uid": uid});
-    with(object, json!({"metadata": {"ownerReferences": [reference]}}))
-}
+use crate::{support::*, workloads::*};
 
 #[tokio::test]
 async fn a_deployment_points_at_its_pod_or_at_the_replica_set_that_a_quota_stops() {
-    let plane = ControlPlane::builder().controller_manager().start().await.unwrap();
+    let Some(site) = Site::open().await else { return };
+    site.kubelet.set_default(PodBehavior::pending());
+    let plane = site.shop.plane;
     let points_at = async |shop: &Shop<'_>, words: [&str; 2]| {
         shop.create(object("Deployment", "web")).await;
         let found = eventually("the cause", PATIENCE, || async {
@@ -23,9 +18,9 @@ async fn a_deployment_points_at_its_pod_or_at_the_replica_set_that_a_quota_stops
         });
         assert_eq!(found.await.unwrap().matches("◀ cause").count(), 1);
     };
-    points_at(&Shop::on(&plane).await, ["Pod/web-", "Progressing"]).await;
+    points_at(&site.shop, ["Pod/web-", "Progressing"]).await;
 
-    let shop = Shop::on(&plane).await;
+    let shop = Shop::on(plane).await;
     let quota = ["create", "quota", "none", "--hard=pods=0", "-n", &shop.namespace];
     run(plane.kubectl().args(quota), b"").await.exits(0);
     points_at(&shop, ["ReplicaSet/web-", "quota"]).await;
@@ -108,4 +103,17 @@ async fn a_cycle_ends_and_the_child_of_an_earlier_namesake_is_left_out() {
     let ran = local("tree cm/a", lines(&[owned_by(a.clone(), &b), owned_by(b, &a), orphan])).await.exits(0);
     assert_eq!(ran.stdout.lines().count(), 3, "{ran:?}");
     assert!(!ran.stdout.contains("cause"));
+}
+
+#[tokio::test]
+async fn nothing_is_marked_under_a_root_that_is_well_and_events_are_no_roots() {
+    let root = stored("Widget", "root", 1, ready(1));
+    let child = owned_by(stored("Gizmo", "child", 1, stalled(1)), &root);
+    let event = with(object("Event", "root.1"), json!({"type": "Warning"}));
+    let dump = lines(&[event, child, root]);
+    assert!(!local("tree", &dump).await.exits(0).stdout.contains('◀'));
+    let rows = local("tree -o jsonl", &dump).await.records();
+    let rows: Vec<_> =
+        rows.iter().map(|row| json!([row["name"], row["depth"], row["link"], row["cause"]])).collect();
+    assert_eq!(rows, [json!(["root", 0, null, false]), json!(["child", 1, "owns", false])]);
 }

@@ -1,25 +1,123 @@
-//! The questions that people ask of a status, answered from one object. All text is safe to show.
+//! The questions that people ask of a status, answered from an object and its causes. All text is safe to show.
 
 use k8s_openapi::jiff::Timestamp;
-use kube_conditions::health::{ConditionView, Health, Kstatus, ObjectView, Verdict};
+use kube_conditions::health::{ConditionView, Health, ObjectView, Verdict};
 use serde_json::Value;
 
 use crate::{
+    cause::{Advice, Cause, Diagnosis, Id},
     cluster::Connection,
     item::Item,
     terminal::{age, because, clean, why},
 };
 
-pub(super) type Answer = (&'static str, String);
+/// `why` has the rest.
+const MAX_CAUSES: usize = 3;
 
-pub(super) fn questions(item: &Item, connection: &Connection, now: Timestamp) -> [Answer; 5] {
-    [
-        ("Can I use it?", usable(item)),
-        ("Is my change live?", live(item)),
-        ("What failed?", failed(item)),
-        ("Will it fix itself?", outlook(item, connection)),
-        ("What runs now?", running(item, now)),
-    ]
+pub(super) struct Answer {
+    /// Its name in `-o json`.
+    pub(super) key: &'static str,
+    pub(super) question: &'static str,
+    pub(super) text: String,
+}
+
+impl Answer {
+    pub(super) fn new(key: &'static str, question: &'static str, text: String) -> Self {
+        Self { key, question, text }
+    }
+}
+
+/// The object to explain, with what the walk found below it.
+pub(super) struct Subject<'a> {
+    pub(super) item: &'a Item,
+    /// Its node in the diagnosis, if it has one.
+    pub(super) position: Option<usize>,
+    pub(super) diagnosis: &'a Diagnosis<'a>,
+    /// The worst first. The object itself may be one.
+    pub(super) causes: Vec<&'a Cause>,
+    /// Whether something that the walk looked for could not be read, so that a failure may be hidden.
+    pub(super) has_gaps: bool,
+    pub(super) connection: &'a Connection,
+    pub(super) now: Timestamp,
+}
+
+impl Subject<'_> {
+    pub(super) fn answers(&self) -> [Answer; 5] {
+        [
+            Answer::new("usable", "Can I use it?", self.usable()),
+            Answer::new("live", "Is my change live?", live(self.item)),
+            Answer::new("failed", "What failed?", self.failed()),
+            Answer::new("outlook", "Will it fix itself?", self.outlook()),
+            Answer::new("running", "What runs now?", running(self.item, self.now)),
+        ]
+    }
+
+    /// The causes with evidence of a fault.
+    fn faults(&self) -> impl Iterator<Item = &Cause> {
+        self.causes.iter().copied().filter(|cause| cause.is_fault())
+    }
+
+    fn is_itself(&self, cause: &Cause) -> bool {
+        Some(cause.node) == self.position
+    }
+
+    /// Whether the cause is the object's own failure, which its operator has put into its status.
+    fn speaks_for_itself(&self, cause: &Cause) -> bool {
+        let is_custom = !Id::of(&self.item.object).is_built_in();
+        self.is_itself(cause) && is_custom && self.item.verdict.health() != Health::Progressing
+    }
+
+    fn sentence(&self, cause: &Cause) -> String {
+        self.diagnosis.sentence(cause, &Id::of(&self.item.object))
+    }
+
+    fn usable(&self) -> String {
+        match self.faults().next() {
+            Some(_) if self.item.verdict.health() == Health::Healthy => {
+                "Probably not: its own status is Healthy, but doesn't show the failure below.".into()
+            }
+            _ => usable(self.item),
+        }
+    }
+
+    fn failed(&self) -> String {
+        let own = self.faults().find(|cause| self.is_itself(cause) && !self.speaks_for_itself(cause));
+        let own = own.map(|cause| because(&cause.trouble.reason, &cause.trouble.message));
+        let others = self.faults().filter(|cause| !self.is_itself(cause));
+        let mut parts: Vec<_> = others.take(MAX_CAUSES).map(|cause| self.sentence(cause)).collect();
+        parts.extend(own.or_else(|| own_failure(self.item)));
+        if !parts.is_empty() {
+            return parts.join(". ");
+        }
+        let awaited = self.causes.iter().find(|cause| !self.is_itself(cause));
+        let awaited =
+            awaited.map(|cause| format!(" It waits, since {}.", self.sentence(cause))).unwrap_or_default();
+        match (self.item.verdict.health(), self.has_gaps) {
+            (Health::Healthy, false) if awaited.is_empty() => "Nothing.".into(),
+            (Health::Healthy, _) => format!("It reports no error.{awaited}"),
+            (Health::Terminating, _) => {
+                format!("No error is reported, and its deletion is not finished.{awaited}")
+            }
+            (Health::Unknown, _) => format!("Not known: its status can't be read.{awaited}"),
+            (_, true) => format!(
+                "Not known: it reports no error, but not all that it depends on could be seen.{awaited}"
+            ),
+            (_, false) => format!("No error is reported so far.{awaited}"),
+        }
+    }
+
+    fn outlook(&self) -> String {
+        let item = self.item;
+        let is_paused = item.is_paused() || item.verdict.health() == Health::Suspended;
+        match self.faults().next().filter(|cause| !is_paused && !self.speaks_for_itself(cause)) {
+            Some(cause) => {
+                let Advice { text, command } = Advice::new(self.diagnosis, cause, self.connection);
+                let has_given_up = item.verdict.health() == Health::Failed;
+                format!("{} {text} `{command}`", if has_given_up { "No." } else { "Not while that lasts." })
+            }
+            None => outlook(item, self.connection),
+        }
+    }
 }
 
 fn cite(condition: &ConditionView<'_>) -> String {
@@ -83,26 +181,24 @@ fn live(item: &Item) -> String {
     }
 }
 
-fn failed(item: &Item) -> String {
+/// The error that its own status has, if any.
+fn own_failure(item: &Item) -> Option<String> {
     let (object, verdict) = (&item.object, &item.verdict);
     if matches!(verdict.health(), Health::Degraded | Health::Failed) {
-        return because(verdict.reason(), verdict.message());
+        return Some(because(verdict.reason(), verdict.message()));
     }
     // A pause, a deletion or a new attempt hides an error from the verdict, but not from the conditions.
     let if_false = |type_| object.condition(type_).filter(ConditionView::is_false);
     let retrying = if_true(object, "Reconciling").filter(|condition| condition.reason() == "Retrying");
-    match if_true(object, "Stalled").or(if_false("Synced")).or(if_false("LastAsyncOperation")).or(retrying) {
-        Some(failure) => {
-            match failure.observed_generation().filter(|_| failure.is_stale(object.generation())) {
-                Some(generation) => format!(
-                    "Nothing at this generation. At generation {generation}: {}",
-                    because(failure.reason(), failure.message())
-                ),
-                None => because(failure.reason(), failure.message()),
-            }
+    let failure =
+        if_true(object, "Stalled").or(if_false("Synced")).or(if_false("LastAsyncOperation")).or(retrying)?;
+    let words = because(failure.reason(), failure.message());
+    Some(match failure.observed_generation().filter(|_| failure.is_stale(object.generation())) {
+        Some(generation) => {
+            format!("No error at this generation so far. At generation {generation}: {words}")
         }
-        None => "Nothing.".into(),
-    }
+        None => words,
+    })
 }
 
 fn outlook(item: &Item, connection: &Connection) -> String {
@@ -137,7 +233,7 @@ fn outlook(item: &Item, connection: &Connection) -> String {
         Health::Progressing if verdict.is_stale() || verdict.reason() == Verdict::NO_STATUS => {
             "It waits for its controller. If this lasts, check that the controller runs.".into()
         }
-        Health::Progressing => "It should: work is under way.".into(),
+        Health::Progressing => "Not known yet: it is unfinished, and reports no error.".into(),
         _ => "Its status doesn't say.".into(),
     }
 }
@@ -176,43 +272,4 @@ fn running(item: &Item, now: Timestamp) -> String {
     } else {
         "Nothing that it reports.".into()
     }
-}
-
-pub(super) fn other_tools(item: &Item, now: Timestamp) -> [Answer; 3] {
-    let kstatus = item.object.kstatus(now);
-    let (helm, flux) = match kstatus {
-        Kstatus::Current => ("succeeds", "counts it as healthy"),
-        Kstatus::Failed => ("fails at once", "fails the health check"),
-        Kstatus::Error => ("can't read it", "can't read it"),
-        _ => ("waits", "waits"),
-    };
-    let health = item.verdict.health();
-    let is_false_green = kstatus == Kstatus::Current
-        && matches!(health, Health::Progressing | Health::Degraded | Health::Failed);
-    let though = if is_false_green { format!(", although it is {health}") } else { String::new() };
-    let with_kstatus = |what| format!("{what}{though} (kstatus: {})", kstatus.as_str());
-    [("kubectl wait", kubectl_wait(item)), ("Helm --wait", with_kstatus(helm)), ("Flux", with_kstatus(flux))]
-}
-
-/// kubectl takes the first entry of the type in any case, and its generation before that of the status.
-fn kubectl_wait(item: &Item) -> String {
-    let object = &item.object;
-    let type_ = [("apps", "Deployment", "Available"), ("batch", "Job", "Complete")]
-        .into_iter()
-        .find(|(group, kind, _)| item.is(group, kind));
-    let type_ = type_.map_or("Ready", |(_, _, type_)| type_);
-    let waits = if item.verdict.health() == Health::Failed { "waits until its timeout" } else { "waits" };
-    let outcome = match object.conditions().find(|condition| condition.type_().eq_ignore_ascii_case(type_)) {
-        None => format!("{waits}: there is no such condition"),
-        Some(condition) => {
-            match (condition.observed_generation().or(object.observed_generation()), object.generation()) {
-                (Some(seen), Some(current)) if seen < current => {
-                    format!("{waits}: {type_} is for generation {seen}, not {current}")
-                }
-                _ if condition.is_true() => "succeeds".to_owned(),
-                _ => format!("{waits}: {type_} is {}", clean(condition.status())),
-            }
-        }
-    };
-    format!("--for=condition={type_} {outcome}")
 }

@@ -5,14 +5,15 @@ use std::{collections::HashSet, time::Duration};
 use console::Term;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::tracker::{Entry, Tracker};
 use crate::terminal::{self, clean};
 
 const MAX_LIVE_BLOCKERS: usize = 5;
-const MAX_LINES_EACH: usize = 4;
+const MAX_LINES_EACH: usize = 6;
 
 pub(super) enum Progress {
     Live(ProgressBar),
-    /// With the lines that hold now, and so are not news.
+    /// With the obstacles that hold now, and so are not news.
     Log(HashSet<String>),
 }
 
@@ -29,24 +30,30 @@ impl Progress {
         Self::Live(spinner)
     }
 
-    pub(super) fn show(&mut self, blockers: &[String]) {
+    /// `obstacles` are what blocks beside the objects.
+    pub(super) fn show(&mut self, tracker: &mut Tracker<'_>, obstacles: Vec<String>) {
+        let news = tracker.take_news();
         match self {
             Self::Live(spinner) => {
                 let width = Some(usize::from(Term::stderr().size().1));
-                let wrap = |blocker: &String| {
-                    terminal::wrap(&clean(blocker), "\n  ", "\n    ", width).into_iter().take(MAX_LINES_EACH)
+                let wrap = |blocker: String| {
+                    terminal::wrap(&clean(&blocker), "\n  ", "\n    ", width).into_iter().take(MAX_LINES_EACH)
                 };
-                let mut message: String = blockers.iter().take(MAX_LIVE_BLOCKERS).flat_map(wrap).collect();
-                if blockers.len() > MAX_LIVE_BLOCKERS {
-                    message += &format!("\n  and {} more", blockers.len() - MAX_LIVE_BLOCKERS);
+                let count = tracker.blocked().len() + obstacles.len();
+                let blockers = tracker.blocked().map(Entry::sentence).chain(obstacles);
+                let mut message: String = blockers.take(MAX_LIVE_BLOCKERS).flat_map(wrap).collect();
+                if count > MAX_LIVE_BLOCKERS {
+                    message += &format!("\n  and {} more", count - MAX_LIVE_BLOCKERS);
                 }
                 spinner.set_message(message);
             }
             Self::Log(shown) => {
-                for blocker in blockers.iter().filter(|blocker| !shown.contains(*blocker)) {
+                for blocker in
+                    news.iter().chain(obstacles.iter().filter(|obstacle| !shown.contains(*obstacle)))
+                {
                     terminal::note(format_args!("waiting: {blocker}"));
                 }
-                *shown = blockers.iter().cloned().collect();
+                *shown = obstacles.into_iter().collect();
             }
         }
     }

@@ -1,83 +1,197 @@
 //! Which objects the wait is about, as they come and go. No I/O: the clock is an argument.
+//!
+//! Each change costs time for the objects that it is about, and not for all that are waited for.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    rc::Rc,
+    time::Duration,
+};
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::goal::{Goal, Judge, Standing, finished};
+use super::{
+    FailOn,
+    judge::{Judge, Outcome, Standing, finished},
+};
 use crate::{
+    cause::{CauseRecord, Diagnosis, Fields, Id},
     cluster::{Change, Query},
-    item::{Item, in_namespace, label},
-    terminal::clean,
+    item::Item,
+    terminal::because,
 };
 
 /// How long the place of an object that left a selection is kept for a successor.
 const SUCCESSION: Duration = Duration::from_secs(3);
 
 /// The feed, the namespace and the name.
-type Key = (usize, String, String);
+pub(super) type Key = (usize, String, String);
 
 pub(super) struct Entry {
-    pub(super) label: String,
+    pub(super) fields: Fields,
     pub(super) standing: Standing,
+    pub(super) finding: Finding,
+    /// The object, unless it is done or doesn't exist.
+    item: Option<Rc<Item>>,
+    generation: Option<i64>,
     /// Whether it ran to its end, so that its removal changes nothing.
     is_finished: bool,
 }
 
-#[derive(Default)]
-struct Feed {
-    has_answered: bool,
-    /// When each object left that may still be replaced.
-    departures: Vec<Instant>,
+/// What lies behind an object that is not done.
+#[derive(Clone, Default)]
+pub(super) struct Finding {
+    /// Goes on from the standing's text, and is safe to show. It is empty if it would add nothing.
+    text: String,
+    pub(super) causes: Vec<CauseRecord>,
+    is_failure: bool,
+}
+
+impl Finding {
+    pub(super) fn new(diagnosis: &Diagnosis<'_>, root: usize) -> Self {
+        let failure = diagnosis.failure_of(root);
+        let object = diagnosis.walk.index.object(root);
+        let text = match failure.or(diagnosis.causes_of(root).next()) {
+            Some(cause) if cause.node != root => {
+                format!(", because {}", diagnosis.sentence(cause, &object.id))
+            }
+            Some(cause) if cause.trouble.message != object.verdict.message() => {
+                format!(", because of {}", because(&cause.trouble.reason, &cause.trouble.message))
+            }
+            _ => String::new(),
+        };
+        let causes = diagnosis.causes_of(root).map(|cause| diagnosis.record(cause)).collect();
+        Self { text, causes, is_failure: failure.is_some_and(|cause| cause.node != root) }
+    }
+}
+
+impl Entry {
+    fn absent(id: Id, outcome: Outcome, text: &str) -> Self {
+        Self {
+            fields: Fields::missing(id),
+            standing: Standing::new(outcome, text),
+            finding: Finding::default(),
+            item: None,
+            generation: None,
+            is_finished: false,
+        }
+    }
+
+    /// Safe to show.
+    pub(super) fn sentence(&self) -> String {
+        let Standing { text, advice, .. } = &self.standing;
+        format!("{} {text}{}{advice}", self.fields.id().label(), self.finding.text)
+    }
+
+    /// Whether it is this object at this generation, so that what was found for one holds for the other.
+    fn is_at(&self, id: &Id, generation: Option<i64>) -> bool {
+        self.fields.id().uid() == id.uid() && self.generation == generation
+    }
 }
 
 pub(super) struct Tracker<'a> {
     judge: Judge<'a>,
+    /// The kind and name of the manifests that are Helm's hooks.
+    hooks: HashSet<(String, String)>,
     entries: BTreeMap<Key, Entry>,
-    feeds: BTreeMap<usize, Feed>,
+    blocked: BTreeSet<Key>,
+    failed: BTreeSet<Key>,
+    /// The blocked entries whose sentence has changed since `take_news`.
+    news: BTreeSet<Key>,
+    answered: HashSet<usize>,
+    /// For each feed, when each object left that may still be replaced.
+    departures: HashMap<usize, Vec<Instant>>,
+    /// When an object last became done, or got a new generation while it was.
+    pub(super) last_arrival: Option<Instant>,
     pub(super) has_ever_matched: bool,
 }
 
 impl<'a> Tracker<'a> {
-    pub(super) fn new(judge: Judge<'a>) -> Self {
-        Self { judge, entries: BTreeMap::new(), feeds: BTreeMap::new(), has_ever_matched: false }
+    pub(super) fn new(judge: Judge<'a>, hooks: HashSet<(String, String)>) -> Self {
+        Self {
+            judge,
+            hooks,
+            entries: BTreeMap::new(),
+            blocked: BTreeSet::new(),
+            failed: BTreeSet::new(),
+            news: BTreeSet::new(),
+            answered: HashSet::new(),
+            departures: HashMap::new(),
+            last_arrival: None,
+            has_ever_matched: false,
+        }
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.entries.values()
     }
 
-    pub(super) fn has_answered(&self, feed: usize) -> bool {
-        self.feeds.get(&feed).is_some_and(|feed| feed.has_answered)
+    pub(super) fn blocked(&self) -> impl ExactSizeIterator<Item = &Entry> {
+        self.blocked.iter().map(|key| &self.entries[key])
+    }
+
+    pub(super) fn failed(&self) -> impl ExactSizeIterator<Item = &Entry> {
+        self.failed.iter().map(|key| &self.entries[key])
+    }
+
+    /// The objects to find causes for: those that have failed, or else those that block.
+    pub(super) fn unexplained(&self) -> impl Iterator<Item = (Key, Rc<Item>)> {
+        let keys = if self.failed.is_empty() { &self.blocked } else { &self.failed };
+        let is_awaited = |item: &&Rc<Item>| !self.judge.args.is_for_delete() || item.object.is_deleting();
+        keys.iter().filter_map(move |key| {
+            Some((key.clone(), self.entries[key].item.as_ref().filter(is_awaited)?.clone()))
+        })
+    }
+
+    /// The sentences of the blocked objects that have changed since the last call.
+    pub(super) fn take_news(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.news).iter().map(|key| self.entries[key].sentence()).collect()
     }
 
     /// Whether an object that left may still get a successor.
     pub(super) fn has_vacancy(&self, now: Instant) -> bool {
-        self.feeds.values().flat_map(|feed| &feed.departures).any(|left| *left + SUCCESSION > now)
+        self.departures.values().filter_map(|times| times.last()).any(|left| *left + SUCCESSION > now)
     }
 
     /// Adds an object of a file, which never changes.
-    pub(super) fn add_fixed(&mut self, item: &Item) {
-        let entry = self.entry(item, true);
+    pub(super) fn add_fixed(&mut self, item: Item) -> Key {
+        let (key, entry) =
+            ((self.entries.len(), String::new(), String::new()), self.entry(&Rc::new(item), true));
         self.has_ever_matched = true;
-        self.entries.insert((self.entries.len(), String::new(), String::new()), entry);
+        self.insert(key.clone(), entry, None);
+        key
+    }
+
+    /// Attaches what was found for an object at a generation, unless the entry has moved on meanwhile.
+    pub(super) fn explain(&mut self, key: &Key, id: &Id, generation: Option<i64>, finding: Finding) {
+        let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.is_at(id, generation)) else {
+            return;
+        };
+        let Some(item) = &entry.item else { return };
+        let (args, is_blocked) = (self.judge.args, entry.standing.outcome == Outcome::Blocked);
+        let is_fatal = finding.is_failure && args.fail_on == FailOn::Degraded && !args.is_for_delete();
+        if is_blocked && is_fatal && !item.awaits_retry() {
+            entry.standing.outcome = Outcome::Failed;
+            entry.standing.advice = self.judge.advice_on_failure(item);
+            self.blocked.remove(key);
+            self.news.remove(key);
+            self.failed.insert(key.clone());
+        } else if is_blocked && finding.text != entry.finding.text {
+            self.news.insert(key.clone());
+        }
+        entry.finding = finding;
     }
 
     pub(super) fn update(&mut self, feed: usize, query: &Query, changes: &[Change], now: Instant) {
-        let is_first = !std::mem::replace(&mut self.feeds.entry(feed).or_default().has_answered, true);
-        let for_delete = self.judge.args.goal == Goal::Delete;
+        let is_first = self.answered.insert(feed);
         if is_first {
+            let namespace = query.namespace.clone().unwrap_or_default();
             for name in &query.names {
-                let label = clean(&format!("{}/{name}", query.resource.kind)).into_owned()
-                    + &in_namespace(query.namespace.as_deref());
-                let standing = if for_delete {
-                    Standing::Done("is gone".into())
-                } else {
-                    Standing::Blocked("does not exist yet".into())
-                };
-                let key = (feed, query.namespace.clone().unwrap_or_default(), name.clone());
-                self.entries.insert(key, Entry { label, standing, is_finished: false });
+                let id = Id::new(&query.resource.api_version(), &query.resource.kind, &namespace, name, "");
+                let entry = self.absent(id, "does not exist yet");
+                self.insert((feed, namespace.clone(), name.clone()), entry, Some(now));
             }
         }
         for change in changes {
@@ -85,65 +199,109 @@ impl<'a> Tracker<'a> {
             let [_, _, namespace, name] = item.identity();
             let (key, is_gone) = ((feed, namespace, name), matches!(change, Change::Gone(_)));
             self.has_ever_matched = true;
-            if for_delete {
-                self.await_deletion(key, item, is_gone, is_first);
+            if self.judge.args.is_for_delete() {
+                self.await_deletion(key, item, is_gone, is_first, now);
             } else if query.names.is_empty() {
                 self.update_member(key, item, is_gone, now);
             } else {
-                self.update_named(key, item, is_gone);
+                self.update_named(key, item, is_gone, now);
             }
         }
     }
 
-    /// Only what was there at first is waited for. One made again under the same name is another object.
-    fn await_deletion(&mut self, key: Key, item: &Item, is_gone: bool, is_first: bool) {
-        let is_awaited =
-            self.entries.get(&key).is_some_and(|entry| matches!(entry.standing, Standing::Blocked(_)));
-        if is_first || is_awaited {
-            let standing = if is_gone { Standing::Done("is gone".into()) } else { self.judge.standing(item) };
-            self.entries.insert(key, Entry { label: label(&item.object), standing, is_finished: false });
+    /// The entry of an object that doesn't exist.
+    fn absent(&self, id: Id, if_awaited: &str) -> Entry {
+        if self.judge.args.is_for_delete() {
+            Entry::absent(id, Outcome::Done, "is gone")
+        } else if self.hooks.contains(&(id.kind().to_owned(), id.name().to_owned())) {
+            // Helm makes a hook only for its event, such as a test, and may delete it afterwards.
+            Entry::absent(id, Outcome::Done, "is a hook of Helm's, and does not exist")
+        } else {
+            Entry::absent(id, Outcome::Blocked, if_awaited)
         }
     }
 
-    fn update_named(&mut self, key: Key, item: &Item, is_gone: bool) {
+    /// Only what was there at first is waited for. One made again under the same name is another object.
+    fn await_deletion(&mut self, key: Key, item: &Rc<Item>, is_gone: bool, is_first: bool, now: Instant) {
+        if is_first || self.blocked.contains(&key) {
+            let entry = if is_gone { self.absent(Id::of(&item.object), "") } else { self.entry(item, false) };
+            self.insert(key, entry, Some(now));
+        }
+    }
+
+    fn update_named(&mut self, key: Key, item: &Rc<Item>, is_gone: bool, now: Instant) {
         let is_leaving = is_gone || item.object.is_deleting();
         if is_leaving && self.entries.get(&key).is_some_and(|entry| entry.is_finished) {
             return;
         }
         let mut entry = self.entry(item, true);
         if is_gone && !entry.is_finished {
-            entry.standing = Standing::Blocked("was deleted, and has not been made again".into());
+            entry = self.absent(Id::of(&item.object), "was deleted, and has not been made again");
         }
-        self.entries.insert(key, entry);
+        self.insert(key, entry, Some(now));
     }
 
-    fn update_member(&mut self, key: Key, item: &Item, is_gone: bool, now: Instant) {
+    fn update_member(&mut self, key: Key, item: &Rc<Item>, is_gone: bool, now: Instant) {
         let entry = self.entry(item, false);
         // A StatefulSet makes a Pod's successor only when that Pod is gone.
         let holds_its_place = || {
-            !is_gone
-                && item
-                    .field::<Vec<Value>>(&["metadata", "ownerReferences"])
-                    .iter()
-                    .any(|owner| owner["kind"] == "StatefulSet")
+            let owners = item.field::<Vec<Value>>(&["metadata", "ownerReferences"]);
+            !is_gone && owners.iter().any(|owner| owner["kind"] == "StatefulSet")
         };
         let stays = entry.is_finished || !(is_gone || item.object.is_deleting()) || holds_its_place();
-        let departures = &mut self.feeds.entry(key.0).or_default().departures;
+        let (feed, was_there) = (key.0, self.entries.contains_key(&key));
         if stays {
-            if self.entries.insert(key, entry).is_none() {
-                departures.pop();
-            }
-        } else if self.entries.remove(&key).is_some() {
-            departures.push(now);
+            self.insert(key, entry, Some(now));
+        } else {
+            self.remove(&key);
+        }
+        match (was_there, stays) {
+            (true, false) => self.departures.entry(feed).or_default().push(now),
+            (false, true) => _ = self.departures.get_mut(&feed).and_then(Vec::pop),
+            _ => {}
         }
     }
 
     /// A Pod counts as finished only if it was named: in a selection, its controller may replace it.
-    fn entry(&self, item: &Item, is_named: bool) -> Entry {
-        let can_finish = self.judge.args.goal != Goal::Delete && (is_named || !item.is("", "Pod"));
-        let ended = can_finish.then(|| finished(item)).flatten();
-        let standing = self.judge.standing(ended.as_ref().unwrap_or(item));
-        let is_finished = ended.is_some() && !matches!(standing, Standing::Blocked(_));
-        Entry { label: label(&item.object), standing, is_finished }
+    fn entry(&self, item: &Rc<Item>, is_named: bool) -> Entry {
+        let can_finish = !self.judge.args.is_for_delete() && (is_named || !item.is("", "Pod"));
+        let ended = can_finish.then(|| finished(item)).flatten().map(Rc::new);
+        let item = ended.as_ref().unwrap_or(item);
+        let standing = self.judge.standing(item);
+        Entry {
+            fields: Fields::of(item, Timestamp::now()),
+            finding: Finding::default(),
+            item: (standing.outcome != Outcome::Done).then(|| item.clone()),
+            generation: item.object.generation(),
+            is_finished: ended.is_some() && standing.outcome != Outcome::Blocked,
+            standing,
+        }
+    }
+
+    fn insert(&mut self, key: Key, mut entry: Entry, now: Option<Instant>) {
+        let had_news = self.news.contains(&key);
+        let old = self.remove(&key);
+        let same = old.as_ref().filter(|old| old.is_at(entry.fields.id(), entry.generation));
+        match entry.standing.outcome {
+            Outcome::Done if same.is_some_and(|old| old.standing.outcome == Outcome::Done) => {}
+            Outcome::Done => self.last_arrival = now,
+            Outcome::Failed => _ = self.failed.insert(key.clone()),
+            Outcome::Blocked => {
+                // The cause stands until the next look.
+                entry.finding = same.map(|old| old.finding.clone()).unwrap_or_default();
+                if had_news || old.is_none_or(|old| old.sentence() != entry.sentence()) {
+                    self.news.insert(key.clone());
+                }
+                self.blocked.insert(key.clone());
+            }
+        }
+        self.entries.insert(key, entry);
+    }
+
+    fn remove(&mut self, key: &Key) -> Option<Entry> {
+        for keys in [&mut self.blocked, &mut self.failed, &mut self.news] {
+            keys.remove(key);
+        }
+        self.entries.remove(key)
     }
 }

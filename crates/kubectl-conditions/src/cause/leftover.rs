@@ -1,0 +1,64 @@
+//! Objects that are unwell and no longer matter: what an earlier attempt or revision left behind.
+
+use kube_conditions::health::Health;
+
+use super::{Index, Object, object::Details};
+
+/// Whether the object, or one that owns it, is a leftover.
+pub(super) fn is_within_leftover(index: &Index<'_>, position: usize) -> bool {
+    std::iter::once(position).chain(index.ancestors(position)).any(|at| is_leftover(index, at))
+}
+
+pub(super) fn is_leftover(index: &Index<'_>, position: usize) -> bool {
+    let object = index.object(position);
+    let parent = index.parent(position).map(|parent| index.object(parent));
+    let owner_kind = object.owners.first().map(|owner| owner.kind());
+    let is_pod = object.id.is("", "Pod");
+    // These make a new Pod without waiting for the old one to go.
+    let is_replaced_at_once = matches!(owner_kind, Some("ReplicaSet" | "ReplicationController"));
+    if object.is_deleting {
+        let is_awaited = parent.is_some_and(|parent| parent.is_deleting);
+        let is_replaced = is_replaced_at_once || parent.is_some_and(Object::is_healthy);
+        return is_pod && is_replaced && object.finalizers.is_empty() && !is_awaited;
+    }
+    let Some(parent) = parent else {
+        return object.unwell_pod().is_some_and(|pod| pod.is_evicted)
+            || (is_replaced_at_once && object.has_ended());
+    };
+    let successor = index.successor(position);
+    match (object.has_ended(), object.id.kind()) {
+        (true, _) if parent.is_healthy() || parent.health() == Health::Suspended => true,
+        // Every attempt of a Job that has failed is evidence. While it runs, only a new attempt counts.
+        (true, "Pod") if parent.id.is("batch", "Job") => {
+            !parent.has_ended() && successor.is_some_and(|next| next.health() != Health::Failed)
+        }
+        (true, "Pod") if is_replaced_at_once => true,
+        // Beside a later run that went well, a parent that has failed must mean this one.
+        (true, _) => successor.is_some_and(|next| !(next.is_healthy() && has_failed(parent))),
+        (false, "ReplicaSet") if parent.id.is("apps", "Deployment") => {
+            is_of_earlier_revision(index, position)
+        }
+        (false, _) => {
+            !object.id.is_built_in() && parent.is_healthy() && successor.is_some_and(Object::is_healthy)
+        }
+    }
+}
+
+fn has_failed(object: &Object) -> bool {
+    matches!(object.health(), Health::Degraded | Health::Failed)
+}
+
+/// Whether the object was made from an earlier template of the workload that owns it.
+pub(super) fn is_of_earlier_revision(index: &Index<'_>, position: usize) -> bool {
+    let Some(parent) = index.parent(position) else { return false };
+    let (child, owner) = (index.object(position), index.object(parent));
+    match (&child.details, owner.id.kind(), owner.workload()) {
+        (Details::Workload(_), "Deployment", Some(_)) => {
+            child.revision_number().is_some_and(|own| Some(own) < index.latest_revision(parent))
+        }
+        (Details::Pod { revision, .. }, "StatefulSet" | "DaemonSet", Some(workload)) => {
+            !revision.is_empty() && !workload.revision.is_empty() && workload.revision != *revision
+        }
+        _ => false,
+    }
+}

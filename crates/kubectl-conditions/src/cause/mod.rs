@@ -1,0 +1,51 @@
+//! Finds the root causes of trouble. All of it is a pure function of the objects at hand.
+//!
+//! | Step | In |
+//! |---|---|
+//! | each object is cut down to what the walk reads | [`object`], with [`links`], [`pod`] and [`event`] |
+//! | from the roots, links are followed for as long as trouble may lie beyond | [`explore`], passing over [`leftover`]s |
+//! | each object that is reached gets its own trouble, in its controller's words | [`trouble`] |
+//! | the blame passes down the links, and stops at the causes | [`blame`] |
+//! | a cause is put into words, with the next thing to do | [`show`], [`advice`] |
+//!
+//! The walk reads no cluster. It lists what it would like to see as [`Need`]s, so that a caller can fetch
+//! those and walk again. Its time is linear in the number of objects and links.
+
+mod advice;
+mod blame;
+mod event;
+mod explore;
+mod id;
+mod index;
+mod leftover;
+mod links;
+mod object;
+mod pod;
+mod show;
+mod snapshot;
+mod trouble;
+mod words;
+
+pub(crate) use self::{
+    advice::Advice,
+    blame::{Cause, Diagnosis},
+    event::Event,
+    explore::{Exploration, Root},
+    id::{Id, is_built_in_group},
+    index::Index,
+    links::Role,
+    object::Object,
+    show::{CauseRecord, Fields},
+    snapshot::{Answer, Coverage, Need, Scope, Snapshot},
+    trouble::{Problem, State},
+};
+
+/// The items of a JSON array; none for anything else.
+fn items(list: &serde_json::Value) -> impl Iterator<Item = &serde_json::Value> + Clone {
+    list.as_array().into_iter().flatten()
+}
+
+/// A JSON string; empty for anything else.
+fn text(value: &serde_json::Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

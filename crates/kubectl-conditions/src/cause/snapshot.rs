@@ -1,0 +1,105 @@
+//! The objects and events at hand, and how much of the cluster they are.
+
+use std::{collections::HashMap, rc::Rc};
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::{Id, Object, event::Event};
+use crate::item::Item;
+
+/// Cheap to clone: the objects are shared.
+#[derive(Clone, Default)]
+pub(crate) struct Snapshot {
+    /// Of two with one name, the first counts.
+    pub(crate) objects: Vec<Rc<Object>>,
+    pub(super) events: Vec<Rc<Event>>,
+    /// Whether any event was added, even one that was not worth keeping.
+    pub(super) has_events: bool,
+    pub(crate) coverage: Coverage,
+}
+
+#[derive(Clone, Default)]
+pub(crate) enum Coverage {
+    /// Files, which don't say what was left out of them.
+    #[default]
+    Dump,
+    /// Parts of a cluster. A need without an answer has not been read, or could not be.
+    Cluster(HashMap<Need, Answer>),
+}
+
+/// Something that the walk would like to have in its snapshot.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Need {
+    Object(Id),
+    /// The objects of a kind that match a label selector. `of` has no name, and no namespace for all of them.
+    List {
+        of: Id,
+        selector: String,
+    },
+    /// Every kind in which an owner might have unwell children, since owners don't list them.
+    Children(Scope),
+    /// Every kind: any object can have a finalizer.
+    Everything(Scope),
+    /// The events about an object.
+    Events(Id),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Scope {
+    Namespace(String),
+    /// The kinds that have no namespace.
+    ClusterScoped,
+    WholeCluster,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Answer {
+    /// The snapshot has all that exists of it.
+    Read {
+        is_namespaced: bool,
+    },
+    KindNotServed,
+}
+
+impl Scope {
+    /// Whether it has the objects of kinds that have namespaces, or of those that have none.
+    pub(crate) fn admits(&self, is_namespaced: bool) -> bool {
+        match self {
+            Self::Namespace(_) => is_namespaced,
+            Self::ClusterScoped => !is_namespaced,
+            Self::WholeCluster => true,
+        }
+    }
+
+    pub(crate) fn namespace(&self) -> Option<&str> {
+        match self {
+            Self::Namespace(name) => Some(name),
+            Self::ClusterScoped | Self::WholeCluster => None,
+        }
+    }
+}
+
+impl Snapshot {
+    /// Adds an object or an event. For an object, returns its index in `objects`.
+    pub(crate) fn add(&mut self, item: &Item, now: Timestamp) -> Option<usize> {
+        if Event::is_one(&item.object) {
+            self.has_events = true;
+            self.events.extend(Event::read(&item.object).map(Rc::new));
+            return None;
+        }
+        self.objects.push(Rc::new(Object::new(item, now)));
+        Some(self.objects.len() - 1)
+    }
+
+    /// Adds the objects and events of `other`.
+    pub(crate) fn extend(&mut self, other: &Self) {
+        self.objects.extend_from_slice(&other.objects);
+        self.events.extend_from_slice(&other.events);
+    }
+}
+
+impl Need {
+    pub(super) fn list(api_version: &str, kind: &str, namespace: &str, selector: &str) -> Self {
+        Self::List { of: Id::new(api_version, kind, namespace, "", ""), selector: selector.to_owned() }
+    }
+}
