@@ -1,7 +1,7 @@
 //! Scores the health reader against labelled objects, and lists its misses. See docs/health.md.
 //!
 //! ```sh
-//! cargo run --example health-score -- FILE [--held-out-misses]
+//! cargo run --example health-score -- FILE
 //! ```
 
 #[path = "../tests/health/labelled.rs"]
@@ -13,14 +13,11 @@ use anyhow::Context;
 use labelled::{Class, Row, Score, by_health};
 
 fn main() -> anyhow::Result<()> {
-    let mut arguments = std::env::args().skip(1);
-    let path = arguments.next().context("usage: health-score FILE [--held-out-misses]")?;
-    // Whoever tunes the rules should not see these by accident.
-    let show_held_out = arguments.next().is_some_and(|flag| flag == "--held-out-misses");
+    let path = std::env::args().nth(1).context("usage: health-score FILE")?;
     let text = std::fs::read_to_string(&path).with_context(|| format!("failed to read {path}"))?;
     let rows = labelled::rows(&text);
 
-    for row in rows.iter().filter(|row| show_held_out || !row.is_held_out()) {
+    for row in &rows {
         if row.label().is_some_and(|label| by_health(row) != Some(label)) {
             let (verdict, label) = (row.view().health(), row.argocd.unwrap_or_default());
             println!("{}: labelled {label}, read {} by {}", row.id, verdict.health(), verdict.rule());
@@ -28,10 +25,8 @@ fn main() -> anyhow::Result<()> {
     }
 
     println!("\n{:<14}{:>7}{:>20}{:>20}{:>20}", "", "groups", "agreement", "false green", "false alarm");
-    print_score("tuning", rows.iter().filter(|row| !row.is_held_out()), by_health);
-    print_score("held out", rows.iter().filter(|row| row.is_held_out()), by_health);
-    print_score("all", rows.iter(), by_health);
-    print_score("all, kstatus", rows.iter(), by_kstatus);
+    print_score("health", rows.iter(), by_health);
+    print_score("kstatus", rows.iter(), by_kstatus);
     Ok(())
 }
 

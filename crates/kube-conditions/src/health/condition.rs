@@ -34,6 +34,7 @@ impl<'a> ConditionView<'a> {
                 "severity" => condition.severity = field.str(),
                 "lastTransitionTime" => condition.transition_time = field.str(),
                 "lastUpdateTime" => condition.update_time = field.str(),
+                "lastProbeTime" if condition.update_time.is_empty() => condition.update_time = field.str(),
                 "observedGeneration" => condition.generation = field.as_int(),
                 _ => {}
             }

@@ -138,3 +138,100 @@ fn no_status_is_waited_for_unless_the_crd_has_none() {
     assert_eq!(read(widget_crd()).reason(), Verdict::NO_STATUS);
     assert_eq!(read(with(widget_crd(), "/spec/versions/0/subresources", Value::Null)).health(), Healthy);
 }
+
+#[test]
+fn a_condition_at_the_current_generation_proves_that_the_controller_has_seen_it() {
+    let read = |list| {
+        let verdict = health::of(&with(widget(list), "/status/observedGeneration", -1));
+        (verdict.health(), verdict.is_stale())
+    };
+    assert_eq!(read(&["Ready=False/BuildFailed", "Reconciling=True/Progressing"]), (Degraded, false));
+    assert_eq!(read(&["Stalled=True"]), (Failed, false));
+    let waiting = json!({"observedGeneration": 1, "phase": "Ready", "conditions": conditions(&["Ready=False/BaseNotReady"])});
+    assert_eq!(health::of(&widget_with(waiting)).reason(), "BaseNotReady");
+    assert_eq!(read(&["Ready=True@1", "Reconciling=True"]), (Progressing, false));
+    // Neither a part's success nor a summary with no generation shows that this one is done.
+    assert_eq!(read(&["ArtifactInStorage=True/Succeeded"]), (Progressing, true));
+    assert_eq!(read(&["Paused=False", "Ready=True@0"]), (Progressing, true));
+}
+
+#[test]
+fn scope_and_polarity_decide_what_a_condition_proves() {
+    let cases = [
+        (&["SourcesUnhealthy=False"][..], Progressing, "side-condition"),
+        (&["abc.example.com/Terminal=True"], Failed, "terminal"),
+        (&["ABC.Synced=True", "ABC.Terminal=False"], Healthy, "good"),
+        (&["ABC.Synced=False/"], Progressing, "not-ready"),
+        (&["Available=True", "Skipped=False", "NoWarnings=False/LimitsDiffer"], Healthy, "good"),
+        (&["Available=True", "NoErrors=False/QuotaExceeded"], Degraded, "failure"),
+        (&["Available=False/NoMinimum too few replicas", "RollingOut=True"], Progressing, "working"),
+        (&["Available=False/NoMinimum CrashLoopBackOff", "RollingOut=True"], Degraded, "failure"),
+        (&["Ready=False/IncorrectIssuer", "Issuing=True/IncorrectIssuer"], Progressing, "working"),
+        (&["Ready=False/InvalidSpec", "Progressing=True"], Degraded, "failure"),
+        (
+            &["Available=True", "Progressing=False", "Degraded=False", "DnsManaged=False/Publishing"],
+            Healthy,
+            "good",
+        ),
+        (&["Accepted=True", "Programmed=False/NoResources"], Degraded, "failure"),
+        (&["Accepted=True", "Programmed=True@1"], Progressing, "stale-summary"),
+        (&["Programmed=True", "LooseMode=True/ConfigurationChanged"], Healthy, "good"),
+    ];
+    for (list, health, rule) in cases {
+        assert_reads(&widget(list), health, rule);
+    }
+}
+
+#[test]
+fn pieces_of_built_in_statuses_are_known_under_any_name() {
+    let cases = [
+        (json!({"main": {"running": {"startedAt": TIME}}}), Healthy, "good"),
+        (json!({"main": {"waiting": {"reason": "PodInitializing"}}}), Progressing, "working"),
+        (json!({"state": {"terminated": {"exitCode": 137}}}), Degraded, "failure"),
+        (json!({"phase": "Ready", "lastState": {"terminated": {"exitCode": 1}}}), Healthy, "good"),
+        (json!({"workerCount": 3, "readyWorkers": 2}), Progressing, "replicas"),
+        (json!({"desiredShards": 2, "shardsAvailable": 2}), Healthy, "no-complaint"),
+        (json!({"sets": [{"replicas": 2, "readyReplicas": 1}]}), Progressing, "replicas"),
+        (
+            json!({"observedGeneration": 2, "totalAddresses": 9, "availableAddresses": 4}),
+            Healthy,
+            "no-complaint",
+        ),
+        (json!({"active": 1, "failed": 1}), Progressing, "copied-status"),
+        (json!({"migrationJob": {"succeeded": 1}}), Healthy, "copied-status"),
+        (json!({"lastScheduleTime": TIME}), Healthy, "copied-status"),
+        (json!({"run": "FAILED"}), Degraded, "failed-part"),
+        (json!({"channel": "stable"}), Unknown, "unreadable"),
+        (
+            json!({"jobStatus": "RUNNING", "startTime": TIME, "cluster": {"state": "ready"}}),
+            Progressing,
+            "no-summary",
+        ),
+    ];
+    for (status, health, rule) in cases {
+        assert_reads(&widget_with(status), health, rule);
+    }
+}
+
+#[test]
+fn replicas_beyond_the_goal_are_unfinished_unless_something_scales_them() {
+    let with_spec = |spec, replicas| {
+        with(widget_with(json!({"replicas": replicas, "readyReplicas": replicas})), "/spec", spec)
+    };
+    assert_reads(&with_spec(json!({"replicas": 2}), 4), Progressing, "replicas");
+    assert_reads(&with_spec(json!({"replicas": 2, "shards": 2}), 4), Healthy, "no-complaint");
+    assert_reads(&with_spec(json!({"replicas": 0}), 0), Healthy, "no-complaint");
+}
+
+#[test]
+fn a_route_waits_for_each_parent_that_its_spec_still_names() {
+    let parent = |name, list| json!({"parentRef": {"name": name}, "conditions": conditions(list)});
+    let route = |names: &[&str], second| {
+        let references: Vec<_> = names.iter().map(|name| json!({"name": name})).collect();
+        let status = json!({"parents": [parent("a", &["Accepted=True"][..]), parent(second, &["Accepted=False/Invalid@1"])]});
+        with(widget_with(status), "/spec/parentRefs", references)
+    };
+    assert_reads(&route(&["a", "b"], "b"), Progressing, "stale-part");
+    assert_reads(&route(&["a"], "b"), Healthy, "good");
+    assert_reads(&route(&["a"], "a"), Healthy, "good");
+}

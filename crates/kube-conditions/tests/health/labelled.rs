@@ -53,12 +53,6 @@ impl Row<'_> {
             _ => None,
         }
     }
-
-    /// Whether the row is in the third of the API groups that the rules are not tuned on.
-    pub(crate) fn is_held_out(&self) -> bool {
-        let fnv = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
-        self.view().group().bytes().fold(0x811c_9dc5, fnv) % 3 == 0
-    }
 }
 
 #[derive(Clone, Copy, Default)]

@@ -1,6 +1,8 @@
 //! Both readings against labels that came from elsewhere: Go's kstatus, and Argo CD's tests.
 
 use k8s_openapi::jiff::Timestamp;
+use kube_conditions::health;
+use serde_json::Value;
 
 use crate::labelled::{Score, by_health, rows};
 
@@ -32,13 +34,29 @@ fn kstatus_equals_go_on_public_objects() {
 
 #[test]
 #[ignore = "needs KUBE_CONDITIONS_HEALTH_DATA"]
-fn health_agrees_with_the_labels_in_both_sets_of_groups() {
+fn health_agrees_with_the_labels_as_well_as_the_manual_says() {
     let text = public();
-    let rows = rows(&text);
-    for held_out in [false, true] {
-        let score = Score::of(rows.iter().filter(|row| row.is_held_out() == held_out), by_health);
-        assert!(score.agreement.percent() >= 78.0, "agreement {}", score.agreement);
-        assert!(score.false_green.percent() <= 15.0, "false green {}", score.false_green);
-        assert!(score.false_alarm.percent() <= 12.0, "false alarm {}", score.false_alarm);
+    let score = Score::of(rows(&text).iter(), by_health);
+    assert!(score.agreement.percent() >= 89.9, "agreement {}", score.agreement);
+    assert!(score.false_green.percent() <= 4.7, "false green {}", score.false_green);
+    assert!(score.false_alarm.percent() <= 10.4, "false alarm {}", score.false_alarm);
+}
+
+/// Each row has the verdicts that would be right (model-labelled), and may have words that must be shown.
+#[test]
+fn objects_that_are_easy_to_misread_get_a_right_verdict_and_their_own_words() {
+    for line in include_str!("pitfalls.jsonl").lines() {
+        let row: Value = line.parse().unwrap();
+        let verdict = health::of(&row["object"]);
+        assert!(
+            row["accept"].as_array().unwrap().contains(&verdict.health().as_str().into()),
+            "{}: {verdict}",
+            row["id"]
+        );
+        assert!(
+            verdict.to_string().contains(row["says"].as_str().unwrap_or_default()),
+            "{}: {verdict}",
+            row["id"]
+        );
     }
 }

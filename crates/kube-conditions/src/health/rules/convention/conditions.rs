@@ -2,6 +2,7 @@
 
 use super::Evidence;
 use super::signal::{Says, Scope, Signal};
+use super::vocabulary::SUMMARY_TYPES;
 use super::words::{Mark, Phrase, Tone};
 use crate::health::ConditionView;
 use crate::model::names;
@@ -13,8 +14,14 @@ impl<'a> Evidence<'a> {
         list.sort_unstable_by(|a, b| a.type_.cmp(b.type_).then_with(|| b.cmp_age(a)));
         list.dedup_by_key(|entry| entry.type_);
         let ready = list.iter().find(|entry| entry.type_ == names::READY && entry.is_true());
-        for entry in list.iter().filter(|entry| !ready.is_some_and(|ready| is_left_over(entry, ready))) {
-            let type_ = Phrase::read(self.without_kind(entry.type_));
+        // An entry with no status is a line of a log, and only the last line is about the present.
+        let last_line = list.iter().filter(|entry| entry.status.is_empty()).map(time_of).max();
+        let is_past = |entry: &ConditionView<'_>| {
+            (entry.status.is_empty() && Some(time_of(entry)) < last_line)
+                || ready.is_some_and(|ready| is_left_over(entry, ready))
+        };
+        for entry in list.iter().filter(|entry| !is_past(entry)) {
+            let type_ = Phrase::read(self.without_prefix(entry.type_));
             if let Some(says) = self.condition_says(type_, entry) {
                 self.signals.push(Signal {
                     says,
@@ -26,25 +33,30 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// `WidgetReady` on a Widget is `Ready`, and so is `example.com/Ready`.
-    fn without_kind(&self, type_: &'a str) -> &'a str {
-        let type_ = &type_[type_.bytes().rposition(|byte| byte == b'/').map_or(0, |slash| slash + 1)..];
+    /// `WidgetReady` on a Widget is `Ready`, and so are `example.com/Ready` and `ABC.Ready`.
+    fn without_prefix(&self, type_: &'a str) -> &'a str {
+        let type_ = type_.rsplit(['/', '.', ':']).next().unwrap_or(type_);
         type_.strip_prefix(self.kind).filter(|rest| rest.starts_with(char::is_uppercase)).unwrap_or(type_)
     }
 
     fn condition_says(&self, type_: Phrase, entry: &ConditionView<'_>) -> Option<Says> {
-        // An entry with no status is a line of a log: its type is what happened.
+        // The type of a log's line is what happened.
         if entry.is_true() || entry.status.is_empty() {
             return self.when_true(type_, entry);
         }
         let reason = || Phrase::read(entry.reason);
-        let is_positive = matches!(type_.tone, Tone::Good | Tone::Running | Tone::Interim | Tone::Excused);
+        let is_positive = match type_.tone {
+            Tone::Good | Tone::Running | Tone::Interim => true,
+            // `NoErrors=False` complains. `Disabled=False` doesn't, and `NoWarnings=False` only warns.
+            Tone::Excused => type_.has(Mark::Negation) && !type_.has(Mark::Caution),
+            _ => false,
+        };
         if entry.is_false() {
             return match type_.tone {
                 Tone::Running if self.runs_to_completion() || reason().tone == Tone::Good => None,
                 _ if is_positive => why_not(type_, entry),
                 Tone::Failure | Tone::Fatal | Tone::Unmet => Some(Says::NoComplaint),
-                Tone::Paused | Tone::Leaving | Tone::Caution => None,
+                Tone::Paused | Tone::Leaving | Tone::Caution | Tone::Excused => None,
                 _ if reason().tone.is_failure() => Some(Says::Failure),
                 Tone::Neutral if reason().tone.is_unfinished() => Some(Says::Working),
                 Tone::Neutral => Some(Says::Unfamiliar),
@@ -56,7 +68,7 @@ impl<'a> Evidence<'a> {
             Tone::Neutral if reason().is_plain_error() => Some(Says::Failure),
             Tone::Neutral => Some(Says::Undecided),
             // The status is a phase of its own, as in `Available=Degraded`.
-            tone => Some(Says::of_phase(tone, false)),
+            tone => Some(Says::of_phase(tone, tone == Tone::Running && self.runs_to_completion())),
         }
     }
 
@@ -77,7 +89,14 @@ impl<'a> Evidence<'a> {
                 _ => Says::Working,
             },
             _ if reason.tone == Tone::Paused => Says::Paused,
-
+            // A type that names no work, for a reason in the past tense, is a notice and may stay for ever.
+            Tone::Neutral
+                if reason.tone == Tone::Working
+                    && entry.reason.ends_with("ed")
+                    && !type_.has(Mark::Activity) =>
+            {
+                Says::Unfamiliar
+            }
             Tone::Neutral | Tone::Running if reason.tone.is_unfinished() => Says::Working,
             Tone::Neutral | Tone::Running if reason.tone == Tone::Good => Says::Good,
             Tone::Running if Phrase::read(entry.message).tone.is_unfinished() => Says::Working,
@@ -89,9 +108,13 @@ impl<'a> Evidence<'a> {
     }
 }
 
+fn time_of<'a>(entry: &ConditionView<'a>) -> &'a str {
+    if entry.transition_time.is_empty() { entry.update_time } else { entry.transition_time }
+}
+
 /// Whether the entry is from before `Ready` became True, in a list that is kept as a log of past states.
 fn is_left_over(entry: &ConditionView<'_>, ready: &ConditionView<'_>) -> bool {
-    let is_older = !entry.transition_time.is_empty() && entry.transition_time < ready.transition_time;
+    let is_older = !time_of(entry).is_empty() && time_of(entry) < time_of(ready);
     // Whoever writes these, or a generation, keeps them up to date.
     let is_kept_up = entry.generation.is_some()
         || [names::RECONCILING, names::STALLED, names::PAUSED, "Degraded"].contains(&entry.type_);
@@ -105,7 +128,7 @@ fn why_not(type_: Phrase, entry: &ConditionView<'_>) -> Option<Says> {
     let names_a_cause = reason != Tone::Unmet
         && !matches!(entry.reason, "" | "Unknown")
         && (reason != Tone::Neutral || !phrase.ends_in(Mark::Activity));
-    let is_summary = Scope::of(type_) == Scope::Whole || entry.type_ == "Available";
+    let is_summary = Scope::of(type_) == Scope::Whole || SUMMARY_TYPES.contains(&entry.type_);
     Some(match (entry.severity, reason) {
         (_, Tone::Fatal) => Says::Fatal,
         ("Error", _) | (_, Tone::Failure) => Says::Failure,
@@ -120,7 +143,11 @@ fn why_not(type_: Phrase, entry: &ConditionView<'_>) -> Option<Says> {
         _ => match Phrase::read(entry.message).tone {
             message if message.is_failure() => Says::Failure,
             message if message.is_unfinished() => Says::Working,
-            _ if type_.has(Mark::Required) || type_.has(Mark::Outcome) => Says::Failure,
+            _ if type_.has(Mark::Required) => Says::Failure,
+            // An attempt that failed has something to say, and one that is under way may not.
+            _ if type_.has(Mark::Outcome) && !(entry.reason.is_empty() && entry.message.is_empty()) => {
+                Says::Failure
+            }
             // Progress is told in few and common words, and each failure in its own.
             _ if names_a_cause && is_summary => Says::Failure,
             _ => Says::Unmet,

@@ -1,6 +1,7 @@
 //! All that one object's status says, and the ways in which the rules ask about it.
 
 use std::cell::OnceCell;
+use std::collections::HashSet;
 
 use super::signal::{Says, Scope, Signal};
 use super::vocabulary::{GENERATION_KEYS, RUN_KEYS};
@@ -17,9 +18,11 @@ pub(super) struct Evidence<'a> {
     pub(super) stale: Vec<Signal<'a>>,
     /// The widest scope for which something says that all is well. It outweighs what is narrower.
     pub(super) good: Option<Scope>,
-    /// The summary is good, and is a condition: a phase is often good long before everything is.
+    /// The summary is good, and is a condition: a phase is often good long before everything is. `Available=True`
+    /// beside `Progressing=False` and `Degraded=False` says as much.
     pub(super) is_ready: bool,
     runs_to_completion: OnceCell<bool>,
+    parent_names: OnceCell<HashSet<String>>,
 }
 
 impl<'a> Evidence<'a> {
@@ -35,18 +38,48 @@ impl<'a> Evidence<'a> {
             good: None,
             is_ready: false,
             runs_to_completion: OnceCell::new(),
+            parent_names: OnceCell::new(),
         };
         evidence.read_conditions(conditions, Scope::Whole);
         evidence.read_status();
+        if evidence.signals.iter().all(|signal| signal.says == Says::NoComplaint) {
+            evidence.read_loose_phases();
+        }
+        if let Some(seen) = evidence.lagging_generation() {
+            // What has no generation of its own is as old as the status. Zero would mean none.
+            let undated = evidence
+                .signals
+                .iter_mut()
+                .filter(|signal| signal.entry.generation.is_none_or(|own| own == 0));
+            undated.for_each(|signal| signal.entry.generation = Some(if seen == 0 { -1 } else { seen }));
+        }
         evidence.stale = evidence.signals.extract_if(.., |s| s.entry.is_stale(generation)).collect();
         let good = evidence.saying(Says::Good, Scope::Detail).map(|signal| signal.scope).max();
-        let is_ready = evidence.saying(Says::Good, Scope::Whole).any(|signal| signal.is_condition);
+        let is_ready = evidence.saying(Says::Good, Scope::Whole).any(|signal| signal.is_condition)
+            || (evidence.says_by(Says::Good, "Available") && evidence.is_at_rest());
         Self { good, is_ready, ..evidence }
     }
 
+    fn says_by(&self, says: Says, type_: &str) -> bool {
+        self.saying(says, Scope::Aspect).any(|signal| signal.is_condition && signal.entry.type_ == type_)
+    }
+
+    fn is_at_rest(&self) -> bool {
+        self.says_by(Says::NoComplaint, "Progressing") && self.says_by(Says::NoComplaint, "Degraded")
+    }
+
     pub(super) fn runs_to_completion(&self) -> bool {
-        let has_run_times = || self.status.members().any(|field| RUN_KEYS.contains(&field.key()));
-        *self.runs_to_completion.get_or_init(|| self.kind.ends_with("Job") || has_run_times())
+        *self.runs_to_completion.get_or_init(|| self.kind.ends_with("Job") || self.has_run_times())
+    }
+
+    pub(super) fn has_run_times(&self) -> bool {
+        self.status.members().any(|field| RUN_KEYS.contains(&field.key()))
+    }
+
+    /// `status.observedGeneration`, if it is behind.
+    pub(super) fn lagging_generation(&self) -> Option<i64> {
+        let generation = self.generation?;
+        self.observed_generation().filter(|seen| *seen < generation)
     }
 
     pub(super) fn observed_generation(&self) -> Option<i64> {
@@ -55,6 +88,17 @@ impl<'a> Evidence<'a> {
             // Some write it as a string.
             own => own.text().parse().ok(),
         }
+    }
+
+    /// Whether an entry of a list is about a parent that `spec.parentRefs` no longer names. That parent's controller
+    /// no longer looks at the object, so the entry may stay for ever.
+    pub(super) fn is_about_former_parent(&self, entry: Json<'_>) -> bool {
+        let Some(name) = entry.at(&["parentRef", "name"]).as_str() else { return false };
+        let names = self.parent_names.get_or_init(|| {
+            let spec = self.object.spec().indexed(3);
+            spec.root().get("parentRefs").items().map(|parent| parent.get("name").str().to_owned()).collect()
+        });
+        !names.is_empty() && !names.contains(name)
     }
 
     /// The current signals that say this, for at least this scope.

@@ -28,6 +28,19 @@ impl<'a> Evidence<'a> {
         }
     }
 
+    /// For a status that has said nothing so far: reads as a phase any text that is made of known words alone,
+    /// whatever its key.
+    pub(super) fn read_loose_phases(&mut self) {
+        for value in self.status.members().filter(|value| value.type_() == Type::String) {
+            let (key, phrase) = (Phrase::read(value.key()), Phrase::read(value.str()));
+            let is_present = !(key.has(Mark::Wish) || key.has(Mark::Past) || key.ends_in(Mark::SettingKey));
+            let is_name = value.str().contains(|c: char| !c.is_ascii_alphabetic() && c != '_');
+            if is_present && !is_name && !phrase.names_a_part && phrase.tone != Tone::Neutral {
+                self.phase(Field { value, key, explanation: explanation(self.status), widest: Scope::Whole });
+            }
+        }
+    }
+
     fn members(&mut self, holder: Json<'a>, widest: Scope, is_top: bool) {
         let inner = if is_top { Scope::Part } else { Scope::Detail };
         let explanation = explanation(holder);
@@ -57,6 +70,7 @@ impl<'a> Evidence<'a> {
             inner = if is_news { inner } else { Scope::Detail };
             field.widest = inner;
         }
+        let is_own = inner == Scope::Part && !key.has(Mark::Past);
         let is_phase = key.ends_in(Mark::PhaseKey);
         match value.type_() {
             _ if key.has(Mark::Wish) => {}
@@ -67,9 +81,17 @@ impl<'a> Evidence<'a> {
             Type::String if key.is_plain_error() && key.names_a_part && !key.ends_in(Mark::Error) => {}
             _ if key.is_plain_error() => self.error(field),
             Type::String if key.tone == Tone::Good || value.key().ends_with("Replicas") => self.answer(field),
+            Type::Object
+                if self.container_state(value, if is_own { Scope::Aspect } else { Scope::Detail }) => {}
             Type::Object if is_phase && !key.names_a_part => self.members(value, field.widest, false),
             Type::Object => self.members(value, inner, false),
-            Type::Array => value.items().for_each(|item| self.members(item, inner, false)),
+            Type::Array => {
+                for item in value.items() {
+                    if !self.is_about_former_parent(item) {
+                        self.members(item, inner, false);
+                    }
+                }
+            }
             _ => {}
         }
     }

@@ -7,9 +7,12 @@ mod conditions;
 mod counts;
 mod evidence;
 mod fields;
+mod shapes;
 mod signal;
 mod vocabulary;
 mod words;
+
+use std::collections::{HashMap, HashSet};
 
 pub(super) use conditions::is_node_problem;
 use counts::Counts;
@@ -18,7 +21,7 @@ use signal::Scope::{Aspect, Detail, Part, Whole};
 use signal::{Says, Signal};
 use words::{Mark, Phrase};
 
-use super::not_caught_up;
+use super::{has_current_condition, not_caught_up};
 use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended, Unknown};
 use crate::health::json::{Json, Type};
 use crate::health::{ConditionView, ObjectView, Verdict};
@@ -37,18 +40,32 @@ const RULES: &[(&str, Rule)] = &[
     ("not-ready", not_ready),
     ("replicas", |e| Counts::read(e)?.shortfall()),
     ("unfinished-part", unfinished_part),
+    ("stale-part", stale_part),
     ("good", good),
     ("no-summary", no_summary),
     ("message", by_message),
+    ("copied-status", shapes::copied_status),
+    ("side-condition", side_condition),
     ("no-status", blank_status),
     ("no-complaint", no_complaint),
 ];
 
 pub(super) fn judge<'a>(object: &'a ObjectView<'_>, conditions: Vec<ConditionView<'a>>) -> Verdict {
     let evidence = Evidence::gather(object, conditions);
-    RULES.iter().find_map(|(name, rule)| Some(rule(&evidence)?.by(name))).unwrap_or_else(|| {
-        Verdict::new(Unknown, "Unreadable", "nothing in its status tells how it is doing").by("unreadable")
-    })
+    let verdict =
+        RULES.iter().find_map(|(name, rule)| Some(rule(&evidence)?.by(name))).unwrap_or_else(|| {
+            Verdict::new(Unknown, "Unreadable", "nothing in its status tells how it is doing")
+                .by("unreadable")
+        });
+    match evidence.lagging_generation().zip(evidence.generation) {
+        // The controller has seen the generation, and says neither here nor in a summary that it is done.
+        Some((seen, generation))
+            if matches!(verdict.health(), Healthy | Unknown) && evidence.good < Some(Aspect) =>
+        {
+            not_caught_up(seen, generation).by("unobserved")
+        }
+        _ => verdict,
+    }
 }
 
 pub(super) fn paused_by_spec(object: &ObjectView<'_>) -> Option<Verdict> {
@@ -58,17 +75,19 @@ pub(super) fn paused_by_spec(object: &ObjectView<'_>) -> Option<Verdict> {
 }
 
 fn unobserved(evidence: &Evidence<'_>) -> Option<Verdict> {
-    let (generation, seen) = (evidence.generation?, evidence.observed_generation()?);
-    (seen < generation).then(|| not_caught_up(seen, generation))
+    let seen = evidence.lagging_generation().filter(|_| !has_current_condition(evidence.object))?;
+    Some(not_caught_up(seen, evidence.generation?))
 }
 
 /// The widest thing that the status says was said of an older generation, and nothing newer replaces it.
 fn stale_summary(evidence: &Evidence<'_>) -> Option<Verdict> {
-    let stale = most_telling(evidence.stale.iter())?;
+    let widest = most_telling(evidence.stale.iter())?;
+    let stale = most_telling(evidence.stale.iter().filter(|signal| signal.is_summary())).unwrap_or(widest);
     let replaces = |signal: &Signal<'_>| match signal.says {
         _ if signal.scope > stale.scope => true,
         _ if signal.entry.generation.is_none() => false,
-        Says::Good => signal.scope == stale.scope,
+        Says::Good => signal.scope == stale.scope && (signal.is_summary() || !stale.is_summary()),
+        Says::Unmet | Says::Undecided => signal.scope == stale.scope && signal.is_summary(),
         says => {
             matches!(says, Says::Working | Says::Failure | Says::Fatal)
                 && signal.scope >= stale.scope.min(Aspect)
@@ -80,18 +99,61 @@ fn stale_summary(evidence: &Evidence<'_>) -> Option<Verdict> {
     Some(not_caught_up(stale.entry.generation?, evidence.generation?))
 }
 
+/// An entry of a list, such as one parent of a route, has reported on an older generation alone.
+fn stale_part(evidence: &Evidence<'_>) -> Option<Verdict> {
+    let generation =
+        evidence.generation.filter(|_| !evidence.stale.is_empty() && evidence.good < Some(Whole))?;
+    let entries = evidence
+        .status
+        .members()
+        .flat_map(Json::items)
+        .filter(|entry| !evidence.is_about_former_parent(*entry));
+    // Several entries may be about one object, such as the listeners of one Gateway. Its newest speaks for it.
+    let mut newest = HashMap::new();
+    for (index, entry) in entries.enumerate() {
+        let references = entry.members().filter(|member| member.key().ends_with("Ref"));
+        let subject = references.map(|reference| reference.pick(["namespace", "name"]).map(Json::str)).min();
+        let seen = newest.entry(subject.ok_or(index)).or_insert(None);
+        *seen = ConditionView::all(entry.get("conditions"))
+            .map(|entry| entry.generation)
+            .fold(*seen, Option::max);
+    }
+    let seen = newest.into_values().flatten().filter(|seen| (1..generation).contains(seen)).min()?;
+    Some(not_caught_up(seen, generation))
+}
+
 fn failure(evidence: &Evidence<'_>) -> Option<Verdict> {
-    let is_at_work = evidence
-        .saying(Says::Working, Aspect)
-        .any(|signal| signal.entry.is_true() && !signal.entry.reason.contains("Retry"));
-    // What doesn't exist yet is no failure while the controller says that it is making it.
-    let is_absence = |reason: Phrase| reason.has(Mark::Absence) && !reason.is_plain_error();
-    let counts = |signal: &&Signal<'_>| !(is_at_work && is_absence(Phrase::read(signal.entry.reason)));
-    cite(evidence.saying(Says::Failure, Aspect).filter(counts), Degraded)
+    let at_work = evidence.saying(Says::Working, Aspect).map(|signal| &signal.entry);
+    let at_work: HashSet<_> = at_work
+        .filter(|entry| entry.is_true() && !entry.reason.contains("Retry"))
+        .map(|entry| entry.reason)
+        .collect();
+    // What is missing or short is no failure while the controller says that it is making it. Nor is the very
+    // reason for which it is at work.
+    let is_absence = |phrase: Phrase| phrase.has(Mark::Absence) && !phrase.is_plain_error();
+    let is_being_mended = |signal: &Signal<'_>| {
+        let (reason, message) = (Phrase::read(signal.entry.reason), Phrase::read(signal.entry.message));
+        let only_falls_short = signal.is_summary()
+            && signal.entry.severity.is_empty()
+            && (!reason.tone.is_failure() || at_work.contains(signal.entry.reason))
+            && !reason.is_plain_error()
+            && (!message.tone.is_failure() || is_absence(message));
+        let is_silent = reason.words + message.words == 0 && signal.entry.severity.is_empty();
+        is_absence(reason)
+            || (signal.is_condition && signal.entry.is_false() && (only_falls_short || is_silent))
+    };
+    cite(
+        evidence
+            .saying(Says::Failure, Aspect)
+            .filter(|signal| at_work.is_empty() || !is_being_mended(signal)),
+        Degraded,
+    )
 }
 
 fn failed_part(evidence: &Evidence<'_>) -> Option<Verdict> {
-    let scope = if evidence.good >= Some(Aspect) { Part } else { Detail };
+    // A job that is still active may yet make up for the attempts that have failed.
+    let is_active = evidence.status.get("active").int() > 0;
+    let scope = if evidence.good >= Some(Aspect) || is_active { Part } else { Detail };
     // Beside `Ready=True`, a part that is merely not so may be one that nobody asked for.
     let is_plain = |text| Phrase::read(text).is_plain_error();
     let failures = evidence.saying(Says::Failure, scope).chain(evidence.saying(Says::Fatal, scope));
@@ -108,7 +170,7 @@ fn not_ready(evidence: &Evidence<'_>) -> Option<Verdict> {
 
 fn unfinished_part(evidence: &Evidence<'_>) -> Option<Verdict> {
     let (says, scope) = match evidence.good {
-        Some(Whole) if evidence.is_ready => {
+        _ if evidence.is_ready => {
             let at_work = evidence.saying(Says::Working, Part);
             return cite(at_work.filter(|signal| signal.is_condition && signal.entry.is_true()), Progressing);
         }
@@ -122,7 +184,10 @@ fn unfinished_part(evidence: &Evidence<'_>) -> Option<Verdict> {
 fn good(evidence: &Evidence<'_>) -> Option<Verdict> {
     let good = evidence.good?;
     // What is well with the parts of something that has only begun doesn't make it done.
-    let has_only_begun = good < Aspect && evidence.saying(Says::Step, Whole).next().is_some();
+    let scope_of_step = if evidence.has_run_times() { Part } else { Whole };
+    let has_only_begun = good < Aspect
+        && (evidence.saying(Says::Step, scope_of_step).next().is_some()
+            || side_condition(evidence).is_some());
     evidence.cite(Says::Good, good, Healthy).filter(|_| !has_only_begun)
 }
 
@@ -142,10 +207,33 @@ fn by_message(evidence: &Evidence<'_>) -> Option<Verdict> {
     Some(Verdict::new(health, "", message.to_owned()))
 }
 
+/// Its only condition denies a fault of some part, as `SourcesUnhealthy=False` does. That is what a controller checks
+/// first, and no proof that the work is done.
+fn side_condition(evidence: &Evidence<'_>) -> Option<Verdict> {
+    let denial = evidence
+        .saying(Says::NoComplaint, Part)
+        .find(|signal| signal.is_condition && signal.scope == Part)?;
+    let mut conditions = evidence.object.conditions();
+    let is_only_one =
+        conditions.next().is_some_and(|only| only.type_ == denial.entry.type_) && conditions.next().is_none();
+    let has_phase = || {
+        let own: HashSet<_> = evidence.status.members().map(|field| (field.key(), field.text())).collect();
+        evidence.saying(Says::Good, Part).any(|good| own.contains(&(good.entry.type_, good.entry.status)))
+    };
+    (is_only_one && denial.entry.is_false() && !has_phase() && Counts::read(evidence).is_none()).then(|| {
+        let message =
+            format!("it reports only that {} is False, and not that it is done", denial.entry.type_);
+        Verdict::new(Progressing, "NoSummary", message).dated_by(Some(denial.entry))
+    })
+}
+
 fn blank_status(evidence: &Evidence<'_>) -> Option<Verdict> {
     let is_zero = |field: Json<'_>| matches!(field.text(), "" | "0" | "false" | "null" | "[]" | "{}");
     let is_blank = evidence.status.type_() == Type::Object && evidence.status.members().all(is_zero);
-    (is_blank || has_empty_conditions(evidence.status))
+    // Counts that reach their goal are a report. So are zeroes, where the spec asks for none.
+    let is_scaled_to_zero = evidence.object.spec().get("replicas").as_int() == Some(0);
+    let has_counted = || (!is_blank || is_scaled_to_zero) && Counts::read(evidence).is_some();
+    ((is_blank || has_empty_conditions(evidence.status)) && !has_counted())
         .then(|| super::no_status(evidence.object, "its controller has not reported yet"))
 }
 

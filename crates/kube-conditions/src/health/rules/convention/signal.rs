@@ -1,6 +1,6 @@
 //! The one form in which the rules see conditions, phases, flags and error fields.
 
-use super::vocabulary::MESSAGE_KEYS;
+use super::vocabulary::{MESSAGE_KEYS, SUMMARY_TYPES};
 use super::words::{Mark, Phrase, Tone};
 use crate::health::ConditionView;
 use crate::health::json::Json;
@@ -73,6 +73,13 @@ pub(super) struct Signal<'a> {
     /// The condition, or a field in the form of one: its key as the type and its value as the status.
     pub(super) entry: ConditionView<'a>,
     pub(super) is_condition: bool,
+}
+
+impl Signal<'_> {
+    pub(super) fn is_summary(&self) -> bool {
+        self.scope == Scope::Whole
+            || (self.scope == Scope::Aspect && SUMMARY_TYPES.contains(&self.entry.type_))
+    }
 }
 
 /// The text with which an object explains its phase.

@@ -23,7 +23,7 @@ pub(super) const FAILURE: &str = "
     overdue starved breached quarantined deadlock locked-out unknown-host too-many too-long too-large
     too-few not-enough damaged defunct ill sick blocked not-properly improper improperly terminated
     action-required ineffective of-memory of-capacity of-space no-capacity attention intervention
-    limit-reached
+    limit-reached recoverable
 ";
 
 /// It went wrong, and will stay so.
@@ -34,14 +34,14 @@ pub(super) const FATAL: &str = "
 
 /// Worth a look, and no failure by itself.
 pub(super) const CAUTION: &str = "
-    warning warnings warn deprecated deprecation drift drifted inconclusive
+    warning warnings warn deprecated deprecation drift drifted inconclusive insecure
 ";
 
 /// Good, and the lack of it is a failure: `NotFound`, `Unhealthy`.
 pub(super) const REQUIRED: &str = "
     valid found exist exists accepted admitted allowed permitted authorized authorised authenticated
     supported compliant compatible reachable resolved healthy successful successfully matching match matches
-    verified licensed schedulable satisfied pass passed passing
+    verified licensed schedulable satisfied pass passed passing usable
 ";
 
 /// Good, and the lack of it may be only a matter of time: `NotReady`, `Unavailable`.
@@ -50,7 +50,7 @@ pub(super) const GOOD: &str = "
     finished ok okay good green normal nominal fine well active online alive live operational functional
     stable steady established bound current latest to-date uptodate in-sync synchronised serving working
     watching listening protected connected consistent converged enforced effective idle standby met
-    fulfilled granted approved programmed signed sent built in-use usable is-up responsive sufficient enough
+    fulfilled granted approved programmed signed sent built in-use is-up responsive sufficient enough
     quorum settled rolled-out backed-up
 ";
 
@@ -123,10 +123,11 @@ pub(super) const WORKING: &str = "
 pub(super) const OUTCOME: &str = "synced synchronized synchronised reconciled applied succeeded success";
 
 /// Words of a key whose value is a record of the past, and says nothing of the present.
-pub(super) const PAST: &str = "last previous prev old history histories past recent events";
+pub(super) const PAST: &str = "last previous prev old history histories past recent events initial";
 
-/// Words of something that isn't there, which work under way may be about to make.
-pub(super) const ABSENCE: &str = "found exist exists missing absent nonexistent notfound";
+/// Words of something that isn't there, or not enough of it, which work under way may be about to make.
+pub(super) const ABSENCE: &str =
+    "found exist exists missing absent nonexistent notfound insufficient enough not-enough too-few";
 
 /// Words of a key whose value is a wish, and no observation.
 pub(super) const WISH: &str = "desired target expected wanted next";
@@ -149,6 +150,9 @@ pub(super) const NEGATION: &str = "not no non never without none isn doesn didn 
 /// Condition types, and keys of flags, that speak for the whole object.
 pub(super) const OVERALL: &str = "ready succeeded";
 
+/// Condition types that sum up the kinds which have no `Ready`.
+pub(super) const SUMMARY_TYPES: [&str; 2] = ["Available", "Programmed"];
+
 /// Words that say nothing of which part a condition is about. A type made of these, and of words with a
 /// meaning above, is about the whole object: `ReconcileError`, but not `BackupError`.
 pub(super) const GENERAL: &str = "
@@ -161,6 +165,10 @@ pub(super) const GENERAL: &str = "
 
 /// The last word of a key that holds a phase.
 pub(super) const PHASE_KEYS: &str = "phase state status health result outcome stage";
+
+/// The last word of a key whose value is a name or a setting, even if it is `stable` or `active`.
+pub(super) const SETTING_KEYS: &str =
+    "name type kind version revision tag channel image branch ref mode policy strategy role class tier id";
 
 /// Keys of `spec` that pause an object when true.
 pub(super) const PAUSE_KEYS: [&str; 7] =
@@ -203,6 +211,24 @@ pub(super) const UPDATED_COUNT_KEYS: [&str; 2] = ["updatedReplicas", "updatedNum
 
 /// Keys of `spec` or `status` that give the goal of those counts, the best first.
 pub(super) const GOAL_KEYS: [&str; 6] = ["replicas", "completions", "instances", "size", "count", "total"];
+
+/// Words that make a key the count of things that are well, as in `readyPods` and `membersHealthy`.
+pub(super) const READY_WORDS: &str = "ready healthy updated";
+
+/// Words that make a key the count of things that are there, which may rightly be fewer than all.
+pub(super) const PRESENT_WORDS: &str = "available running current";
+
+/// Words of a key that counts all things of its noun, as the bare noun does.
+pub(super) const TOTAL_WORDS: &str = "total matched count number num of";
+
+/// Things of which all that exist should be up.
+pub(super) const REPLICA_NOUNS: [&str; 6] = ["replica", "pod", "node", "instance", "member", "worker"];
+
+/// The last word of a key whose number counts nothing.
+pub(super) const NOT_COUNTS: [&str; 6] = ["revision", "generation", "version", "port", "index", "step"];
+
+/// Pieces of a key of `spec` that lets the number of replicas exceed `spec.replicas`.
+pub(super) const SCALING_KEYS: [&str; 4] = ["shard", "scal", "max", "hpa"];
 
 /// Other names for `status.observedGeneration`.
 pub(super) const GENERATION_KEYS: [&str; 4] =
