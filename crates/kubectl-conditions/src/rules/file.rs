@@ -123,13 +123,13 @@ fn entry(value: &Value) -> Result<Entry> {
     }
     let api_version = text(fields, "apiVersion")?.context("it has no apiVersion")?;
     let group = match api_version.split_once('/') {
-        Some((group, _version)) => group.trim(),
+        Some((group, _version)) if group.split('.').all(is_name) => group,
         None if api_version == "v1" => "",
-        None => bail!("the apiVersion \"{api_version}\" is not GROUP/VERSION"),
+        _ => bail!("the apiVersion \"{api_version}\" is not GROUP/VERSION"),
     };
     text(fields, "current")?.context("it has no expression under current")?;
     let kind = text(fields, "kind")?;
-    if kind.as_ref().is_some_and(|kind| kind.contains(['*', ',', '.', '/'])) {
+    if kind.as_ref().is_some_and(|kind| !is_name(kind)) {
         bail!("its kind is not the name of one kind: leave it out to mean the whole group");
     }
     let mut expressions = [const { None }; FIELDS.len()];
@@ -137,6 +137,11 @@ fn entry(value: &Value) -> Result<Entry> {
         *expression = text(fields, field)?;
     }
     Ok(Entry { group: group.to_owned(), kind, expressions })
+}
+
+/// No cluster has a kind or a group with any other character, so such a rule would silently never apply.
+fn is_name(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
 }
 
 fn text(fields: &Map<String, Value>, key: &str) -> Result<Option<String>> {

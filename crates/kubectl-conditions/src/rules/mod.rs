@@ -12,6 +12,7 @@ use std::{env, path::PathBuf, sync::OnceLock};
 use anyhow::{Context, Result, bail};
 
 pub(crate) use self::rule::Rule;
+use crate::terminal;
 
 const VARIABLE: &str = "KUBECTL_CONDITIONS_RULES";
 
@@ -46,7 +47,12 @@ pub(crate) fn load(flags: &Flags) -> Result<()> {
     let mut rules: Vec<Rule> = Vec::new();
     for path in flags.paths() {
         let in_file = || format!("the rules file {}", path.display());
-        for entry in file::read(&path).with_context(in_file)? {
+        let entries = file::read(&path).with_context(in_file)?;
+        // That is what a failed `export flux > FILE` leaves.
+        if path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) {
+            terminal::warn(format_args!("{} is empty", in_file()));
+        }
+        for entry in entries {
             let rule = Rule::compile(entry, &path).with_context(in_file)?;
             match rules.iter().find(|other| other.entry.is_for_same_kind(&rule.entry)) {
                 // Several Kustomizations often repeat one rule.

@@ -74,7 +74,10 @@ impl Checks {
             .column("health")
             .split_off(1);
         assert_eq!(healths.len(), versions.len());
-        self.assert_rules_give(&healths, versions).await;
+        // `--rules` refuses a kind that no cluster would accept.
+        if crd["spec"]["names"]["kind"].as_str().unwrap().chars().all(char::is_alphanumeric) {
+            self.assert_rules_give(&healths, versions).await;
+        }
         for (version, health) in versions.iter().zip(&healths) {
             let expected = match health.as_str() {
                 "Healthy" => ("Healthy", "Current"),

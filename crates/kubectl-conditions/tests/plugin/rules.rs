@@ -127,10 +127,12 @@ async fn a_file_that_is_wrong_exits_2_and_names_itself_and_the_cause() {
         (format!("{head}  current: 'true'\n{head}  current: 'true'\n"), "two rules for Gizmo.plugin.test"),
         (format!("{head}  current: 'true'\n---\n{head}  current: 'false'\n"), "keep one rule"),
         ("- {apiVersion: plugin.test, current: 'true'}".to_owned(), "not GROUP/VERSION"),
+        (rule("true").replace("Gizmo", "Ｇizmo"), "not the name of one kind"),
         ("kind: Kustomization\nspec: {}".to_owned(), "holds no rules"),
     ] {
         with_rules("get", &rules, &[]).await.exits(2).complains("rules.yaml").complains(cause);
     }
+    with_rules("get", "", &[]).await.exits(0).complains("rules.yaml is empty");
     local("get --rules absent.yaml", "").await.exits(2).complains("absent.yaml");
 }
 

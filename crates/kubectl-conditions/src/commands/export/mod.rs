@@ -30,7 +30,7 @@ Examples:
   kubectl conditions export argocd databases > health.yaml
   kubectl patch configmap argocd-cm -n argocd --patch-file health.yaml")]
     Argocd(Objects),
-    /// CEL health checks, for the spec of a Kustomization
+    /// CEL health checks, for the spec of a Kustomization that has wait: true or healthChecks
     #[command(after_help = "\
 Name CRDs or the types that they define. With no name, every CRD that has the annotation kube-conditions/types is exported.
 
