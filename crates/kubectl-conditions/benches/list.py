@@ -18,6 +18,10 @@ from pathlib import Path
 
 SMALL, LARGE = 50_000, 500_000
 LOAD = "import json, sys; json.load(open(sys.argv[1], encoding='utf-8'))"
+RULES = [
+    {"apiVersion": "bench.example/v1", "kind": f"Other{index}", "current": "status.conditions.exists(c, c.type == 'Up')"}
+    for index in range(10)
+]
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("labelled", type=Path, help="JSON Lines, each with a Kubernetes object under `object`")
     parser.add_argument("--plugin", default="target/release/kubectl-conditions")
+    parser.add_argument("--before", help="an earlier build of the plugin, to compare with")
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
     with args.labelled.open(encoding="utf-8") as file:
@@ -70,25 +75,35 @@ def main() -> int:
         small, large = scratch / "small.json", scratch / "large.json"
         write_list(objects, SMALL, small)
         write_list(objects, LARGE, large)
-        get = [args.plugin, "get", "--local", "-o", "jsonl", "-f"]
-        runs = [([sys.executable, "-c", LOAD], small, 0), (get, small, SMALL), (get, large, LARGE)]
-        # In turns, so that a change in the machine's load meets all three alike.
+        rules = scratch / "rules.json"
+        rules.write_text(json.dumps(RULES), encoding="utf-8")
+        get = ["get", "--local", "-o", "jsonl", "-f"]
+        runs = [
+            ([sys.executable, "-c", LOAD], small, 0),
+            ([args.plugin, *get], small, SMALL),
+            ([args.plugin, *get], large, LARGE),
+            ([args.plugin, "--rules", str(rules), *get], small, SMALL),
+            *([([args.before, *get], small, SMALL)] if args.before else []),
+        ]
+        # In turns, so that a change in the machine's load meets all alike.
         rounds = [
             [measure([*command, str(path)], scratch, lines) for command, path, lines in runs]
             for _ in range(args.rounds)
         ]
-        python, plugin, plugin_large = (typical(list(costs)) for costs in zip(*rounds))
+        python, plugin, plugin_large, with_rules, *before = (typical(list(costs)) for costs in zip(*rounds))
         small_mb, large_mb = (path.stat().st_size / 1e6 for path in (small, large))
 
     print(f"json.load {SMALL:7} objects {small_mb:4.0f} MB {python}")
     print(f"get       {SMALL:7} objects {small_mb:4.0f} MB {plugin}")
     print(f"get       {LARGE:7} objects {large_mb:4.0f} MB {plugin_large}")
-    # The last two are 1 and 10, with a tenth for noise.
+    # From the third on they are 1 or 10, with a tenth for noise.
     goals = [
         ("CPU time, of json.load's", plugin.cpu_seconds / python.cpu_seconds, 0.25),
         ("peak MiB", plugin.peak_mib, 35.0),
         ("memory, large to small", plugin_large.peak_mib / plugin.peak_mib, 1.1),
         ("CPU time, large to small", plugin_large.cpu_seconds / plugin.cpu_seconds, 11.0),
+        ("CPU time, rules to none", with_rules.cpu_seconds / plugin.cpu_seconds, 1.1),
+        *(("CPU time, now to before", plugin.cpu_seconds / cost.cpu_seconds, 1.1) for cost in before),
     ]
     for name, value, limit in goals:
         print(f"{name:25} {value:6.2f}  at most {limit:<5g} {'met' if value <= limit else 'MISSED'}")
