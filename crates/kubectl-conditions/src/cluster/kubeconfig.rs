@@ -5,9 +5,14 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
-use anyhow::{Result, anyhow};
-use kube::config::{AuthInfo, Cluster, Kubeconfig};
-use secrecy::{ExposeSecret, SecretString};
+use anyhow::{Context, Result, anyhow};
+use kube::config::Kubeconfig;
+use serde_json::{Map, Value};
+use serde_saphyr::options::DuplicateKeyPolicy;
+
+use crate::input::settings;
+
+const MAX_FILE_MEBIBYTES: u64 = 64;
 
 /// The file that the flag names, else those of `KUBECONFIG`, else the one in the home folder.
 pub(super) fn read(flag: Option<&Path>) -> Result<Kubeconfig> {
@@ -19,57 +24,58 @@ pub(super) fn read(flag: Option<&Path>) -> Result<Kubeconfig> {
     // kubectl passes over a missing file, unless the flag names it.
     paths.retain(|path| flag.is_some() || path.exists());
     paths.iter().try_fold(Kubeconfig::default(), |merged, path| {
-        Kubeconfig::read_from(path).and_then(|next| merged.merge(without_blanks(next))).map_err(|error| {
-            // Further lines of a parse error quote the file, credentials included.
-            let error = error.to_string();
-            anyhow!("can't read the kubeconfig {}: {}", path.display(), error.lines().next().unwrap_or(""))
-        })
+        merge_file(merged, path).with_context(|| format!("can't read the kubeconfig {}", path.display()))
     })
 }
 
-/// Go can't tell an empty string from a missing one, so tools write `token: ""` and mean none. To kube it is a value.
-fn without_blanks(mut file: Kubeconfig) -> Kubeconfig {
-    (file.kind, file.api_version) = (None, None);
-    drop_empty(&mut file.current_context);
-    file.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()).for_each(tidy_cluster);
-    file.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()).for_each(tidy_user);
-    for context in file.contexts.iter_mut().filter_map(|named| named.context.as_mut()) {
-        drop_empty(&mut context.namespace);
+/// kube's own reader is stricter than Go's, and takes an empty value for a value.
+fn merge_file(mut merged: Kubeconfig, path: &Path) -> Result<Kubeconfig> {
+    let text = settings::text(path, MAX_FILE_MEBIBYTES)?;
+    for document in settings::documents(&text, DuplicateKeyPolicy::LastWins)? {
+        let mut document = if document.is_null() { Map::new().into() } else { document };
+        normalize(&mut document, "", path.parent().unwrap_or(Path::new("")));
+        let file: Kubeconfig = serde_json::from_value(document).map_err(|error| {
+            // It goes on to quote the value, which may be a credential.
+            anyhow!("{}", error.to_string().split(" \"").next().unwrap_or_default())
+        })?;
+        merged = merged.merge(Kubeconfig { kind: None, api_version: None, ..file })?;
     }
-    file
+    Ok(merged)
 }
 
-fn tidy_cluster(cluster: &mut Cluster) {
-    for text in [&mut cluster.server, &mut cluster.proxy_url, &mut cluster.tls_server_name] {
-        drop_empty(text);
+/// Rewrites the value under `key` so that kube makes of it what Go does. `folder` is that of the file.
+fn normalize(value: &mut Value, key: &str, folder: &Path) {
+    match value {
+        // Only a credential plugin reads this.
+        _ if key == "extension" => {}
+        Value::Object(fields) => {
+            // Go can't tell an empty value from a missing one, so tools write `token: ""` and mean none.
+            fields.retain(|_, field| !field.is_null() && field != "");
+            fields.iter_mut().for_each(|(key, field)| normalize(field, key, folder));
+            let required: &[&str] = match key {
+                "clusters" | "users" | "contexts" => &["name"],
+                "context" => &["cluster"],
+                "extensions" => &["name", "extension"],
+                "env" => &["value"],
+                _ => &[],
+            };
+            required.iter().for_each(|field| _ = fields.entry(*field).or_insert_with(|| "".into()));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| normalize(item, key, folder)),
+        // No field is a number, but a name may look like one.
+        Value::Number(number) => *value = number.to_string().into(),
+        // Go's decoder passes over the line breaks that `base64` writes.
+        Value::String(base64) if key.ends_with("-data") => base64.retain(|c| c != '\r' && c != '\n'),
+        Value::String(path) if is_path(key, path) => *path = folder.join(&*path).display().to_string(),
+        _ => {}
     }
-    drop_empty_path(&mut cluster.certificate_authority);
-    cluster.certificate_authority_data = cluster.certificate_authority_data.as_deref().and_then(unwrapped);
 }
 
-fn tidy_user(user: &mut AuthInfo) {
-    for text in [&mut user.username, &mut user.impersonate, &mut user.impersonate_uid] {
-        drop_empty(text);
+fn is_path(key: &str, text: &str) -> bool {
+    match key {
+        "certificate-authority" | "client-certificate" | "client-key" | "tokenFile" => true,
+        // A bare name is looked up on the PATH.
+        "command" => text.contains(path::is_separator),
+        _ => false,
     }
-    for path in [&mut user.token_file, &mut user.client_certificate, &mut user.client_key] {
-        drop_empty_path(path);
-    }
-    user.token.take_if(|token| token.expose_secret().is_empty());
-    user.client_certificate_data = user.client_certificate_data.as_deref().and_then(unwrapped);
-    user.client_key_data =
-        user.client_key_data.as_ref().and_then(|key| unwrapped(key.expose_secret())).map(SecretString::from);
-}
-
-fn drop_empty(text: &mut Option<String>) {
-    text.take_if(|text| text.is_empty());
-}
-
-/// kube has joined the path to the kubeconfig's folder, so an empty one is now that folder and a slash.
-fn drop_empty_path(path: &mut Option<String>) {
-    path.take_if(|path| path.is_empty() || path.ends_with(path::is_separator));
-}
-
-/// Base64 on one line, if there is any. Go's decoder passes over the line breaks that `base64` writes.
-fn unwrapped(base64: &str) -> Option<String> {
-    Some(base64.replace(['\r', '\n'], "")).filter(|data| !data.is_empty())
 }

@@ -4,6 +4,7 @@ mod error;
 mod json;
 mod list;
 mod scalar;
+pub(crate) mod settings;
 mod text;
 mod yaml;
 

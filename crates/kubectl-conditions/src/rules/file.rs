@@ -1,14 +1,18 @@
 //! The entries of a rules file: a bare list, `healthCheckExprs`, or whole objects that have that in their spec.
 
-use std::{fmt, fs::File, io::Read, path::Path};
+use std::{fmt, path::Path};
 
-use anyhow::{Context, Result, anyhow, bail};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{Event, Parser};
+use serde_saphyr::{
+    granit_parser::{Event, Parser},
+    options::DuplicateKeyPolicy,
+};
+
+use crate::input::settings;
 
 const KEY: &str = "healthCheckExprs";
-const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
+const MAX_FILE_MEBIBYTES: u64 = 4;
 
 /// The fields that hold CEL: the tests in the order in which they are tried, and then the message.
 pub(super) const FIELDS: [&str; 6] = ["suspended", "inProgress", "failed", "degraded", "current", "message"];
@@ -47,14 +51,7 @@ impl fmt::Display for Entry {
 }
 
 pub(super) fn read(path: &Path) -> Result<Vec<Entry>> {
-    let mut text = String::new();
-    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(File::open(path)?);
-    decoded.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)?;
-    if text.len() as u64 > MAX_FILE_BYTES {
-        bail!("it is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20);
-    }
-    // Files that were joined with `cat` have a byte-order mark each.
-    parse(&text.replace('\u{feff}', ""))
+    parse(&settings::text(path, MAX_FILE_MEBIBYTES)?)
 }
 
 fn parse(text: &str) -> Result<Vec<Entry>> {
@@ -63,10 +60,8 @@ fn parse(text: &str) -> Result<Vec<Entry>> {
             "line {line}: YAML takes a leading ! for a tag, and drops it: put quotes around the expression"
         );
     }
-    let documents: Vec<Value> = serde_saphyr::from_multiple(text).map_err(|error| {
-        // Further lines draw the place in the file.
-        anyhow!("{}", error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
-    })?;
+    // A forgotten dash between two rules gives each key twice.
+    let documents = settings::documents(text, DuplicateKeyPolicy::Error)?;
     let mut lists = Vec::new();
     documents.iter().for_each(|document| find_lists(document, &mut lists));
     if lists.is_empty() && documents.iter().any(|document| !document.is_null()) {

@@ -99,8 +99,15 @@ fn table(Setting { server, authority, token, proxy, plain }: &Setting) -> Vec<(C
     let certificate =
         json!({"client-certificate-data": encoded("client.crt"), "client-key-data": encoded("client.key")});
     let flags = |words: &[&str]| words.iter().map(|word| word.to_string()).collect();
+    let sparse = json!({
+        "contexts": [{"name": "other", "context": {"namespace": "shop", "extensions": [{"name": "tool"}]}}],
+        "users": [{"name": "other", "user": {"exec": {"command": "login", "args": null, "provideClusterInfo": null}}}],
+    });
+    let needs_variable = json!({"env": [{"name": "HOME", "value": ""}], "args": ["-c", r#"test -z "$HOME" && cat token.json"#]});
     vec![
         (admin("a token"), Direct),
+        (Case { first: sparse, ..admin("entries with null or missing fields") }, Direct),
+        (user("a plugin's empty variable", credential_plugin("", needs_variable)), Direct),
         (user("a wrong token", json!({"token": "wrong"})), Fails),
         (user("a token with a line break", json!({"token": format!("{token}\nmore")})), Fails),
         (user("a token file that ends in a line break", json!({"tokenFile": "token"})), Direct),

@@ -31,12 +31,13 @@ impl<'a> Evidence<'a> {
     /// For a status that has said nothing so far: reads as a phase any text that is made of known words alone,
     /// whatever its key.
     pub(super) fn read_loose_phases(&mut self) {
+        let explanation = explanation(self.status);
         for value in self.status.members().filter(|value| value.type_() == Type::String) {
             let (key, phrase) = (Phrase::read(value.key()), Phrase::read(value.str()));
             let is_present = !(key.has(Mark::Wish) || key.has(Mark::Past) || key.ends_in(Mark::SettingKey));
             let is_name = value.str().contains(|c: char| !c.is_ascii_alphabetic() && c != '_');
             if is_present && !is_name && !phrase.names_a_part && phrase.tone != Tone::Neutral {
-                self.phase(Field { value, key, explanation: explanation(self.status), widest: Scope::Whole });
+                self.phase(Field { value, key, explanation, widest: Scope::Whole });
             }
         }
     }
