@@ -4,13 +4,12 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
-use kube_conditions::health::{Health, Kstatus, ObjectView, Verdict};
-use serde::Serialize;
+use kube_conditions::health::{Health, ObjectView, Verdict};
 
 use crate::{
     Exit,
     cluster::Connection,
-    item::{Names, judge, short_label},
+    item::{judge, short_label},
     select::{Files, Objects, Selection, each_selected, switch},
     terminal::{self, Records, Row, Stdout, age, clean, count, health_cell, quote},
 };
@@ -53,27 +52,22 @@ enum Format {
     Yaml,
 }
 
-/// The fields of `-o json`, which are a compatibility promise.
-#[derive(Serialize)]
-struct Record<'a> {
-    #[serde(flatten)]
-    names: Names<'a>,
-    health: Health,
-    kstatus: Kstatus,
-    reason: &'a str,
-    message: &'a str,
-}
-
-impl<'a> Record<'a> {
-    fn new(object: &'a ObjectView<'_>, verdict: &'a Verdict, now: Timestamp) -> Self {
-        Self {
-            names: Names::of(object),
-            health: verdict.health(),
-            kstatus: object.kstatus(now),
-            reason: verdict.reason(),
-            message: verdict.message(),
-        }
-    }
+/// The fields of `-o json`, which are a compatibility promise. What an object lacks is empty.
+fn record<'a>(
+    object: &'a ObjectView<'_>,
+    verdict: &'a Verdict,
+    now: Timestamp,
+) -> [(&'static str, &'a str); 8] {
+    [
+        ("apiVersion", object.api_version().unwrap_or_default()),
+        ("kind", object.kind().unwrap_or_default()),
+        ("namespace", object.namespace().unwrap_or_default()),
+        ("name", object.name().unwrap_or_default()),
+        ("health", verdict.health().as_str()),
+        ("kstatus", object.kstatus(now).as_str()),
+        ("reason", verdict.reason()),
+        ("message", verdict.message()),
+    ]
 }
 
 pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
@@ -155,13 +149,11 @@ impl Output {
                     clean(object.name().unwrap_or_default())
                 )
             }
-            Self::Records(records) => records.push(&Record::new(object, verdict, now)),
+            Self::Records(records) => records.push_texts(&record(object, verdict, now)),
             Self::Yaml { out, is_empty } => {
                 *is_empty = false;
-                let record = serde_json::to_value(Record::new(object, verdict, now))?;
-                record.as_object().into_iter().flatten().enumerate().try_for_each(|(index, (key, value))| {
-                    let margin = if index == 0 { '-' } else { ' ' };
-                    writeln!(out, "{margin} {key}: {}", quote(value.as_str().unwrap_or_default()))
+                record(object, verdict, now).iter().enumerate().try_for_each(|(index, (key, text))| {
+                    writeln!(out, "{} {key}: {}", if index == 0 { '-' } else { ' ' }, quote(text))
                 })
             }
         }

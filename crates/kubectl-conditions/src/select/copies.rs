@@ -1,10 +1,8 @@
 //! Dumps that ask for every version of every kind hold some objects twice.
 
-use std::{
-    collections::HashMap,
-    hash::{BuildHasher, RandomState},
-};
+use std::{collections::HashMap, hash::BuildHasher};
 
+use foldhash::quality::RandomState;
 use kube_conditions::health::ObjectView;
 
 /// So that memory doesn't grow with a list. A copy of a later object is shown again.
@@ -13,7 +11,7 @@ const MAX_REMEMBERED: usize = 50_000;
 #[derive(Default)]
 pub(super) struct Copies {
     /// The hash of the `apiVersion` under which each object came first, by the hash of its uid, kind and name.
-    first: HashMap<u64, u64>,
+    first: HashMap<u64, u64, RandomState>,
     hasher: RandomState,
 }
 

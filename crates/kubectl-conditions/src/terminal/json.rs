@@ -20,11 +20,34 @@ impl<W: Write> Records<W> {
     }
 
     pub(crate) fn push(&mut self, record: &impl Serialize) -> io::Result<()> {
+        self.line(|out| Ok(record.serialize(&mut serde_json::Serializer::with_formatter(out, TerminalSafe))?))
+    }
+
+    /// Writes a record of strings, whose keys need no escapes. On a long list, serde's escaping byte by byte would take
+    /// a seventh of all the time.
+    pub(crate) fn push_texts(&mut self, fields: &[(&str, &str)]) -> io::Result<()> {
+        self.line(|out| {
+            for (index, (key, text)) in fields.iter().enumerate() {
+                let opening: &[u8; 2] = if index == 0 { b"{\"" } else { b",\"" };
+                [opening, key.as_bytes(), b"\":"].iter().try_for_each(|part| out.write_all(part))?;
+                // Without an early exit the compiler can use vector instructions.
+                let is_odd = |byte| !(b' '..=b'~').contains(&byte) | (byte == b'"') | (byte == b'\\');
+                if text.bytes().fold(false, |any, byte| any | is_odd(byte)) {
+                    text.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, TerminalSafe))?;
+                } else {
+                    [b"\"", text.as_bytes(), b"\""].iter().try_for_each(|part| out.write_all(part))?;
+                }
+            }
+            out.write_all(b"}")
+        })
+    }
+
+    fn line(&mut self, write: impl FnOnce(&mut W) -> io::Result<()>) -> io::Result<()> {
         if self.in_array {
             self.out.write_all(if self.is_empty { b"[\n  " } else { b",\n  " })?;
         }
         self.is_empty = false;
-        record.serialize(&mut serde_json::Serializer::with_formatter(&mut self.out, TerminalSafe))?;
+        write(&mut self.out)?;
         if self.in_array { Ok(()) } else { self.out.write_all(b"\n") }
     }
 

@@ -35,7 +35,8 @@ impl<'a> Evidence<'a> {
 
     /// `WidgetReady` on a Widget is `Ready`, and so are `example.com/Ready` and `ABC.Ready`.
     fn without_prefix(&self, type_: &'a str) -> &'a str {
-        let type_ = type_.rsplit(['/', '.', ':']).next().unwrap_or(type_);
+        let type_ = &type_
+            [type_.bytes().rposition(|byte| matches!(byte, b'/' | b'.' | b':')).map_or(0, |end| end + 1)..];
         type_.strip_prefix(self.kind).filter(|rest| rest.starts_with(char::is_uppercase)).unwrap_or(type_)
     }
 

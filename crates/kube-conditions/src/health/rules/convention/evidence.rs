@@ -13,6 +13,8 @@ pub(super) struct Evidence<'a> {
     pub(super) kind: &'a str,
     pub(super) status: Json<'a>,
     pub(super) generation: Option<i64>,
+    /// `status.observedGeneration`, if it is behind.
+    pub(super) lagging_generation: Option<i64>,
     /// What is said of the current generation, or of none.
     pub(super) signals: Vec<Signal<'a>>,
     pub(super) stale: Vec<Signal<'a>>,
@@ -33,6 +35,7 @@ impl<'a> Evidence<'a> {
             kind: object.kind().unwrap_or_default(),
             status: object.status(),
             generation,
+            lagging_generation: None,
             signals: Vec::with_capacity(conditions.len() + 2),
             stale: Vec::new(),
             good: None,
@@ -45,7 +48,9 @@ impl<'a> Evidence<'a> {
         if evidence.signals.iter().all(|signal| signal.says == Says::NoComplaint) {
             evidence.read_loose_phases();
         }
-        if let Some(seen) = evidence.lagging_generation() {
+        evidence.lagging_generation =
+            generation.and_then(|now| evidence.observed_generation().filter(|seen| *seen < now));
+        if let Some(seen) = evidence.lagging_generation {
             // What has no generation of its own is as old as the status. Zero would mean none.
             let undated = evidence
                 .signals
@@ -74,12 +79,6 @@ impl<'a> Evidence<'a> {
 
     pub(super) fn has_run_times(&self) -> bool {
         self.status.members().any(|field| RUN_KEYS.contains(&field.key()))
-    }
-
-    /// `status.observedGeneration`, if it is behind.
-    pub(super) fn lagging_generation(&self) -> Option<i64> {
-        let generation = self.generation?;
-        self.observed_generation().filter(|seen| *seen < generation)
     }
 
     pub(super) fn observed_generation(&self) -> Option<i64> {

@@ -57,7 +57,7 @@ pub(super) fn judge<'a>(object: &'a ObjectView<'_>, conditions: Vec<ConditionVie
             Verdict::new(Unknown, "Unreadable", "nothing in its status tells how it is doing")
                 .by("unreadable")
         });
-    match evidence.lagging_generation().zip(evidence.generation) {
+    match evidence.lagging_generation.zip(evidence.generation) {
         // The controller has seen the generation, and says neither here nor in a summary that it is done.
         Some((seen, generation))
             if matches!(verdict.health(), Healthy | Unknown) && evidence.good < Some(Aspect) =>
@@ -75,7 +75,7 @@ pub(super) fn paused_by_spec(object: &ObjectView<'_>) -> Option<Verdict> {
 }
 
 fn unobserved(evidence: &Evidence<'_>) -> Option<Verdict> {
-    let seen = evidence.lagging_generation().filter(|_| !has_current_condition(evidence.object))?;
+    let seen = evidence.lagging_generation.filter(|_| !has_current_condition(evidence.object))?;
     Some(not_caught_up(seen, evidence.generation?))
 }
 
