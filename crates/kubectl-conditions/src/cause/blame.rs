@@ -71,7 +71,7 @@ impl<'a> Diagnosis<'a> {
         let mut causes = group(&walk, at_fault);
 
         // Many causes under a long chain of dependents would make the lists quadratic.
-        let limit = (20 * walk.nodes.len() / causes.len().max(1)).max(100);
+        let limit = (20 * walk.nodes.len() / causes.len().max(1)).max(300);
         for cause in &mut causes {
             cause.affects = affected(cause, &sufferers, limit);
         }

@@ -104,15 +104,23 @@ impl<'a> Files<'a> {
 
 /// With no discovery to ask, a type is a kind or its regular plural.
 pub(crate) fn is_of_type(object: &ObjectView<'_>, word: &str) -> bool {
-    const SHORT_NAMES: [(&str, &str); 10] = [
+    const SHORT_NAMES: [(&str, &str); 18] = [
         ("cj", "cronjob"),
         ("cm", "configmap"),
         ("crd", "customresourcedefinition"),
         ("deploy", "deployment"),
         ("ds", "daemonset"),
+        ("hpa", "horizontalpodautoscaler"),
+        ("ing", "ingress"),
+        ("no", "node"),
+        ("ns", "namespace"),
+        ("pdb", "poddisruptionbudget"),
         ("po", "pod"),
+        ("pv", "persistentvolume"),
         ("pvc", "persistentvolumeclaim"),
+        ("rc", "replicationcontroller"),
         ("rs", "replicaset"),
+        ("sa", "serviceaccount"),
         ("sts", "statefulset"),
         ("svc", "service"),
     ];

@@ -115,6 +115,9 @@ impl Subject<'_> {
                 let has_given_up = item.verdict.health() == Health::Failed;
                 format!("{} {text} `{command}`", if has_given_up { "No." } else { "Not while that lasts." })
             }
+            None if self.has_gaps && !is_paused && item.verdict.health() == Health::Healthy => {
+                "It reports nothing to fix.".into()
+            }
             None => outlook(item, self.connection),
         }
     }
