@@ -157,13 +157,11 @@ impl<'a> Exploration<'a> {
     fn read(&mut self, need: Need) -> Option<Answer> {
         match (&self.index.snapshot.coverage, &need) {
             (Coverage::Cluster(answers), _) => {
-                let answer = answers.get(&need).copied();
+                let answer = answers.get(&need).cloned();
                 self.needs.insert(need);
                 answer
             }
-            (Coverage::Dump, Need::Object(of) | Need::List { of, .. }) => {
-                self.index.dump_covers(of).map(|is_namespaced| Answer::Read { is_namespaced })
-            }
+            (Coverage::Dump, Need::Object(of) | Need::List { of, .. }) => self.index.dump_covers(of),
             (Coverage::Dump, _) => None,
         }
     }
@@ -336,20 +334,24 @@ impl<'a> Exploration<'a> {
         };
         let answer = self.read(Need::Object(to.clone()));
         let is_dump = matches!(self.index.snapshot.coverage, Coverage::Dump);
-        let (problem, is_namespaced) = match answer {
-            Some(Answer::Read { is_namespaced }) => (Problem::Absent, is_namespaced),
+        let (problem, api_version, is_namespaced) = match &answer {
+            Some(Answer::Read { api_version, is_namespaced }) => {
+                (Problem::Absent, api_version.as_str(), *is_namespaced)
+            }
             // The kind of a mere mention may be our own wrong guess.
-            Some(Answer::KindNotServed) if link.role != Role::Mentions => (Problem::KindNotServed, true),
+            Some(Answer::KindNotServed) if link.role != Role::Mentions => {
+                (Problem::KindNotServed, to.api_version(), true)
+            }
             // A kind without a group may be a guess too, and in a dump nothing tells its scope.
             None if is_dump && is_said && (link.role != Role::Mentions || !to.api_version().is_empty()) => {
-                (Problem::Absent, !to.kind().starts_with("Cluster"))
+                (Problem::Absent, to.api_version(), !to.kind().starts_with("Cluster"))
             }
             _ => return weight.iter().for_each(|_| self.note_unseen(to.kind())),
         };
         let Some(weight) = weight else { return };
 
         let namespace = if is_namespaced { to.namespace() } else { "" };
-        let id = Id::new(to.api_version(), to.kind(), namespace, to.name(), "");
+        let id = Id::new(api_version, to.kind(), namespace, to.name(), "");
         let verb = if link.role == Role::Routes { "sends traffic to" } else { "needs" };
         let (reason, lack) = match problem {
             Problem::KindNotServed => ("KindNotServed", "and the cluster serves no such kind"),

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Coverage, Id, Need, Object, Role, Snapshot,
+    Answer, Coverage, Id, Need, Object, Role, Snapshot,
     event::Event,
     object::{Details, Labels},
 };
@@ -40,8 +40,8 @@ pub(crate) struct Index<'a> {
     /// The objects that are being deleted, by namespace and by kind.
     pub(super) deleting_in: HashMap<&'a str, Vec<usize>>,
     pub(super) deleting_of: HashMap<(&'a str, &'a str), Vec<usize>>,
-    /// For each kind, the namespaces that have an object of it. The empty one is for cluster scope.
-    kinds: HashMap<&'a str, HashSet<&'a str>>,
+    /// An example of each kind, from each API group that has it.
+    kinds: HashMap<&'a str, HashMap<&'a str, &'a Id>>,
     namespaces: HashSet<&'a str>,
 }
 
@@ -83,7 +83,7 @@ impl<'a> Index<'a> {
             }
             self.namesakes.entry(key(id)).or_default().push(position);
         }
-        self.kinds.entry(id.kind()).or_default().insert(id.namespace());
+        self.kinds.entry(id.kind()).or_default().entry(id.group()).or_insert(id);
         self.namespaces.insert(id.namespace());
         true
     }
@@ -222,19 +222,30 @@ impl<'a> Index<'a> {
         self.users.get(&key).into_iter().flatten().map(|user| self.object(*user))
     }
 
-    /// Whether a dump seems to hold all objects of a kind in a namespace, and if so whether the kind has
-    /// namespaces. It does if it has others of the kind, and something of that namespace. One that has the
-    /// Namespace itself is taken for whole, but for Secrets, which are mostly left out.
-    pub(super) fn dump_covers(&self, reference: &Id) -> Option<bool> {
+    /// Whether a dump seems to hold all objects of a kind in a namespace. It does if it has others of the kind, and
+    /// something of that namespace. One that has the Namespace itself is taken to have the commonest kinds too.
+    pub(super) fn dump_covers(&self, reference: &Id) -> Option<Answer> {
         let (kind, namespace) = (reference.kind(), reference.namespace());
-        match self.kinds.get(kind) {
-            Some(namespaces) if namespaces.contains("") => Some(false),
-            Some(_) => (!namespace.is_empty() && self.namespaces.contains(namespace)).then_some(true),
-            None => {
-                let is_common = matches!(kind, "Service" | "Pod" | "EndpointSlice" | "PersistentVolumeClaim");
-                (is_common && self.by_key.contains_key(&("Namespace", "", namespace))).then_some(true)
+        let example = self.kinds.get(kind).and_then(|groups| match reference.api_version() {
+            "" => groups.iter().min_by_key(|(group, _)| *group).map(|(_, example)| *example),
+            _ => groups.get(reference.group()).copied(),
+        });
+        let is_covered = match example {
+            Some(example) => {
+                example.namespace().is_empty()
+                    || (!namespace.is_empty() && self.namespaces.contains(namespace))
             }
-        }
+            None => {
+                reference.is_built_in()
+                    && matches!(kind, "Service" | "Pod" | "EndpointSlice" | "PersistentVolumeClaim")
+                    && self.by_key.contains_key(&("Namespace", "", namespace))
+            }
+        };
+        let like = example.unwrap_or(reference);
+        is_covered.then(|| Answer::Read {
+            api_version: like.api_version().to_owned(),
+            is_namespaced: !like.namespace().is_empty(),
+        })
     }
 }
 

@@ -52,10 +52,11 @@ pub(crate) enum Scope {
     WholeCluster,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Answer {
-    /// The snapshot has all that exists of it.
+    /// The snapshot has all that exists of it. The fields describe its kind, which a reference may not.
     Read {
+        api_version: String,
         is_namespaced: bool,
     },
     KindNotServed,

@@ -136,6 +136,8 @@ impl Trouble {
         append(&mut trouble.message, &object.complaints);
         match (&object.details, object.unwell_pod()) {
             (_, Some(pod)) if !object.is_deleting => trouble.read_pod(pod, verdict),
+            // It only counts Pods, which may be too few on purpose.
+            (Details::Budget { .. }, _) if weight == Weight::Waiting => trouble.weight = Weight::Idle,
             (Details::Claim { .. }, _) => trouble.read_claim(index, object)?,
             _ => {}
         }

@@ -187,10 +187,10 @@ impl<'a> Gatherer<'a> {
     fn answer(&self, need: &Need) -> Option<Answer> {
         let reads = self.reads_for(need)?;
         match (reads.first(), need) {
-            (Some(first), _) => reads
-                .iter()
-                .all(|read| self.has(read))
-                .then_some(Answer::Read { is_namespaced: first.resource.namespaced }),
+            (Some(first), _) => reads.iter().all(|read| self.has(read)).then_some(Answer::Read {
+                api_version: first.resource.api_version(),
+                is_namespaced: first.resource.namespaced,
+            }),
             (None, Need::Object(id)) if id.api_version().is_empty() && !self.discovery.down.is_empty() => {
                 None
             }

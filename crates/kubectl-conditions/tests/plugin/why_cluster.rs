@@ -111,7 +111,8 @@ async fn references_and_owners_of_unknown_kinds_lead_to_a_jobs_pod() {
     for name in ["app", "base"] {
         shop.set_status("Widget", name, working(1)).await;
     }
-    site.finds("widget/app", "Gizmo/schema", &["Missing", "Widget/base"]).await;
+    let row = site.finds("widget/app", "Gizmo/schema", &["Missing", "Widget/base"]).await;
+    assert_eq!(row["apiVersion"], format!("{GROUP}/v1"));
 
     let schema = shop.add("Gizmo", "schema", stalled(1)).await;
     site.apply(&[owned_by(workload("Job", "migrate", "migrate:1"), &schema)]).await;

@@ -13,7 +13,7 @@ use tokio::{
 
 use super::{
     FailOn,
-    tracker::{Finding, Key, Tracker},
+    tracker::{Finding, Key, SharedRecords, Tracker},
 };
 use crate::{
     cause::Id,
@@ -185,8 +185,14 @@ async fn look(
     let mut gatherer = Gatherer::new(&cluster, &discovery);
     survey.snapshot = gatherer.complete(&survey.snapshot, &survey.roots, &[]).await?;
     let diagnosis = survey.diagnose();
+    let mut records = SharedRecords::default();
     let findings = subjects.into_iter().zip(positions).filter_map(|((key, item), position)| {
-        Some((key, Id::of(&item.object), item.object.generation(), Finding::new(&diagnosis, position?)))
+        Some((
+            key,
+            Id::of(&item.object),
+            item.object.generation(),
+            Finding::new(&diagnosis, position?, &mut records),
+        ))
     });
     let [requests, objects] =
         <[usize; 2]>::from(gatherer.cost()).map(|count| u32::try_from(count).unwrap_or(u32::MAX));

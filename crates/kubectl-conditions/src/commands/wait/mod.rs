@@ -19,7 +19,7 @@ use self::{
     goal::Goal,
     judge::Judge,
     report::report,
-    tracker::{Finding, Tracker},
+    tracker::{Finding, SharedRecords, Tracker},
     waiter::Waiter,
 };
 use crate::{
@@ -163,11 +163,17 @@ fn in_files(judge: Judge<'_>) -> Result<Exit> {
     }
     survey.roots.iter_mut().for_each(|root| root.is_named = true);
     let diagnosis = survey.diagnose();
+    let mut records = SharedRecords::default();
     // Files may hold several versions of an object, and the walk took only the first.
     for (key, position, generation) in
         keys.iter().filter(|(_, at, _)| diagnosis.walk.index.canonical(*at) == *at)
     {
-        tracker.explain(key, diagnosis.id(*position), *generation, Finding::new(&diagnosis, *position));
+        tracker.explain(
+            key,
+            diagnosis.id(*position),
+            *generation,
+            Finding::new(&diagnosis, *position, &mut records),
+        );
     }
     Ok(report(&tracker, &[], "not done, and a file doesn't change", args.output))
 }

@@ -19,7 +19,7 @@ struct Record<'a> {
     fields: &'a Fields,
     outcome: Outcome,
     summary: String,
-    causes: &'a [CauseRecord],
+    causes: Vec<&'a CauseRecord>,
 }
 
 /// `obstacles` are what blocks beside the objects. `time_is_up` says why the wait can't go on.
@@ -54,5 +54,10 @@ pub(super) fn report(tracker: &Tracker<'_>, obstacles: &[String], time_is_up: &s
 
 fn record(entry: &Entry) -> Record<'_> {
     let Entry { fields, standing, finding, .. } = entry;
-    Record { fields, outcome: standing.outcome, summary: entry.sentence(), causes: &finding.causes }
+    Record {
+        fields,
+        outcome: standing.outcome,
+        summary: entry.sentence(),
+        causes: finding.causes.iter().map(AsRef::as_ref).collect(),
+    }
 }

@@ -17,7 +17,7 @@ use super::{
     judge::{Judge, Outcome, Standing, finished},
 };
 use crate::{
-    cause::{CauseRecord, Diagnosis, Fields, Id},
+    cause::{Cause, CauseRecord, Diagnosis, Fields, Id},
     cluster::{Change, Query},
     item::Item,
     terminal::because,
@@ -45,12 +45,22 @@ pub(super) struct Entry {
 pub(super) struct Finding {
     /// Goes on from the standing's text, and is safe to show. It is empty if it would add nothing.
     text: String,
-    pub(super) causes: Vec<CauseRecord>,
+    pub(super) causes: Vec<Rc<CauseRecord>>,
     is_failure: bool,
 }
 
+/// The record of each cause of one diagnosis. A cause may affect many objects, and its record lists them all.
+#[derive(Default)]
+pub(super) struct SharedRecords(HashMap<usize, Rc<CauseRecord>>);
+
+impl SharedRecords {
+    fn get(&mut self, diagnosis: &Diagnosis<'_>, cause: &Cause) -> Rc<CauseRecord> {
+        self.0.entry(cause.node).or_insert_with(|| Rc::new(diagnosis.record(cause))).clone()
+    }
+}
+
 impl Finding {
-    pub(super) fn new(diagnosis: &Diagnosis<'_>, root: usize) -> Self {
+    pub(super) fn new(diagnosis: &Diagnosis<'_>, root: usize, records: &mut SharedRecords) -> Self {
         let failure = diagnosis.failure_of(root);
         let object = diagnosis.walk.index.object(root);
         let text = match failure.or(diagnosis.causes_of(root).next()) {
@@ -62,7 +72,7 @@ impl Finding {
             }
             _ => String::new(),
         };
-        let causes = diagnosis.causes_of(root).map(|cause| diagnosis.record(cause)).collect();
+        let causes = diagnosis.causes_of(root).map(|cause| records.get(diagnosis, cause)).collect();
         Self { text, causes, is_failure: failure.is_some_and(|cause| cause.node != root) }
     }
 }
