@@ -18,7 +18,7 @@ const MAX_EVENTS: usize = 2;
 /// How sure it is that trouble is a cause. Where a parent and its children differ, the surer one is blamed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Weight {
-    /// May be so for ever and harm nobody: no status, a pause, a claim without a consumer. It is a cause only
+    /// May last and harm nobody: no status, a pause, a running Job, a claim without a consumer. It is a cause only
     /// for a parent that points at it.
     Idle,
     /// Unfinished, with no sign of a fault.
@@ -116,6 +116,12 @@ impl Trouble {
             Health::Progressing if verdict.reason() == Verdict::NO_STATUS => {
                 (Problem::NoStatus, Weight::Idle)
             }
+            // A Job or its Pod that runs is doing what it should.
+            Health::Progressing
+                if verdict.reason() == "Running" && matches!(verdict.rule(), "job" | "pod") =>
+            {
+                (Problem::Unfinished, Weight::Idle)
+            }
             Health::Progressing => (Problem::Unfinished, Weight::Waiting),
             Health::Suspended => (Problem::Suspended, Weight::Idle),
             _ => (Problem::NoStatus, Weight::Idle),
@@ -162,7 +168,7 @@ impl Trouble {
             (Stage::Unscheduled, _) if self.reason == "Unschedulable" => Problem::Unschedulable,
             (Stage::Pulling, _) => Problem::Pull,
             (Stage::Started | Stage::Ended, Some(crash)) if !pod.is_evicted => {
-                if self.weight == Weight::Waiting {
+                if self.weight < Weight::Fault {
                     // It runs again, for the moment.
                     self.reason = "Restarted".to_owned();
                 }

@@ -289,13 +289,21 @@ async fn an_object_that_names_its_unwell_sibling_is_no_cause() {
 }
 
 #[tokio::test]
-async fn the_job_of_a_cron_job_that_looks_well_may_hang() {
+async fn the_job_of_a_cron_job_is_a_cause_if_it_hangs_and_not_for_running() {
     let cron_job = json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "a"}, "status": {"active": [{}]}});
     let job = owned_by(stored("Job", "a-1", 1, json!({"startTime": "2024-01-01T00:00:00Z"})), &cron_job);
-    assert_eq!(
-        causes("cronjob/a", &[owned_by(pod("a-1-x", crashing()), &job), job, cron_job]).await,
-        ["Pod/a-1-x"]
-    );
+    let with_pod = |pod| {
+        [
+            owned_by(with(pod, json!({"spec": {"restartPolicy": "OnFailure"}})), &job),
+            job.clone(),
+            cron_job.clone(),
+        ]
+    };
+    let running = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+    for root in ["cronjob/a", ""] {
+        assert_eq!(causes(root, &with_pod(pod("a-1-x", crashing()))).await, ["Pod/a-1-x"]);
+        assert!(causes(root, &with_pod(pod("a-1-x", running.clone()))).await.is_empty());
+    }
 }
 
 #[tokio::test]

@@ -1,0 +1,147 @@
+//! Follows the references of an object, to what exists and to what doesn't.
+
+use std::collections::HashSet;
+
+use kube_conditions::health::Health;
+
+use super::{Edge, Exploration, Node, Search};
+use crate::cause::{
+    Answer, Coverage, Id, Need, Problem, Role, State,
+    leftover::is_leftover,
+    links::Link,
+    object::Details,
+    pod::Stage,
+    trouble::{Trouble, Weight},
+    words::{mentions, says_absent},
+};
+
+impl Exploration<'_> {
+    pub(super) fn follow_links(&mut self, position: usize, search: Search) {
+        let object = self.index.object(position);
+        // A route that is accepted still depends on its Gateway.
+        let is_router = object.links.iter().any(|link| link.role == Role::Routes);
+        let mut seen = HashSet::new();
+        for link in &object.links {
+            let is_wanted = match (link.role, object.unwell_pod()) {
+                (Role::Routes | Role::Applies | Role::RunsOn, _) => true,
+                (_, Some(pod)) if link.to.kind() == "PersistentVolumeClaim" => {
+                    matches!(pod.stage, Stage::Unscheduled | Stage::Creating)
+                }
+                (_, Some(pod)) if pod.stage == Stage::Pulling => self.nodes[position]
+                    .trouble
+                    .as_ref()
+                    .is_some_and(|trouble| trouble.is_refused_by_registry()),
+                // All that can be wrong with plain data is that it is absent, and then the referrer says so.
+                (Role::Mentions, _) if matches!(link.to.kind(), "Secret" | "ConfigMap") => {
+                    mentions(self.words(position), link.to.name())
+                }
+                (Role::Needs, _) => search == Search::Fully || is_router,
+                _ => search == Search::Fully,
+            };
+            if is_wanted && seen.insert(&link.to) {
+                self.follow_link(position, link);
+            }
+        }
+    }
+
+    /// An object may wait for another child of its owner, and say so only in its message.
+    pub(super) fn follow_named_siblings(&mut self, position: usize) {
+        const MAX_SIBLINGS: usize = 16;
+        let object = self.index.object(position);
+        let Some(parent) = self.index.parent(position).filter(|_| !object.id.is_built_in()) else { return };
+        let is_named = |sibling: &usize| {
+            let (other, words) = (self.index.object(*sibling), self.words(position));
+            other.id.kind() != object.id.kind()
+                && !other.is_healthy()
+                && mentions(words, other.id.kind())
+                && mentions(words, other.id.name())
+                && !is_leftover(&self.index, *sibling)
+        };
+        let siblings = self.index.children(parent).iter().copied().take(MAX_SIBLINGS);
+        for sibling in siblings.filter(is_named).collect::<Vec<_>>() {
+            self.follow(position, Role::Mentions, sibling);
+        }
+    }
+
+    fn words(&self, position: usize) -> &str {
+        self.nodes[position].trouble.as_ref().map_or("", |trouble| &trouble.message)
+    }
+
+    fn follow_link(&mut self, from: usize, link: &Link) {
+        let Some(to) = self.index.find(&link.to) else { return self.follow_absent(from, link) };
+        // A reference to an owner points at what this object serves, and not at what it needs.
+        let leads_back = to == from || self.index.ancestors(from).any(|above| above == to);
+        let is_blameless_node = match self.index.object(to).details {
+            // A Node under pressure explains an eviction or a Pod that hangs, but not one with an error of its own.
+            Details::Node { is_down: false } => {
+                let has_own_error =
+                    self.nodes[from].trouble.as_ref().is_some_and(|own| own.weight == Weight::Fault);
+                let is_evicted = self.index.object(from).unwell_pod().is_some_and(|pod| pod.is_evicted);
+                self.index.object(to).health() != Health::Degraded || (has_own_error && !is_evicted)
+            }
+            _ => false,
+        };
+        if !leads_back && !is_blameless_node && !is_leftover(&self.index, to) {
+            self.follow(from, link.role, to);
+        }
+    }
+
+    /// Links to a node for a target that is known not to exist, if its absence may matter.
+    fn follow_absent(&mut self, from: usize, link: &Link) {
+        let (referrer, to) = (self.index.object(from), &link.to);
+        let is_said = says_absent(self.words(from), to.kind(), to.name());
+        let weight = match link.role {
+            Role::Routes => Some(Weight::Fault),
+            // What is well does without it: an applied Job may be gone by now, or be in another cluster.
+            _ if referrer.is_healthy() => None,
+            _ if is_said => Some(Weight::Fault),
+            Role::Needs | Role::Applies => Some(Weight::Suspect),
+            _ => None,
+        };
+        let answer = self.read(Need::Object(to.clone()));
+        let is_dump = matches!(self.index.snapshot.coverage, Coverage::Dump);
+        let (problem, api_version, is_namespaced) = match &answer {
+            Some(Answer::Read { api_version, is_namespaced }) => {
+                (Problem::Absent, api_version.as_str(), *is_namespaced)
+            }
+            // The kind of a mere mention may be our own wrong guess.
+            Some(Answer::KindNotServed) if link.role != Role::Mentions => {
+                (Problem::KindNotServed, to.api_version(), true)
+            }
+            // A kind without a group may be a guess too, and in a dump nothing tells its scope.
+            None if is_dump && is_said && (link.role != Role::Mentions || !to.api_version().is_empty()) => {
+                (Problem::Absent, to.api_version(), !to.kind().starts_with("Cluster"))
+            }
+            _ => return weight.iter().for_each(|_| self.note_unseen(to.kind())),
+        };
+        let Some(weight) = weight else { return };
+
+        let namespace = if is_namespaced { to.namespace() } else { "" };
+        let id = Id::new(api_version, to.kind(), namespace, to.name(), "");
+        let verb = if link.role == Role::Routes { "sends traffic to" } else { "needs" };
+        let (reason, lack) = match problem {
+            Problem::KindNotServed => ("KindNotServed", "and the cluster serves no such kind"),
+            _ => ("NotFound", "which does not exist"),
+        };
+        let mut message = format!("{} {verb} {}, {lack}", referrer.id.short_label(), id.short_label());
+        let own = self.nodes[from].trouble.as_deref();
+        if own.is_some_and(|own| own.weight == Weight::Fault || is_said) {
+            message = format!("{message}: {}", self.words(from));
+        }
+        let is_failure = own.is_some_and(|own| own.is_failure);
+        let trouble =
+            Trouble { weight, is_failure, ..Trouble::found(State::Missing, reason, message, problem) };
+
+        let next = self.nodes.len();
+        let number = *self.missing_numbers.entry(id.clone()).or_insert(next);
+        if number == next {
+            self.missing.push(id);
+            self.nodes.push(Node { search: Some(Search::Fully), ..Node::default() });
+        }
+        let known = &mut self.nodes[number].trouble;
+        if known.as_ref().is_none_or(|known| (known.weight, known.is_failure) < (weight, is_failure)) {
+            *known = Some(trouble.into());
+        }
+        self.nodes[from].edges.push(Edge { role: link.role, to: number });
+    }
+}
