@@ -78,11 +78,11 @@ def main() -> int:
     print(f"json.load {SMALL:7} objects {small_mb:4.0f} MB {python}")
     print(f"why       {SMALL:7} objects {small_mb:4.0f} MB {plugin}")
     print(f"why       {LARGE:7} objects {large_mb:4.0f} MB {plugin_large}")
-    # The last is 10, with a fifth for noise and for tables that outgrow the processor's caches.
+    # The last is 10, with a tenth for noise.
     goals = [
         ("CPU time, of json.load's", plugin.cpu_seconds / python.cpu_seconds, 1.0),
         ("memory, of json.load's", plugin.peak_mib / python.peak_mib, 0.5),
-        ("CPU time, large to small", plugin_large.cpu_seconds / plugin.cpu_seconds, 12.0),
+        ("CPU time, large to small", plugin_large.cpu_seconds / plugin.cpu_seconds, 11.0),
     ]
     for name, value, limit in goals:
         print(f"{name:25} {value:6.2f}  at most {limit:<5g} {'met' if value <= limit else 'MISSED'}")

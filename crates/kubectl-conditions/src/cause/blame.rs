@@ -1,9 +1,6 @@
 //! Decides which of the objects that were reached are causes, and which only suffer from them.
 
-use std::{
-    cmp::Reverse,
-    collections::{HashMap, HashSet},
-};
+use std::cmp::Reverse;
 
 use kube_conditions::health::Health;
 use petgraph::{
@@ -12,7 +9,7 @@ use petgraph::{
 };
 
 use super::{
-    Exploration, Id, Object, Problem, Role, Root, Snapshot,
+    Exploration, HashMap, HashSet, Id, Object, Problem, Role, Root, Snapshot,
     explore::{Edge, Node},
     object::Details,
     trouble::{Trouble, Weight},
@@ -57,7 +54,7 @@ struct Blame {
     is_cause: bool,
     has_causes_beyond: bool,
     /// The targets of the links along which its causes lie.
-    passes_to: Vec<usize>,
+    passes_to: Box<[usize]>,
     /// Whether a node outside its own cycle leads to it.
     has_referrer: bool,
 }
@@ -85,7 +82,7 @@ impl<'a> Diagnosis<'a> {
         });
 
         let roots: HashSet<_> = walk.roots.iter().map(|root| root.position).collect();
-        let (mut by_root, mut by_node) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
+        let (mut by_root, mut by_node) = (HashMap::<_, Vec<_>>::default(), HashMap::default());
         for (index, cause) in causes.iter().enumerate() {
             by_node.extend(cause.equals.iter().chain([&cause.node]).map(|node| (*node, index)));
             for root in cause.affects.iter().chain([&cause.node]).filter(|node| roots.contains(node)) {
@@ -119,18 +116,12 @@ impl<'a> Diagnosis<'a> {
 /// Decides for each node, its targets first. The nodes of a cycle are decided as one.
 fn assign(walk: &Exploration<'_>) -> (Vec<Blame>, Vec<Option<usize>>) {
     let nodes = &walk.nodes;
-    let mut graph = DiGraph::<(), (), u32>::with_capacity(nodes.len(), 0);
-    nodes.iter().for_each(|_| _ = graph.add_node(()));
-    for (from, node) in nodes.iter().enumerate() {
-        node.edges
-            .iter()
-            .for_each(|edge| _ = graph.add_edge(NodeIndex::new(from), NodeIndex::new(edge.to), ()));
-    }
+    let components = components(nodes);
     let mut blames = vec![Blame::default(); nodes.len()];
     let mut failures = vec![None; nodes.len()];
     let mut is_decided = vec![false; nodes.len()];
-    // The components come in reverse topological order, so a target that is not decided is in the same one.
-    for component in kosaraju_scc(&graph) {
+    // A target that is not decided yet is in the same component.
+    for component in components {
         let members = || component.iter().map(|member| member.index());
         let exits = || members().flat_map(|from| nodes[from].edges.iter().map(move |edge| (from, *edge)));
         let exits: Vec<_> = exits().filter(|(_, edge)| is_decided[edge.to]).collect();
@@ -162,16 +153,34 @@ fn assign(walk: &Exploration<'_>) -> (Vec<Blame>, Vec<Option<usize>>) {
         blames[worst].is_cause = is_cause;
         blames[worst].has_causes_beyond = !blamed.is_empty();
         exits.iter().for_each(|(_, edge)| blames[edge.to].has_referrer = true);
-        blamed.iter().for_each(|(from, edge)| blames[*from].passes_to.push(edge.to));
+
+        let mut blamed = blamed.into_iter().peekable();
         for member in members() {
             let inner = nodes[member].edges.iter().map(|edge| edge.to).filter(|to| !is_decided[*to]);
-            blames[member].passes_to.extend(inner);
+            // The exits are in the order of the members.
+            let outer =
+                std::iter::from_fn(|| blamed.next_if(|(from, _)| *from == member)).map(|(_, edge)| edge.to);
+            blames[member].passes_to = outer.chain(inner).collect();
             blames[member].weight = below.max(own.map(|own| own.weight));
             failures[member] = failure;
         }
         members().for_each(|member| is_decided[member] = true);
     }
     (blames, failures)
+}
+
+/// The strongly connected components, each after all that it leads to.
+fn components(nodes: &[Node]) -> Vec<Box<[NodeIndex]>> {
+    let mut graph =
+        DiGraph::<(), (), u32>::with_capacity(nodes.len(), nodes.iter().map(|node| node.edges.len()).sum());
+    nodes.iter().for_each(|_| _ = graph.add_node(()));
+    for (from, node) in nodes.iter().enumerate() {
+        for edge in &node.edges {
+            graph.add_edge(NodeIndex::new(from), NodeIndex::new(edge.to), ());
+        }
+    }
+    // Unlike Tarjan's, this algorithm doesn't recurse, so a long chain can't overflow the stack.
+    kosaraju_scc(&graph).into_iter().map(Vec::into_boxed_slice).collect()
 }
 
 /// Whether an object's trouble is about the target of `edge`, however slight the target's own seems.
@@ -232,8 +241,8 @@ fn has_current_children(object: &Object) -> bool {
         && !object.workload().is_some_and(|workload| workload.has_only_old_pods)
 }
 
-/// The nodes at fault that the roots' blame reaches, and for each node on the way those that pass it on to it.
-fn reach_causes(walk: &Exploration<'_>, blames: &[Blame]) -> (Vec<usize>, HashMap<usize, Vec<usize>>) {
+/// The nodes at fault that the roots' blame reaches, and the links on the way as sorted pairs of target and source.
+fn reach_causes(walk: &Exploration<'_>, blames: &[Blame]) -> (Vec<usize>, Vec<(usize, usize)>) {
     let counts = |position: usize, is_named: bool| {
         let (blame, node) = (&blames[position], &walk.nodes[position]);
         match (blame.weight, node.trouble.as_ref().map(|own| &own.problem)) {
@@ -251,16 +260,17 @@ fn reach_causes(walk: &Exploration<'_>, blames: &[Blame]) -> (Vec<usize>, HashMa
         }
     };
     let roots = walk.roots.iter().filter(|root| counts(root.position, root.is_named));
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     let mut stack: Vec<_> = roots.map(|root| root.position).filter(|root| seen.insert(*root)).collect();
-    let (mut at_fault, mut sufferers) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+    let (mut at_fault, mut sufferers) = (Vec::new(), Vec::new());
     while let Some(node) = stack.pop() {
         at_fault.extend(blames[node].is_cause.then_some(node));
         for target in &blames[node].passes_to {
-            sufferers.entry(*target).or_default().push(node);
+            sufferers.push((*target, node));
             stack.extend(seen.insert(*target).then_some(*target));
         }
     }
+    sufferers.sort_unstable();
     (at_fault, sufferers)
 }
 
@@ -273,7 +283,7 @@ fn group(walk: &Exploration<'_>, at_fault: Vec<usize>) -> Vec<Cause> {
         let created = walk.object(*node).map(|object| object.created);
         (Reverse((trouble.weight, trouble.state.severity(), created)), walk.id(*node).name())
     });
-    let (mut causes, mut groups) = (Vec::<Cause>::new(), HashMap::new());
+    let (mut causes, mut groups) = (Vec::<Cause>::new(), HashMap::default());
     for (node, trouble) in at_fault {
         let pod = walk.object(node).filter(|object| object.id.is("", "Pod"));
         let key = pod.and_then(|pod| {
@@ -301,15 +311,15 @@ fn group(walk: &Exploration<'_>, at_fault: Vec<usize>) -> Vec<Cause> {
 }
 
 /// The equal Pods, and then up to `limit` nodes from which the blame comes, the nearest first.
-fn affected(cause: &Cause, sufferers: &HashMap<usize, Vec<usize>>, limit: usize) -> Vec<usize> {
+fn affected(cause: &Cause, sufferers: &[(usize, usize)], limit: usize) -> Vec<usize> {
     let mut found: Vec<_> = [cause.node].iter().chain(&cause.equals).copied().collect();
     let mut seen: HashSet<_> = found.iter().copied().collect();
     let (mut next, limit) = (0, found.len() + limit);
-    while let Some(node) = found.get(next).filter(|_| found.len() < limit) {
+    while let Some(&node) = found.get(next).filter(|_| found.len() < limit) {
         let room = limit - found.len();
-        found.extend(
-            sufferers.get(node).into_iter().flatten().filter(|above| seen.insert(**above)).take(room),
-        );
+        let links = &sufferers[sufferers.partition_point(|(target, _)| *target < node)..];
+        let sources = links.iter().take_while(|(target, _)| *target == node).map(|(_, source)| *source);
+        found.extend(sources.filter(|source| seen.insert(*source)).take(room));
         next += 1;
     }
     found.split_off(1)

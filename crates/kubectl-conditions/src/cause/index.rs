@@ -1,12 +1,9 @@
 //! Look-ups in a snapshot. Each takes time in proportion to its answer. An object is known by its position.
 
-use std::{
-    cmp::Reverse,
-    collections::{HashMap, HashSet},
-};
+use std::cmp::Reverse;
 
 use super::{
-    Answer, Coverage, Id, Need, Object, Role, Snapshot,
+    Answer, Coverage, HashMap, HashSet, Id, Need, Object, Role, Snapshot,
     event::Event,
     object::{Details, Labels},
 };
@@ -50,19 +47,19 @@ impl<'a> Index<'a> {
         let count = snapshot.objects.len();
         let mut index = Self {
             snapshot,
-            by_key: HashMap::with_capacity(count),
-            namesakes: HashMap::new(),
+            by_key: HashMap::with_capacity_and_hasher(count, Default::default()),
+            namesakes: HashMap::default(),
             children: vec![Vec::new(); count],
             parents: vec![None; count],
-            newest: HashMap::new(),
-            revisions: HashMap::new(),
-            events: HashMap::new(),
-            by_label: HashMap::new(),
-            users: HashMap::new(),
-            deleting_in: HashMap::new(),
-            deleting_of: HashMap::new(),
-            kinds: HashMap::new(),
-            namespaces: HashSet::new(),
+            newest: HashMap::default(),
+            revisions: HashMap::default(),
+            events: HashMap::default(),
+            by_label: HashMap::default(),
+            users: HashMap::default(),
+            deleting_in: HashMap::default(),
+            deleting_of: HashMap::default(),
+            kinds: HashMap::default(),
+            namespaces: HashSet::default(),
         };
         let distinct: Vec<_> = (0..count).filter(|position| index.add_name(*position)).collect();
         distinct.into_iter().for_each(|position| index.add_relations(position));
@@ -95,6 +92,10 @@ impl<'a> Index<'a> {
             else {
                 continue;
             };
+            // Most owners have one child, and a first push would make room for four.
+            if self.children[owner].is_empty() {
+                self.children[owner].reserve_exact(1);
+            }
             self.children[owner].push(position);
             self.parents[position].get_or_insert(owner);
             if let Some(revision) = object.revision_number() {
@@ -135,8 +136,8 @@ impl<'a> Index<'a> {
 
     fn named(&self, key: Key<'_>) -> impl Iterator<Item = usize> {
         let first = self.by_key.get(&key).copied();
-        let others = self.namesakes.get(&key).cloned().unwrap_or_default();
-        first.into_iter().chain(others)
+        let others = if self.namesakes.is_empty() { None } else { self.namesakes.get(&key).cloned() };
+        first.into_iter().chain(others.into_iter().flatten())
     }
 
     /// The position that stands for this object, which differs for a duplicate.

@@ -25,21 +25,21 @@ pub(super) fn is_leftover(index: &Index<'_>, position: usize) -> bool {
         return object.unwell_pod().is_some_and(|pod| pod.is_evicted)
             || (is_replaced_at_once && object.has_ended());
     };
-    let successor = index.successor(position);
+    let successor = || index.successor(position);
     match (object.has_ended(), object.id.kind()) {
         (true, _) if parent.is_healthy() || parent.health() == Health::Suspended => true,
         // Every attempt of a Job that has failed is evidence. While it runs, only a new attempt counts.
         (true, "Pod") if parent.id.is("batch", "Job") => {
-            !parent.has_ended() && successor.is_some_and(|next| next.health() != Health::Failed)
+            !parent.has_ended() && successor().is_some_and(|next| next.health() != Health::Failed)
         }
         (true, "Pod") if is_replaced_at_once => true,
         // Beside a later run that went well, a parent that has failed must mean this one.
-        (true, _) => successor.is_some_and(|next| !(next.is_healthy() && has_failed(parent))),
+        (true, _) => successor().is_some_and(|next| !(next.is_healthy() && has_failed(parent))),
         (false, "ReplicaSet") if parent.id.is("apps", "Deployment") => {
             is_of_earlier_revision(index, position)
         }
         (false, _) => {
-            !object.id.is_built_in() && parent.is_healthy() && successor.is_some_and(Object::is_healthy)
+            !object.id.is_built_in() && parent.is_healthy() && successor().is_some_and(Object::is_healthy)
         }
     }
 }

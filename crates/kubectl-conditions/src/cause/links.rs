@@ -58,14 +58,13 @@ pub(super) fn is_router(id: &Id) -> bool {
         || kind == "APIService"
 }
 
-/// The links in the `spec`, `status` and `webhooks` of `object`.
-pub(super) fn by_shape(id: &Id, object: &Value) -> Vec<Link> {
+/// The links in the `spec` and `status` of the object `id`.
+pub(super) fn by_shape(id: &Id, spec: &Value, status: &Value) -> Vec<Link> {
     let mut scan = Scan { from: id, is_router: is_router(id), links: Vec::new() };
-    scan.value(&object["spec"], Role::Needs);
-    items(&object["webhooks"]).for_each(|webhook| scan.value(webhook, Role::Needs));
-    scan.value(&object["status"], Role::Mentions);
-    scan.peers(&object["spec"]["dependsOn"]);
-    scan.inventory(&object["status"]);
+    scan.value(spec, Role::Needs);
+    scan.value(status, Role::Mentions);
+    scan.peers(&spec["dependsOn"]);
+    scan.inventory(status);
     scan.links
 }
 

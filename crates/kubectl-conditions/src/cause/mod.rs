@@ -40,6 +40,10 @@ pub(crate) use self::{
     trouble::{Problem, State},
 };
 
+/// With a quicker hash than the standard one: a walk looks each object up several times.
+type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
+type HashSet<T> = std::collections::HashSet<T, foldhash::fast::RandomState>;
+
 /// The items of a JSON array; none for anything else.
 fn items(list: &serde_json::Value) -> impl Iterator<Item = &serde_json::Value> + Clone {
     list.as_array().into_iter().flatten()

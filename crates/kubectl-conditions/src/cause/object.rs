@@ -1,10 +1,12 @@
 //! An object, cut down to what the walk reads, so that a large dump fits in little memory.
 
+use std::borrow::Cow;
+
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::LabelSelector, jiff::Timestamp};
 use kube::core::Selector;
 use kube_conditions::health::{Health, Kstatus, ObjectView, Verdict};
 use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
     Id, Role, items,
@@ -12,7 +14,7 @@ use super::{
     pod::{self, Stage, UnwellPod},
     text, words,
 };
-use crate::item::Item;
+use crate::item::{Item, field};
 
 pub(crate) struct Object {
     pub(crate) id: Id,
@@ -121,6 +123,7 @@ struct Parts<'a> {
     metadata: Metadata<'a>,
     spec: Part<'a>,
     status: Part<'a>,
+    webhooks: Part<'a>,
 }
 
 #[derive(Deserialize, Default)]
@@ -137,14 +140,23 @@ struct Metadata<'a> {
 #[derive(Deserialize, Default, Clone, Copy)]
 struct Part<'a>(#[serde(borrow)] Option<&'a RawValue>);
 
-impl Part<'_> {
-    fn value(self) -> Value {
+impl<'a> Part<'a> {
+    fn read<T: Deserialize<'a> + Default>(self) -> T {
         self.0.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+    }
+
+    /// A string, copied only if it has escapes. It is empty for anything else.
+    fn text(self) -> Cow<'a, str> {
+        self.read::<Option<&str>>().map_or_else(|| Cow::Owned(self.read()), Cow::Borrowed)
+    }
+
+    fn value(self) -> Value {
+        self.read()
     }
 
     /// The value at `path`, without building the rest.
     fn at(self, path: &[&str]) -> Value {
-        self.0.map(|raw| crate::item::field(raw.get(), path)).unwrap_or_default()
+        self.0.map(|raw| field(raw.get(), path)).unwrap_or_default()
     }
 
     fn contains(self, word: &str) -> bool {
@@ -159,7 +171,7 @@ impl Object {
         let is_healthy = item.verdict.health() == Health::Healthy;
         let (details, links) = details(&id, view, &parts, is_healthy);
         let finalizers = if view.is_deleting() { parts.metadata.finalizers.value() } else { Value::Null };
-        let created = text(&parts.metadata.creation_timestamp.value()).parse().map(Timestamp::as_second);
+        let created = parts.metadata.creation_timestamp.text().parse().map(Timestamp::as_second);
         let has_own_words = !id.is_built_in() || id.is("", "Namespace");
         Self {
             verdict: item.verdict.clone(),
@@ -167,7 +179,7 @@ impl Object {
             is_deleting: view.is_deleting(),
             expects_status: id.is_built_in() || item.kind_info.is_some(),
             created: created.unwrap_or_default(),
-            owners: owners(&id, &parts.metadata.owner_references.value()),
+            owners: owners(&id, parts.metadata.owner_references),
             links: links.into(),
             finalizers: items(&finalizers).map(|name| text(name).to_owned()).collect(),
             complaints: if has_own_words && !is_healthy { complaints(view).into() } else { Box::default() },
@@ -217,15 +229,23 @@ impl Object {
     }
 }
 
-fn owners(id: &Id, references: &Value) -> Box<[Id]> {
-    let mut references: Vec<_> = items(references).collect();
-    references.sort_by_key(|owner| owner["controller"] != true);
-    let read = |owner: &Value| {
-        let [api_version, kind, name, uid] =
-            ["apiVersion", "kind", "name", "uid"].map(|key| text(&owner[key]));
-        Id::new(api_version, kind, id.namespace(), name, uid)
+fn owners(id: &Id, references: Part<'_>) -> Box<[Id]> {
+    #[derive(Deserialize, Default)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Owner<'a> {
+        #[serde(borrow)]
+        api_version: Part<'a>,
+        kind: Part<'a>,
+        name: Part<'a>,
+        uid: Part<'a>,
+        controller: Part<'a>,
+    }
+    let mut owners: Vec<Owner<'_>> = references.read();
+    owners.sort_by_key(|owner| !owner.controller.read::<bool>());
+    let read = |Owner { api_version, kind, name, uid, .. }: &Owner<'_>| {
+        Id::new(&api_version.text(), &kind.text(), id.namespace(), &name.text(), &uid.text())
     };
-    references.into_iter().map(read).collect()
+    owners.iter().map(read).collect()
 }
 
 fn complaints(view: &ObjectView<'_>) -> String {
@@ -244,8 +264,7 @@ fn complaints(view: &ObjectView<'_>) -> String {
 }
 
 fn details(id: &Id, view: &ObjectView<'_>, parts: &Parts<'_>, is_healthy: bool) -> (Details, Vec<Link>) {
-    let Parts { metadata, spec, status } = parts;
-    let whole = || serde_json::from_str::<Value>(view.json()).unwrap_or_default();
+    let Parts { metadata, spec, status, .. } = parts;
     let mut links = Vec::new();
     let details = match (id.group(), id.kind()) {
         ("", "Pod") => return pod_details(id, parts, is_healthy),
@@ -285,7 +304,9 @@ fn details(id: &Id, view: &ObjectView<'_>, parts: &Parts<'_>, is_healthy: bool) 
                 volume => Link::named(Role::Needs, "v1", "PersistentVolume", "", volume),
             });
             links.extend(
-                links::by_shape(id, &whole()).into_iter().filter(|link| link.to.kind() != "StorageClass"),
+                links::by_shape(id, &spec, &Value::Null)
+                    .into_iter()
+                    .filter(|link| link.to.kind() != "StorageClass"),
             );
             Details::Claim {
                 has_consumer: metadata.annotations.contains("volume.kubernetes.io/selected-node"),
@@ -298,7 +319,8 @@ fn details(id: &Id, view: &ObjectView<'_>, parts: &Parts<'_>, is_healthy: bool) 
             Details::Other
         }
         ("storage.k8s.io", "StorageClass") => Details::StorageClass {
-            waits_for_consumer: whole()["volumeBindingMode"] == "WaitForFirstConsumer",
+            waits_for_consumer: field::<String>(view.json(), &["volumeBindingMode"])
+                == "WaitForFirstConsumer",
         },
         ("", "Node") => {
             Details::Node { is_down: view.condition("Ready").is_some_and(|ready| !ready.is_true()) }
@@ -315,7 +337,13 @@ fn details(id: &Id, view: &ObjectView<'_>, parts: &Parts<'_>, is_healthy: bool) 
                 || status.contains("\"inventory\"")
                 || status.contains("\"resources\"");
             if !is_healthy || says_nothing || may_lead_on {
-                links = links::by_shape(id, &whole());
+                // A webhook configuration has its list where others have a spec.
+                let spec =
+                    if spec.0.is_some() { spec.value() } else { json!({"webhooks": parts.webhooks.value()}) };
+                let has_links = ["Ref", "ref", "dependsOn", "inventory", "resources"]
+                    .iter()
+                    .any(|key| status.contains(key));
+                links = links::by_shape(id, &spec, &if has_links { status.value() } else { Value::Null });
             }
             Details::Other
         }
@@ -325,7 +353,7 @@ fn details(id: &Id, view: &ObjectView<'_>, parts: &Parts<'_>, is_healthy: bool) 
 
 fn pod_details(
     id: &Id,
-    Parts { metadata, spec, status }: &Parts<'_>,
+    Parts { metadata, spec, status, .. }: &Parts<'_>,
     is_healthy: bool,
 ) -> (Details, Vec<Link>) {
     let mut links = Vec::new();
@@ -345,7 +373,7 @@ fn pod_details(
     (Details::Pod { labels: Labels::read(&labels), revision: revision.into(), unwell }, links)
 }
 
-fn workload(id: &Id, Parts { metadata, spec, status }: &Parts<'_>, is_healthy: bool) -> Workload {
+fn workload(id: &Id, Parts { metadata, spec, status, .. }: &Parts<'_>, is_healthy: bool) -> Workload {
     #[derive(Deserialize, Default)]
     #[serde(default)]
     struct Spec<'a> {

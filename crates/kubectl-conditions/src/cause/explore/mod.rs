@@ -191,6 +191,7 @@ impl<'a> Exploration<'a> {
                 _ => {}
             }
         }
+        self.nodes[position].edges.shrink_to_fit();
         if !object.is_healthy() && object.health() != Health::Suspended {
             // A ReplicaSet has a refusal in its status too. The other workloads have it only in an event.
             let says_all_itself = object.workload().is_some_and(|workload| workload.has_all_pods)

@@ -1,12 +1,10 @@
 //! Follows the references of an object, to what exists and to what doesn't.
 
-use std::collections::HashSet;
-
 use kube_conditions::health::Health;
 
 use super::{Edge, Exploration, Node, Search};
 use crate::cause::{
-    Answer, Coverage, Id, Need, Problem, Role, State,
+    Answer, Coverage, HashSet, Id, Need, Problem, Role, State,
     leftover::is_leftover,
     links::Link,
     object::Details,
@@ -20,7 +18,7 @@ impl Exploration<'_> {
         let object = self.index.object(position);
         // A route that is accepted still depends on its Gateway.
         let is_router = object.links.iter().any(|link| link.role == Role::Routes);
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         for link in &object.links {
             let is_wanted = match (link.role, object.unwell_pod()) {
                 (Role::Routes | Role::Applies | Role::RunsOn, _) => true,
