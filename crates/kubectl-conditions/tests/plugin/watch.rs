@@ -1,7 +1,10 @@
-use kube_conditions_testkit::{Fault, FaultProxy};
+use kube_conditions_testkit::{Fault, FaultProxy, PodBehavior};
 use serde_json::json;
 
-use crate::support::*;
+use crate::{
+    support::*,
+    workloads::{Site, workload},
+};
 
 #[tokio::test]
 async fn each_transition_is_a_line_with_its_time_and_generation() {
@@ -70,4 +73,24 @@ async fn a_broken_watch_goes_on_from_its_last_version() {
     shop.set_status("Widget", "a", ready(1)).await;
     second_watch.release();
     watch.wait_for_output("Failed → Healthy").await.unwrap();
+}
+
+#[tokio::test]
+async fn no_version_of_a_deployment_that_is_rolled_back_reads_failed() {
+    let Some(site) = Site::open().await else { return };
+    site.kubelet.set_image("bad", PodBehavior::unready());
+    // With one replica, the counts just after the rollback are those of the failure.
+    let release = |image, deadline| {
+        let spec = json!({"replicas": 1, "progressDeadlineSeconds": deadline});
+        [with(workload("Deployment", "api", image), json!({"spec": spec}))]
+    };
+    site.apply(&release("good", 600)).await;
+    site.shop.run("wait deploy/api").await.exits(0);
+    site.apply(&release("bad", 3)).await;
+    site.shop.run("wait deploy/api").await.exits(1).complains("ProgressDeadlineExceeded");
+
+    let watch = site.shop.start("watch deploy/api", "Failed").await;
+    site.kubectl("rollout undo deploy/api", "").await;
+    watch.wait_for_output("→ Healthy").await.unwrap();
+    assert!(!watch.output().contains("→ Failed"), "{}", watch.output());
 }
