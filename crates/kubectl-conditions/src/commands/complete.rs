@@ -76,7 +76,7 @@ pub(crate) async fn for_kubectl(mut root: Command, mut words: Vec<String>) -> Re
         Some(flag) if flag.get_id() == "namespace" => ask_cluster(&connection, Some("namespaces")).await,
         Some(flag) if flag.get_id() == "context" => connection.contexts(),
         Some(flag) if flag.get_id() == "goal" => {
-            ["healthy", "delete", "condition=Ready"].map(String::from).into()
+            ["healthy", "create", "delete", "condition=Ready"].map(String::from).into()
         }
         Some(flag) => values(flag).collect(),
         None if prefix.starts_with('-') => {
