@@ -56,6 +56,17 @@ impl From<PolicyRule> for RbacRule {
 pub struct User {
     name: String,
     pub(crate) access: Access,
+    binding: Binding,
+}
+
+/// The role binding that gives a user its rules, kept so that it can be made again.
+#[derive(Clone, Debug)]
+struct Binding {
+    collection: String,
+    name: String,
+    body: Value,
+    /// An access review that the binding decides. A user without rules has none.
+    review: Option<Value>,
 }
 
 impl User {
@@ -120,32 +131,58 @@ impl ControlPlane {
             namespace.map_or("clusterrolebindings".into(), |it| format!("namespaces/{it}/rolebindings"));
         let role =
             json!({"metadata": metadata, "rules": rules.iter().map(|rule| &rule.0).collect::<Vec<_>>()});
-        let binding = json!({
+        let body = json!({
             "metadata": metadata,
             "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": account},
             "subjects": [{"kind": "ServiceAccount", "namespace": "default", "name": account}],
         });
         post(&client, accounts, json!({"metadata": metadata})).await?;
         post(&client, &format!("/apis/{RBAC}/v1/clusterroles"), role).await?;
-        post(&client, &format!("/apis/{RBAC}/v1/{bindings}"), binding).await?;
         let request = json!({"spec": {"expirationSeconds": TOKEN_SECONDS}});
         let issued = post(&client, &format!("{accounts}/{account}/token"), request).await?;
-
-        // The authorizer reads a cache. A role comes into force whole, so one rule speaks for all.
-        if let Some(rule) = rules.first() {
-            let mut review = rule.review(&name);
-            if let Some(attributes) = review["spec"].get_mut("resourceAttributes") {
-                attributes["namespace"] = json!(namespace);
-            }
-            eventually(&format!("the rules of {name} to be in force"), PATIENCE, || async {
-                let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-                let answer = post(&client, path, review.clone()).await.map_err(|error| error.chain())?;
-                if answer["status"]["allowed"] == true { Ok(()) } else { Err(answer["status"].to_string()) }
-            })
-            .await?;
-        }
         let token = issued["status"]["token"].as_str().unwrap_or_default();
-        Ok(User { name, access: Access::new(&self.layout.scratch, &self.layout.url(), Some(token)).await? })
+        let access = Access::new(&self.layout.scratch, &self.layout.url(), Some(token)).await?;
+
+        // A role comes into force whole, so one rule speaks for all.
+        let mut review = rules.first().map(|rule| rule.review(&name));
+        if let Some(attributes) =
+            review.as_mut().and_then(|review| review["spec"].get_mut("resourceAttributes"))
+        {
+            attributes["namespace"] = json!(namespace);
+        }
+        let binding =
+            Binding { collection: format!("/apis/{RBAC}/v1/{bindings}"), name: account, body, review };
+        let user = User { name, access, binding };
+        self.grant(&user).await?;
+        Ok(user)
+    }
+
+    /// Deletes the user's role binding, as a chart does that makes it anew, and waits until its requests get 403.
+    pub async fn revoke(&self, user: &User) -> Result<()> {
+        let Binding { collection, name, .. } = &user.binding;
+        let deleted = async {
+            let request = kube::core::Request::new(collection).delete(name, &Default::default());
+            self.client().request_text(request.map_err(kube::Error::BuildRequest)?).await
+        };
+        deleted.await.during(format_args!("delete the role binding of {}", user.name))?;
+        self.wait_until_allowed(user, false).await
+    }
+
+    /// Gives the user its rules again after [`revoke`](Self::revoke), and waits until they are in force.
+    pub async fn grant(&self, user: &User) -> Result<()> {
+        post(&self.client(), &user.binding.collection, user.binding.body.clone()).await?;
+        self.wait_until_allowed(user, true).await
+    }
+
+    /// The authorizer reads a cache, so a change takes a moment to count.
+    async fn wait_until_allowed(&self, user: &User, allowed: bool) -> Result<()> {
+        let (Some(review), client) = (&user.binding.review, self.client()) else { return Ok(()) };
+        eventually(&format!("the rights of {} to change", user.name), PATIENCE, || async {
+            let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+            let answer = post(&client, path, review.clone()).await.map_err(|error| error.chain())?;
+            if answer["status"]["allowed"] == allowed { Ok(()) } else { Err(answer["status"].to_string()) }
+        })
+        .await
     }
 }
 
