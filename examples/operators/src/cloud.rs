@@ -98,6 +98,16 @@ impl Cloud {
         }
     }
 
+    /// Appends a line to `calls.jsonl`.
+    pub fn log(&self, call: &str, name: &str, id: &str, phase: &str) -> io::Result<()> {
+        let line = format!("{}\n", json!({"call": call, "name": name, "id": id, "phase": phase}));
+        fs::File::options()
+            .create(true)
+            .append(true)
+            .open(self.0.join("calls.jsonl"))?
+            .write_all(line.as_bytes())
+    }
+
     fn file(&self, db: &Database) -> PathBuf {
         self.0.join(format!("{}.{}.json", db.namespace().unwrap_or_default(), db.name_any()))
     }
@@ -111,34 +121,23 @@ fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 /// Logs its start, and its end however that comes.
-struct Call {
-    log: PathBuf,
-    line: serde_json::Value,
+struct Call<'a> {
+    cloud: &'a Cloud,
+    call: &'a str,
+    name: String,
+    id: &'a str,
 }
 
-impl Call {
-    fn start(cloud: &Cloud, call: &str, db: &Database, id: &str) -> io::Result<Self> {
-        let mut call = Self {
-            log: cloud.0.join("calls.jsonl"),
-            line: json!({"call": call, "name": db.name_any(), "id": id}),
-        };
-        call.log("start")?;
-        Ok(call)
-    }
-
-    fn log(&mut self, phase: &str) -> io::Result<()> {
-        self.line["phase"] = phase.into();
-        fs::File::options()
-            .create(true)
-            .append(true)
-            .open(&self.log)?
-            .write_all(format!("{}\n", self.line).as_bytes())
+impl<'a> Call<'a> {
+    fn start(cloud: &'a Cloud, call: &'a str, db: &Database, id: &'a str) -> io::Result<Self> {
+        cloud.log(call, &db.name_any(), id, "start")?;
+        Ok(Self { cloud, call, name: db.name_any(), id })
     }
 }
 
-impl Drop for Call {
+impl Drop for Call<'_> {
     fn drop(&mut self) {
-        if let Err(error) = self.log("end") {
+        if let Err(error) = self.cloud.log(self.call, &self.name, self.id, "end") {
             tracing::warn!(%error, "failed to log the end of a call");
         }
     }

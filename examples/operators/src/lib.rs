@@ -7,6 +7,8 @@ pub mod gate;
 pub mod image;
 #[cfg(doctest)]
 mod manual;
+pub mod migration;
+mod rights;
 mod secrets;
 pub mod setup;
 pub mod stand_in;
@@ -14,6 +16,7 @@ mod tofu;
 pub mod workspace;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+pub use rights::lease_rights;
 use setup::Setup;
 
 /// The CRDs of all the examples.
@@ -24,6 +27,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         crd::<workspace::Workspace>(),
         crd::<broker::Broker>(),
         crd::<image::Image>(),
+        crd::<migration::Migration>(),
     ]
 }
 
@@ -39,6 +43,8 @@ pub enum Kind {
     Image,
     /// A condition on somebody else's Pods.
     Gate,
+    /// Work that must not run twice.
+    Migration,
 }
 
 impl Kind {
@@ -50,6 +56,7 @@ impl Kind {
             Self::Broker => broker::run(setup).await,
             Self::Image => image::run(setup).await,
             Self::Gate => gate::run(setup).await,
+            Self::Migration => migration::run(setup).await,
         }
     }
 }

@@ -21,7 +21,8 @@ async fn a_gated_pod_gets_its_condition_in_one_write_and_keeps_the_others() -> T
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
         Test::Ok(pods.create(&Default::default(), &serde_json::from_value(pod)?).await?)
     };
-    let start = || Process::spawn(plane.command(OPERATOR).args(["run", "gate", "--namespace", &namespace]));
+    let user = plane.user("gate", example_operators::Kind::Gate.rights()).await?;
+    let start = || Process::spawn(user.command(OPERATOR).args(["run", "gate", "--namespace", &namespace]));
     create("gated", REGISTERED).await?;
     create("other", "example.com/other").await?;
     let theirs = json!({"type": "Odd", "status": "Maybe", "lastProbeTime": null, "lastTransitionTime": "9999-12-31T23:59:59Z"});

@@ -7,6 +7,7 @@ mod demo;
 mod gate;
 mod image;
 mod metrics;
+mod migration;
 mod operations;
 mod races;
 mod readers;

@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use clap::ValueEnum;
 use example_operators::Kind;
 use kube::{Client, Config};
-use kube_conditions_testkit::{Fault, FaultProxy, Process, Program, eventually};
+use kube_conditions_testkit::{Fault, Process, Program, eventually};
 use serde_json::{Value, json};
 use std::{collections::BTreeSet, fs::File, path::Path};
 use tokio::process::Command;
@@ -160,7 +160,7 @@ async fn an_object_that_is_removed_without_clean_up_leaves_no_series(mode: Mode)
 
 async fn writes_are_counted_by_their_result(mode: Mode) -> Test {
     let scene = Scene::new("Database", mode).await?;
-    let proxy = FaultProxy::start(scene.plane).await?;
+    let proxy = scene.proxy().await?;
     proxy.on_next("PATCH", "/status", Fault::Refuse(500));
     let held = proxy.on_next("PATCH", "/status", Fault::Hold);
     let served =
@@ -213,7 +213,7 @@ async fn a_restart_shows_each_object_again_and_counts_no_transition() -> Test {
 async fn every_kind_serves_metrics_and_nothing_else() -> Test {
     let scene = Scene::new("Database", Mode::Plain).await?;
     for kind in Kind::value_variants().iter().filter_map(Kind::to_possible_value) {
-        let mut command = scene.plane.command(OPERATOR);
+        let mut command = scene.user.command(OPERATOR);
         command
             .args(["run", kind.get_name(), "--namespace", &scene.namespace, "--cloud"])
             .arg(scene.cloud.path());

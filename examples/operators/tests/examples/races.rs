@@ -10,7 +10,7 @@ use kube::{
     runtime::{reflector, watcher::Event},
 };
 use kube_conditions::{ConditionType, Outcome, Pass, StatusReporter};
-use kube_conditions_testkit::{Fault, FaultProxy};
+use kube_conditions_testkit::Fault;
 use serde_json::json;
 
 async fn one_database() -> Test<(Scene<'static>, Database)> {
@@ -81,7 +81,7 @@ async fn the_echo_of_a_child_that_comes_before_the_reply_triggers_no_pass() -> T
     apply_child(&StatusReporter::new(scene.client.clone(), "test"), &db).await?;
     let echo = Event::Apply(children(&scene).get(ONE).await?);
 
-    let proxy = FaultProxy::start(scene.plane).await?;
+    let proxy = scene.proxy().await?;
     let held = proxy.on_next("PATCH", "/configmaps/one", Fault::Hold);
     let reporter = reporter_with_a_lagging_store(proxy.client());
     let hear_early = async {

@@ -7,7 +7,7 @@ use crate::{
 use anyhow::Context;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, api::Patch};
-use kube_conditions_testkit::{FaultProxy, FaultRates, ObjectVersion, Process, eventually};
+use kube_conditions_testkit::{FaultRates, ObjectVersion, Process, eventually};
 use serde_json::{Value, json};
 use std::time::Duration;
 use tokio::process::Command;
@@ -123,7 +123,7 @@ async fn a_leader_exits_when_its_lease_is_taken() -> Test {
 #[tokio::test]
 async fn a_leader_that_is_cut_off_exits_in_mid_operation() -> Test {
     let scene = Scene::new("Database", Mode::Plain).await?;
-    let proxy = FaultProxy::start(scene.plane).await?;
+    let proxy = scene.proxy().await?;
     let leader = Process::spawn(scene.command().args(LEASE).env("KUBECONFIG", proxy.kubeconfig()))?;
     scene.create(ONE, json!({"parameterGroup": "a", "applyMillis": 3_600_000})).await?;
     scene.wait_for_calls(1).await?;

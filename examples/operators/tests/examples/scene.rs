@@ -1,13 +1,14 @@
 //! One test's namespace, cloud folder and recorder, and the operator that runs there.
 
-use example_operators::cloud::Instance;
+use clap::ValueEnum;
+use example_operators::{Kind, cloud::Instance, lease_rights};
 use k8s_openapi::api::{core::v1::Secret, events::v1::Event};
 use kube::{
     Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch},
 };
 use kube_conditions_testkit::{
-    ControlPlane, History, HistoryRecorder, ObjectVersion, Process, Wait, eventually,
+    ControlPlane, FaultProxy, History, HistoryRecorder, ObjectVersion, Process, User, Wait, eventually,
 };
 use serde_json::{Value, json};
 use std::{path::PathBuf, time::Duration};
@@ -51,7 +52,10 @@ pub fn says(version: &ObjectVersion, type_: &str, text: &str) -> bool {
 
 pub struct Scene<'a> {
     pub plane: &'a ControlPlane,
+    /// The admin's, for what the test itself does.
     pub client: Client,
+    /// Who the operator is. It has only the documented rights.
+    pub user: User,
     pub namespace: String,
     pub cloud: TempDir,
     /// Untyped, so that a test can store what the Rust types wouldn't.
@@ -75,17 +79,24 @@ impl<'a> Scene<'a> {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("example.com", "v1", kind));
         let api = Api::namespaced_with(client.clone(), &namespace, &resource);
         let recorder = HistoryRecorder::all(&api).await?;
-        Ok(Self { plane, client, namespace, cloud: TempDir::new()?, api, kind, mode, recorder })
+        let rights = Kind::from_str(kind, true).map_err(anyhow::Error::msg)?.rights();
+        let user = plane.user("operator", rights.into_iter().chain([lease_rights()])).await?;
+        Ok(Self { plane, client, user, namespace, cloud: TempDir::new()?, api, kind, mode, recorder })
     }
 
     /// What starts the operator for this namespace.
     pub fn command(&self) -> tokio::process::Command {
-        let mut command = self.plane.command(OPERATOR);
+        let mut command = self.user.command(OPERATOR);
         command
             .args(["run", &self.kind.to_lowercase(), "--namespace", &self.namespace, "--cloud"])
             .arg(self.cloud.path());
         command.args((self.mode == Mode::Streams).then_some("--streams")).env("RUST_LOG", "info");
         command
+    }
+
+    /// A proxy for the operator. Give its kubeconfig to [`command`](Self::command).
+    pub async fn proxy(&self) -> Test<FaultProxy> {
+        Ok(FaultProxy::start_as(&self.user).await?)
     }
 
     pub fn operator(&self) -> Test<Process> {
@@ -169,15 +180,20 @@ impl<'a> Scene<'a> {
         Ok(ours.filter(|entry| entry.is_status_write()).count())
     }
 
-    /// The simulated cloud's log, as `("apply start", id)`.
-    pub fn calls(&self) -> Test<Vec<(String, String)>> {
+    /// The simulated cloud's log, without a line that is still being written.
+    pub fn call_log(&self) -> Test<Vec<Value>> {
         let log = std::fs::read_to_string(self.cloud.path().join("calls.jsonl")).unwrap_or_default();
-        let call = |line| {
-            let line: Value = serde_json::from_str(line)?;
+        let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        Ok(whole_lines.map(serde_json::from_str).collect::<Result<_, _>>()?)
+    }
+
+    /// That log, as `("apply start", id)`.
+    pub fn calls(&self) -> Test<Vec<(String, String)>> {
+        let call = |line: &Value| {
             let text = |key: &str| line[key].as_str().unwrap_or_default().to_owned();
-            Ok((format!("{} {}", text("call"), text("phase")), text("id")))
+            (format!("{} {}", text("call"), text("phase")), text("id"))
         };
-        log.lines().map(call).collect()
+        Ok(self.call_log()?.iter().map(call).collect())
     }
 
     /// Waits until the cloud has logged `count` lines.

@@ -63,8 +63,8 @@ async fn run(options: &Options) -> Result<ExitCode> {
     let (stop, stopped) = oneshot::channel::<()>();
     let setup = Setup::new(plane.client(), cloud).until(stopped.map(drop));
     let mut operators = JoinSet::new();
-    for kind in [Kind::Database, Kind::Broker, Kind::Image, Kind::Gate] {
-        operators.spawn(kind.run(setup.clone()));
+    for kind in [Kind::Database, Kind::Broker, Kind::Image, Kind::Gate, Kind::Migration] {
+        operators.spawn(kind.run(as_operator(&plane, kind, &setup).await?));
     }
     let mut ended = tokio::select! {
         played = stories::play(&plane) => played.map(|()| ExitCode::SUCCESS),
@@ -91,18 +91,23 @@ async fn start() -> Result<ControlPlane> {
     Ok(plane)
 }
 
+/// `setup` for a ServiceAccount that has the rights of this kind's operator, and no more.
+async fn as_operator(plane: &ControlPlane, kind: Kind, setup: &Setup) -> Result<Setup> {
+    Ok(Setup { client: plane.user("operator", kind.rights()).await?.client(), ..setup.clone() })
+}
+
 async fn keep(plane: &ControlPlane, setup: &Setup, operators: &mut JoinSet<Result<()>>) -> Result<ExitCode> {
     screen::title("The control plane and the operators run until Ctrl-C")?;
     screen::command(&format!("export KUBECONFIG={}", plane.kubeconfig().display()))?;
     screen::note(&format!("The simulated cloud is in {}", setup.cloud.display()))?;
     match Program::TOFU.find().await {
         Ok(_) => {
-            operators.spawn(Kind::Workspace.run(setup.clone()));
-            screen::note("Running: Database, Workspace, Broker, Image and Gate.")?;
+            operators.spawn(Kind::Workspace.run(as_operator(plane, Kind::Workspace, setup).await?));
+            screen::note("Running: Database, Workspace, Broker, Image, Gate and Migration.")?;
         }
-        Err(error) => {
-            screen::note(&format!("Running: Database, Broker, Image and Gate. No Workspace: {error}"))?
-        }
+        Err(error) => screen::note(&format!(
+            "Running: Database, Broker, Image, Gate and Migration. No Workspace: {error}"
+        ))?,
     }
     first_to_stop(operators).await
 }

@@ -28,7 +28,7 @@ enum Command {
 struct Run {
     kind: Kind,
     /// The folder for outside state.
-    #[arg(long, value_name = "DIR", required_if_eq_any([("kind", "database"), ("kind", "workspace")]))]
+    #[arg(long, value_name = "DIR", required_if_eq_any([("kind", "database"), ("kind", "workspace"), ("kind", "migration")]))]
     cloud: Option<PathBuf>,
     /// Uses kube's stream-controlled Controller, with the echo filter, wake-ups and child stores.
     #[arg(long)]

@@ -24,7 +24,7 @@ pub async fn play(plane: &ControlPlane, seed: u64, size: Size) -> Test<String> {
     let played = async {
         let scene = Scene::on(plane, "Database", mode).await?;
         scene.secret(LOGIN, json!({"password": PASSWORD})).await?;
-        let proxy = FaultProxy::start(plane).await?;
+        let proxy = scene.proxy().await?;
         proxy.seed(seed);
         let (operator, users) = (start_operator(&scene, &proxy)?, Users::new(&scene));
         let mut run = Run { scene: &scene, proxy, operator, users, ended: Vec::new(), upsets: Vec::new() };

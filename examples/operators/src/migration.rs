@@ -1,0 +1,70 @@
+//! Migration: work that must not run twice.
+
+use crate::{cloud::Cloud, setup::Setup};
+use kube::{CustomResource, ResourceExt, runtime::controller::Action};
+use kube_conditions::{
+    CommonStatus, Failure, OperationHandle, OperationSpec, ReconcileError, StatusReporter,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::{sync::Arc, time::Duration};
+
+#[derive(CustomResource, Serialize, Deserialize, JsonSchema, Clone, Debug)]
+#[kube(group = "example.com", version = "v1", kind = "Migration", namespaced, status = "CommonStatus")]
+#[serde(rename_all = "camelCase")]
+pub struct MigrationSpec {
+    /// How many steps there are: 4 by default.
+    pub steps: Option<u32>,
+    /// How long each takes: 500 by default.
+    pub step_millis: Option<u64>,
+    /// Gives up after this long. Never, by default.
+    pub timeout_millis: Option<u64>,
+    /// Stops between two steps if the spec changes or the object is deleted.
+    pub cancel_on_change: Option<bool>,
+}
+
+struct Context {
+    cloud: Cloud,
+    reporter: StatusReporter<Migration>,
+}
+
+async fn reconcile(migration: Arc<Migration>, ctx: Arc<Context>) -> Result<Action, ReconcileError> {
+    let (object, cloud) = (migration.clone(), ctx.cloud.clone());
+    let work = async move |op| migrate(&object, &cloud, op).await;
+    ctx.reporter
+        .reconcile(&migration, async |pass| Ok(pass.operation_once(options(&migration.spec), work)))
+        .await
+}
+
+fn options(spec: &MigrationSpec) -> OperationSpec {
+    let mut options = OperationSpec::new("Migrate").unsafe_to_repeat();
+    if let Some(millis) = spec.timeout_millis {
+        options = options.timeout(Duration::from_millis(millis));
+    }
+    if spec.cancel_on_change == Some(true) {
+        options = options.cancel_on_change();
+    }
+    options
+}
+
+async fn migrate(
+    migration: &Migration,
+    cloud: &Cloud,
+    op: OperationHandle<CommonStatus>,
+) -> Result<(), Failure> {
+    let first = op.last_checkpoint().map_or(Ok(0), str::parse)?;
+    for step in first..migration.spec.steps.unwrap_or(4) {
+        if migration.spec.cancel_on_change == Some(true) && op.is_cancelled() {
+            return Err("stopped".into());
+        }
+        cloud.log("step", &migration.name_any(), op.id(), &step.to_string())?;
+        tokio::time::sleep(Duration::from_millis(migration.spec.step_millis.unwrap_or(500))).await;
+        op.checkpoint((step + 1).to_string()).await?;
+    }
+    Ok(())
+}
+
+pub async fn run(setup: Setup) -> anyhow::Result<()> {
+    let reporter = setup.reporter().build();
+    setup.controller(&reporter).run(reconcile, Context { cloud: Cloud::open(setup.cloud)?, reporter }).await
+}

@@ -1,0 +1,59 @@
+//! The RBAC rules of each example: those of docs/limits.md, and what the example reads by itself.
+
+use crate::Kind;
+use kube_conditions_testkit::RbacRule;
+
+const APPLY_AND_WATCH: [&str; 4] = ["create", "patch", "list", "watch"];
+
+impl Kind {
+    /// All the rights that this operator needs. The tests and the demo give it no more.
+    pub fn rights(self) -> Vec<RbacRule> {
+        let reads_secrets = RbacRule::new("", &["secrets"], &["get"]);
+        let finalizer_of = |plural| RbacRule::new("example.com", &[plural], &["patch"]);
+        match self {
+            Self::Database => reporting_on(
+                "databases",
+                [
+                    finalizer_of("databases"),
+                    reads_secrets,
+                    RbacRule::new("", &["configmaps"], &APPLY_AND_WATCH),
+                ],
+            ),
+            Self::Workspace => reporting_on("workspaces", [finalizer_of("workspaces"), reads_secrets]),
+            Self::Broker => reporting_on(
+                "brokers",
+                [
+                    RbacRule::new("apps", &["statefulsets"], &APPLY_AND_WATCH),
+                    RbacRule::new("", &["services"], &APPLY_AND_WATCH),
+                ],
+            ),
+            Self::Image => reporting_on(
+                "images",
+                [
+                    reads_secrets,
+                    RbacRule::new("batch", &["jobs"], &APPLY_AND_WATCH),
+                    RbacRule::new("batch", &["jobs"], &["get", "delete"]),
+                ],
+            ),
+            Self::Migration => reporting_on("migrations", []),
+            Self::Gate => vec![
+                RbacRule::new("", &["pods"], &["get", "list", "watch"]),
+                RbacRule::new("", &["pods/status"], &["patch"]),
+            ],
+        }
+    }
+}
+
+/// What `--lease` needs besides.
+pub fn lease_rights() -> RbacRule {
+    RbacRule::new("coordination.k8s.io", &["leases"], &["get", "create", "patch"])
+}
+
+fn reporting_on(plural: &str, more: impl IntoIterator<Item = RbacRule>) -> Vec<RbacRule> {
+    let always = [
+        RbacRule::new("example.com", &[plural], &["get", "list", "watch"]),
+        RbacRule::new("example.com", &[&format!("{plural}/status")], &["patch"]),
+        RbacRule::new("events.k8s.io", &["events"], &["create"]),
+    ];
+    always.into_iter().chain(more).collect()
+}
