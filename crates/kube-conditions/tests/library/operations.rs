@@ -1,62 +1,11 @@
-//! The runner's options, one pass at a time.
+//! The options of long operations, one pass at a time.
 
-use crate::widget::*;
+use crate::{puppet::*, widget::*};
 use futures::StreamExt;
-use kube_conditions::{ConditionType, Failure, OperationHandle, OperationSpec, Outcome, Pass};
-use kube_conditions_testkit::{HistoryRecorder, ObjectVersion, Wait};
+use kube_conditions::{ConditionType, Failure, OperationSpec, Outcome, Pass};
+use kube_conditions_testkit::{HistoryRecorder, Wait, eventually};
 use serde_json::json;
-use std::{future::pending, time::Duration};
-use tokio::sync::oneshot;
-
-type Op = OperationHandle<WidgetStatus>;
-type Ended = Result<(), Failure>;
-
-/// An operation that the test holds in its hand.
-struct Puppet {
-    started: oneshot::Receiver<Op>,
-    end: oneshot::Sender<Ended>,
-}
-
-impl Puppet {
-    async fn op(&mut self) -> Test<Op> {
-        Ok(tokio::time::timeout(PATIENCE, &mut self.started).await??)
-    }
-
-    /// Whether the work was dropped without having begun.
-    fn never_ran(&mut self) -> bool {
-        matches!(self.started.try_recv(), Err(oneshot::error::TryRecvError::Closed))
-    }
-}
-
-impl Bench<'_> {
-    /// A pass over `name` that asks for an operation.
-    async fn ask_of(&self, name: &str, spec: impl Into<OperationSpec>) -> Test<Puppet> {
-        let ((start, started), (end, ended)) = (oneshot::channel(), oneshot::channel());
-        let work = async move |op| {
-            start.send(op).ok();
-            match ended.await {
-                Ok(result) => result,
-                Err(_) => pending().await,
-            }
-        };
-        let asking = async |pass: &mut Pass<Widget>| done(pass).await.and(Ok(pass.operation(spec, work)));
-        self.reporter.reconcile(&self.api.get(name).await?, asking).await?;
-        Ok(Puppet { started, end })
-    }
-
-    async fn ask(&self, spec: impl Into<OperationSpec>) -> Test<Puppet> {
-        self.ask_of(ONE, spec).await
-    }
-
-    async fn end(&self, puppet: Puppet, result: Ended) -> Test<ObjectVersion> {
-        assert!(puppet.end.send(result).is_ok(), "it doesn't run");
-        self.finished().await
-    }
-
-    async fn finished(&self) -> Test<ObjectVersion> {
-        Ok(self.wait().until("the end", |version| version.is("AsyncOperation", "True")).await?)
-    }
-}
+use std::time::Duration;
 
 #[tokio::test]
 async fn a_rerun_has_the_id_and_the_checkpoint_and_a_new_record_has_neither() -> Test {
@@ -93,7 +42,6 @@ async fn a_rerun_has_the_id_and_the_checkpoint_and_a_new_record_has_neither() ->
 #[tokio::test]
 async fn an_interrupted_unsafe_operation_stalls_through_an_edit_until_a_retry() -> Test {
     let mut bench = Bench::new().await?;
-    let charge = || OperationSpec::new("Charge").unsafe_to_repeat();
     bench.ask(charge()).await?.op().await?;
     bench.restart();
     for size in [0, 2] {
@@ -120,10 +68,10 @@ async fn an_interrupted_unsafe_operation_stalls_through_an_edit_until_a_retry() 
 #[tokio::test]
 async fn a_terminal_failure_stays_through_the_slow_retry_and_a_pass_can_see_it() -> Test {
     let mut bench = Bench::new().await?;
-    bench.reporter = reporter(bench.client.clone()).retry_stalled(Duration::from_millis(50)).build();
+    bench.reporter = bench.builder().retry_stalled(Duration::from_millis(50)).build();
     let recorder = HistoryRecorder::all(&bench.api).await?;
     bench.end(bench.ask("Create").await?, Err(Failure::terminal("Quota", "no quota"))).await?;
-    tokio::time::sleep(Duration::from_millis(70)).await;
+    bench.until_retry_is_due().await?;
     let half_made = async |pass: &mut Pass<Widget>| match pass.failed_operation() {
         Some("Create") => Ok(pass.operation("Create", async |_| Ok(()))),
         _ => done(pass).await,
@@ -216,7 +164,7 @@ async fn a_pass_that_overlapped_an_operation_starts_none_and_is_not_done() -> Te
 async fn past_the_limit_objects_say_so_and_take_turns() -> Test {
     for woken in [false, true] {
         let mut bench = Bench::new().await?;
-        bench.reporter = reporter(bench.client.clone()).max_operations(1).build();
+        bench.reporter = bench.builder().max_operations(1).build();
         let wakeups = woken.then(|| bench.reporter.wakeups());
         let running = bench.ask("Apply").await?;
         for name in ["two", "three"] {
@@ -265,13 +213,98 @@ async fn shutdown_leaves_a_stopped_operation_to_the_next_process_and_starts_none
 #[tokio::test]
 async fn a_stalled_objects_turn_is_written_too() -> Test {
     let mut bench = Bench::new().await?;
-    bench.reporter = reporter(bench.client.clone()).max_operations(1).retry_stalled(Duration::ZERO).build();
+    bench.reporter = bench.builder().max_operations(1).retry_stalled(Duration::ZERO).build();
     bench.end(bench.ask("Apply").await?, Err(Failure::terminal("Quota", "no quota"))).await?;
     bench.create("two").await?;
     let other = bench.ask_of("two", "Apply").await?;
-    tokio::time::sleep(Duration::from_millis(20)).await;
+    bench.until_retry_is_due().await?;
     assert!(bench.ask("Apply").await?.never_ran());
     other.end.send(Ok(())).ok();
     bench.wait().until("its turn", |version| message(version, "Stalled").contains("next")).await?;
     bench.ask("Apply").await?.op().await.map(drop)
+}
+
+#[tokio::test]
+async fn a_checkpoint_waits_out_rights_that_lapse() -> Test {
+    let bench = Bench::new().await?;
+    let op = bench.ask(charge()).await?.op().await?;
+    bench.plane.revoke(&bench.operator).await?;
+    let restore = async {
+        let was_refused = || async {
+            let requests = bench.plane.audit_log().entries()?;
+            let refused = requests
+                .iter()
+                .any(|it| it.user() == bench.operator.name() && it.code() == 403 && it.is_status_write());
+            refused.then_some(()).ok_or(anyhow::anyhow!("none"))
+        };
+        eventually("a 403", PATIENCE, was_refused).await?;
+        Test::Ok(bench.plane.grant(&bench.operator).await?)
+    };
+    let (stored, restored) = tokio::join!(op.checkpoint("step 1"), restore);
+    restored?;
+    assert!(stored.is_ok());
+    assert_eq!(bench.stored().await?.status()["operation"]["checkpoint"], "step 1");
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_error_of_the_library_is_not_the_works_verdict() -> Test {
+    for oversized in [true, false] {
+        let bench = Bench::new().await?;
+        let mut running = bench.ask(charge()).await?;
+        let op = running.op().await?;
+        let refused = match oversized {
+            true => op.checkpoint("x".repeat(20_000)).await,
+            false => op.store(|status| status.count = 11).await,
+        };
+        let ended = bench.end(running, refused).await?;
+        assert_eq!(show(&ended, &["Stalled"]), "Stalled=True/OutcomeUnknown");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_panic_in_the_display_of_the_works_error_fails_the_operation() -> Test {
+    let bench = Bench::new().await?;
+    let ended = bench.end(bench.ask("Apply").await?, Err(Unprintable.into())).await?;
+    assert!(message(&ended, "Synced").contains("panicked: no words"), "{ended}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_stored_retry_time_counts_no_further_than_the_longest_backoff() -> Test {
+    let mut bench = Bench::new().await?;
+    bench.reporter = bench.builder().backoff(Duration::from_millis(50), Duration::from_millis(200)).build();
+    bench.end(bench.ask("Apply").await?, Err("refused".into())).await?;
+    bench.set_status(json!({"operation": {"retryAt": "9999-01-01T00:00:00Z"}})).await?;
+    let held = bench.pass(async |pass| Ok(pass.operation("Apply", async |_| Ok(())))).await?;
+    assert!(delay(&held) < Duration::from_millis(300), "{held:?}");
+    bench.until_retry_is_due().await?;
+    assert_eq!(bench.ask("Apply").await?.op().await?.attempt(), 2);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_deletion_cancels_an_operation_without_a_finalizer_or_a_store() -> Test {
+    let bench = Bench::new().await?;
+    let op = bench.ask(OperationSpec::new("Apply").cancel_on_change()).await?.op().await?;
+    bench.api.delete(ONE, &Default::default()).await?;
+    Ok(tokio::time::timeout(Duration::from_secs(20), op.cancelled()).await?)
+}
+
+#[tokio::test]
+async fn the_queue_ends_with_its_reporter() -> Test {
+    let mut bench = Bench::new().await?;
+    bench.reporter = bench.builder().max_operations(1).build();
+    let running = bench.ask("Apply").await?;
+    bench.create("two").await?;
+    assert!(bench.ask_of("two", "Apply").await?.never_ran());
+    let queued = bench.api.get("two").await?.metadata.resource_version;
+
+    bench.restart();
+    // The slot is free before this outcome is stored, so a waiter that lived on would write first.
+    bench.end(running, Ok(())).await?;
+    bench.notes(2).await?;
+    assert_eq!(bench.api.get("two").await?.metadata.resource_version, queued);
+    Ok(())
 }

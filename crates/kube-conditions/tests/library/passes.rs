@@ -5,7 +5,7 @@ use kube::{Api, CustomResource, ResourceExt, api::DeleteParams};
 use kube_conditions::{
     CommonStatus, ConditionType, Failure, Notice, Outcome, Pass, StatusReporter, WithReason,
 };
-use kube_conditions_testkit::{ControlPlane, Wait, eventually};
+use kube_conditions_testkit::{ControlPlane, RbacRule, Wait, eventually};
 use serde_json::json;
 use std::time::Duration;
 
@@ -57,7 +57,7 @@ impl Bench<'_> {
 #[tokio::test]
 async fn by_option_ready_follows_the_pass() -> Test {
     let mut bench = Bench::new().await?;
-    bench.reporter = reporter(bench.client.clone()).ready_follows_pass().build();
+    bench.reporter = bench.builder().ready_follows_pass().build();
     assert!(bench.after(done).await?.is("Ready", "True"));
     assert_eq!(show(&bench.after(refused).await?, &["Ready"]), "Ready=False/ReconcileError");
     Ok(())
@@ -72,7 +72,14 @@ async fn a_cluster_scoped_kind_with_a_long_name_gets_status_events_and_clean_up(
     let plane = ControlPlane::shared().await?;
     plane.install_crd(&kube_conditions::crd::<Zone>()).await?;
     let (zones, name) = (Api::<Zone>::all(plane.client()), format!("{}.z", "z".repeat(251)));
-    let reporter = StatusReporter::new(plane.client(), "Zone Operator");
+    let reporter = {
+        let rules = [
+            RbacRule::new("test.example.com", &["zones"], &["get", "patch"]),
+            RbacRule::new("test.example.com", &["zones/status"], &["patch"]),
+            RbacRule::new("events.k8s.io", &["events"], &["create"]),
+        ];
+        StatusReporter::new(plane.user("zones", rules).await?.client(), "Zone Operator")
+    };
     let pass = async |ends: Result<Outcome, Failure>| {
         let zone = zones.get(&name).await?;
         let result = reporter
@@ -108,8 +115,7 @@ async fn a_cluster_scoped_kind_with_a_long_name_gets_status_events_and_clean_up(
 #[tokio::test]
 async fn backoff_is_each_objects_own_and_starts_over_after_a_success_or_a_retry() -> Test {
     let mut bench = Bench::new().await?;
-    bench.reporter =
-        reporter(bench.client.clone()).backoff(Duration::from_millis(100), Duration::from_secs(60)).build();
+    bench.reporter = bench.builder().backoff(Duration::from_millis(100), Duration::from_secs(60)).build();
     let (shortest, mut last) = (Duration::from_millis(130), Duration::ZERO);
     for fresh_start in ["success", "retry"] {
         while last < shortest * 2 {
@@ -326,5 +332,36 @@ async fn state_is_freed_once_the_store_has_lost_the_object() -> Test {
         Some(bench.reporter.tracked_objects()).filter(|count| *count < 2).ok_or("both are tracked")
     };
     assert_eq!(eventually("a sweep", PATIENCE, tracked).await?, 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_panic_in_an_errors_display_is_a_failure_of_that_object() -> Test {
+    let bench = Bench::new().await?;
+    let failed = bench.after(async |_| Err(Unprintable.into())).await?;
+    assert!(
+        failed.is("Synced", "False") && message(&failed, "Synced").contains("panicked: no words"),
+        "{failed}"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_early_pass_that_is_told_when_to_retry_obeys() -> Test {
+    let bench = Bench::new().await?;
+    bench.reporter.reconcile(&bench.get().await?, refused).await.unwrap_err();
+    bench.restart_pacing().await?;
+    let throttled = Failure::retryable("Throttled", "slow down").retry_after(Duration::from_secs(90));
+    assert!(delay(&bench.pass(async |_| Err(throttled)).await?) > Duration::from_secs(80));
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_error_about_another_resource_is_news() -> Test {
+    let bench = Bench::new().await?;
+    for text in ["subnet-0aaa1111bbb not found", "subnet-0ccc2222ddd not found"] {
+        bench.restart_pacing().await?;
+        assert_eq!(message(&bench.after(async |_| Err(text.into())).await?, "Synced"), text);
+    }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use crate::widget::*;
 use kube_conditions::{Failure, Outcome, Pass, WriteErrorKind};
-use kube_conditions_testkit::{ControlPlane, Fault, FaultProxy, RbacRule};
+use kube_conditions_testkit::{ControlPlane, Fault, RbacRule};
 use serde_json::{Value, json};
 use std::sync::{
     Arc,
@@ -185,7 +185,8 @@ async fn an_object_that_goes_or_is_made_again_in_mid_pass_is_left_alone() -> Tes
             counting(&runs)(pass).await
         });
         assert_eq!(passed.await??, kube::runtime::controller::Action::await_change());
-        assert_eq!(runs.load(Ordering::SeqCst), 0);
+        // The work holds the other reference until it has run, or is dropped.
+        assert_eq!((Arc::strong_count(&runs), runs.load(Ordering::SeqCst)), (1, 0));
         if made_again {
             assert_eq!(*bench.stored().await?.status(), json!({"observedGeneration": -1, "count": 0}));
         }
@@ -196,8 +197,7 @@ async fn an_object_that_goes_or_is_made_again_in_mid_pass_is_left_alone() -> Tes
 #[tokio::test]
 async fn a_start_whose_reply_is_lost_is_no_unknown_outcome() -> Test {
     let mut bench = Bench::new().await?;
-    let (proxy, runs) = (FaultProxy::start(bench.plane).await?, Arc::default());
-    bench.reporter = reporter(proxy.client()).build();
+    let (proxy, runs) = (bench.behind_proxy().await?, Arc::default());
     let _faults = [Fault::DropReply, Fault::Refuse(500), Fault::Refuse(500)]
         .map(|fault| proxy.on_next("PATCH", "/status", fault));
     assert_eq!(
@@ -232,8 +232,7 @@ async fn a_status_that_cannot_be_written_does_not_hold_a_deletion_up() -> Test {
 #[tokio::test]
 async fn neither_a_proxys_404_nor_a_lost_reply_loses_the_object_or_its_events() -> Test {
     let mut bench = Bench::new().await?;
-    let proxy = FaultProxy::start(bench.plane).await?;
-    bench.reporter = reporter(proxy.client()).build();
+    let proxy = bench.behind_proxy().await?;
     let _lost = proxy.on_next("PATCH", "/status", Fault::DropReply);
     let _missing = [404, 404].map(|code| proxy.on_next("GET", ONE, Fault::Refuse(code)));
     let failing = async |pass: &mut Pass<Widget>| {
@@ -245,5 +244,33 @@ async fn neither_a_proxys_404_nor_a_lost_reply_loses_the_object_or_its_events() 
     let mut notes = bench.notes(2).await?;
     notes.sort();
     assert_eq!(notes, ["only once", "refused"]);
+    Ok(())
+}
+
+/// Pads the object until it is within `room` bytes of what etcd takes.
+async fn fill_up(bench: &Bench<'_>, room: usize) -> Test {
+    let pad = async |bytes: usize| bench.set_status(json!({"id": "x".repeat(bytes)})).await;
+    let (mut fits, mut too_large) = (1_560_000, 1_580_000);
+    while too_large - fits > 16 {
+        let middle = (fits + too_large) / 2;
+        *(if pad(middle).await.is_ok() { &mut fits } else { &mut too_large }) = middle;
+    }
+    pad(fits - room).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_failure_that_does_not_fit_the_object_is_shortened_or_else_an_event() -> Test {
+    let bench = Bench::new().await?;
+    let failing = async |_: &mut Pass<Widget>| Err(format!("the cause{}", " and more".repeat(400)).into());
+    bench.pass(done).await??;
+    fill_up(&bench, 0).await?;
+    bench.resize(2).await?;
+    assert_eq!(bench.pass(failing).await?.unwrap_err().write_error_kind(), Some(WriteErrorKind::Refused));
+    let notes = bench.notes(2).await?.concat();
+    assert!(notes.contains("the cause") && notes.contains("Keep less in status"), "{notes}");
+
+    fill_up(&bench, 2000).await?;
+    let shortened = bench.after(failing).await?;
+    assert!(shortened.is("Synced", "False") && message(&shortened, "Synced").starts_with("the cause"));
     Ok(())
 }

@@ -5,8 +5,8 @@ use futures::{FutureExt, StreamExt, channel::mpsc};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::runtime::watcher::Event;
 use kube_conditions::Pass;
-use kube_conditions_testkit::{Fault, FaultProxy};
-use std::pin::pin;
+use kube_conditions_testkit::Fault;
+use std::{pin::pin, time::Duration};
 use tokio::time::timeout;
 
 #[tokio::test]
@@ -29,8 +29,7 @@ async fn a_later_list_triggers_once_the_store_has_it_and_wakes_the_parents_of_lo
 #[tokio::test]
 async fn a_filter_that_is_no_longer_polled_holds_no_pass_up() -> Test {
     let mut bench = Bench::new().await?;
-    let proxy = FaultProxy::start(bench.plane).await?;
-    bench.reporter = reporter(proxy.client()).build();
+    let proxy = bench.behind_proxy().await?;
     let (watch, events) = mpsc::unbounded();
     let mut changes = pin!(bench.reporter.filter_echoes(events));
     let write = proxy.on_next("PATCH", "/status", Fault::Hold);
@@ -55,5 +54,28 @@ async fn an_object_that_leaves_the_selector_and_returns_keeps_its_running_operat
     let left = futures::stream::iter([Ok(Event::Delete(bench.get().await?))]);
     assert!(bench.reporter.filter_echoes(left).count().await == 0);
     assert_eq!(bench.after(asking).await?.status()["operation"]["attempt"], 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_object_whose_write_hangs_keeps_no_neighbour_waiting() -> Test {
+    let mut bench = Bench::new().await?;
+    let proxy = bench.behind_proxy().await?;
+    let (watch, events) = mpsc::unbounded();
+    let changes = bench.reporter.filter_echoes(events);
+    let write = proxy.on_next("PATCH", "/status", Fault::Hold);
+    let neighbour = async {
+        write.hit().await?;
+        let edited = bench.resize(2).await?;
+        for event in std::iter::repeat_n(edited, 300).chain([bench.create("two").await?]) {
+            watch.unbounded_send(Ok(Event::Apply(event)))?;
+        }
+        let arrives =
+            changes.any(async |change| change.is_ok_and(|it| it.metadata.name.as_deref() == Some("two")));
+        timeout(Duration::from_secs(20), arrives).await?;
+        write.release();
+        Test::Ok(())
+    };
+    tokio::try_join!(bench.pass(done), neighbour)?.0?;
     Ok(())
 }

@@ -8,7 +8,7 @@ use kube_conditions::{
     CommonStatus, ConditionType, Failure, HasCommonStatus, Outcome, Pass, ReconcileError, StatusReporter,
     StatusReporterBuilder,
 };
-use kube_conditions_testkit::{ControlPlane, ObjectVersion, Wait, eventually};
+use kube_conditions_testkit::{ControlPlane, FaultProxy, ObjectVersion, RbacRule, User, Wait, eventually};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -57,7 +57,10 @@ pub(crate) struct WidgetStatus {
 
 pub(crate) struct Bench<'a> {
     pub(crate) plane: &'a ControlPlane,
+    /// The admin's, for what the test itself does.
     pub(crate) client: Client,
+    /// Who the reporter is. It has only the rights of docs/limits.md.
+    pub(crate) operator: User,
     pub(crate) namespace: String,
     pub(crate) api: Api<Widget>,
     pub(crate) reporter: StatusReporter<Widget>,
@@ -73,14 +76,27 @@ impl<'a> Bench<'a> {
         plane.install_crd(crd).await?;
         let (client, namespace) = (plane.client(), plane.namespace("bench").await?);
         let api = Api::namespaced(client.clone(), &namespace);
-        let bench = Self { plane, reporter: reporter(client.clone()).build(), client, namespace, api };
+        let operator = plane.user("operator", documented_rights()).await?;
+        let bench =
+            Self { plane, reporter: reporter(operator.client()).build(), client, operator, namespace, api };
         bench.create(ONE).await?;
         Ok(bench)
     }
 
     /// Forgets all that is only in memory.
     pub(crate) fn restart(&mut self) {
-        self.reporter = reporter(self.client.clone()).build();
+        self.reporter = self.builder().build();
+    }
+
+    pub(crate) fn builder(&self) -> StatusReporterBuilder<Widget> {
+        reporter(self.operator.client())
+    }
+
+    /// Restarts the reporter behind a proxy.
+    pub(crate) async fn behind_proxy(&mut self) -> Test<FaultProxy> {
+        let proxy = FaultProxy::start_as(&self.operator).await?;
+        self.reporter = reporter(proxy.client()).build();
+        Ok(proxy)
     }
 
     pub(crate) async fn create(&self, name: &str) -> Test<Widget> {
@@ -132,6 +148,15 @@ impl<'a> Bench<'a> {
         Ok(self.api.patch_status(ONE, &Default::default(), &Patch::Merge(json!({"status": status}))).await?)
     }
 
+    /// Replaces the whole status, as a controller does that writes from a stale copy.
+    pub(crate) async fn replace_status(&self, status: &Value) -> Test {
+        let patch = json!([{"op": "replace", "path": "/status", "value": status}]);
+        let request = http::Request::patch(format!("{}/{ONE}/status", self.api.resource_url()))
+            .header("content-type", "application/json-patch+json")
+            .body(patch.to_string().into_bytes())?;
+        Ok(self.client.request_text(request).await.map(drop)?)
+    }
+
     /// The writes in this namespace that reached the server, on a resource or a subresource.
     pub(crate) fn writes(&self, resource: &str) -> Test<usize> {
         let entries = self.plane.audit_log().entries()?;
@@ -157,6 +182,24 @@ impl<'a> Bench<'a> {
     }
 }
 
+fn documented_rights() -> Vec<RbacRule> {
+    let of_children = ["create", "patch", "get", "delete"];
+    vec![
+        RbacRule::new("test.example.com", &["widgets"], &["get", "list", "watch", "patch"]),
+        RbacRule::new("test.example.com", &["widgets/status"], &["patch"]),
+        RbacRule::new("events.k8s.io", &["events"], &["create"]),
+        RbacRule::new("", &["configmaps", "secrets", "persistentvolumeclaims"], &of_children),
+        RbacRule::new("apps", &["deployments"], &of_children),
+    ]
+}
+
+/// Lets tokio's timers fire as if `time` had passed. No request may be on its way.
+pub(crate) async fn skip(time: Duration) {
+    tokio::time::pause();
+    tokio::time::advance(time).await;
+    tokio::time::resume();
+}
+
 pub(crate) fn reporter(client: Client) -> StatusReporterBuilder<Widget> {
     StatusReporter::builder(client, "widget-operator")
 }
@@ -165,6 +208,18 @@ pub(crate) async fn done(pass: &mut Pass<Widget>) -> Result<Outcome, Failure> {
     pass.set(Available.is(true, "Running"));
     Ok(Outcome::Done)
 }
+
+/// An error with a bug in its `Display`.
+#[derive(Debug)]
+pub(crate) struct Unprintable;
+
+impl std::fmt::Display for Unprintable {
+    fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        panic!("no words")
+    }
+}
+
+impl std::error::Error for Unprintable {}
 
 /// `Type=Status/Reason`, or `Type absent`.
 pub(crate) fn show(version: &ObjectVersion, types: &[&str]) -> String {

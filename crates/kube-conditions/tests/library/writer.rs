@@ -1,6 +1,6 @@
 //! The status writer, without the reporter.
 
-use crate::widget::{Bench, ONE, PATIENCE, Test};
+use crate::widget::{Bench, ONE, PATIENCE, Test, skip};
 use k8s_openapi::{
     api::{apps::v1::Deployment, core::v1::Node, events::v1::Event, rbac::v1::ClusterRole},
     apimachinery::pkg::apis::meta::v1::Condition,
@@ -8,9 +8,10 @@ use k8s_openapi::{
 };
 use kube::{Api, CustomResource, CustomResourceExt, api::Patch};
 use kube_conditions::{ConditionList, Notice, Observation, StatusWriter, WriteErrorKind, Written};
-use kube_conditions_testkit::{ControlPlane, Wait, eventually};
+use kube_conditions_testkit::{ControlPlane, Fault, FaultProxy, RbacRule, User, Wait, eventually};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, from_value, json};
+use std::time::Duration;
 
 #[derive(CustomResource, Serialize, Deserialize, schemars::JsonSchema, Clone, Debug)]
 #[kube(group = "test.example.com", version = "v1", kind = "Plain", namespaced, status = "PlainStatus")]
@@ -26,6 +27,8 @@ struct PlainStatus {
     conditions: Vec<Condition>,
     observed_generation: Option<i64>,
     note: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    parents: Vec<String>,
     /// Required by the schema, and never changed from its default.
     phase: String,
 }
@@ -39,7 +42,25 @@ async fn plain() -> Test<(Api<Plain>, Plain, StatusWriter)> {
     plane.install_crd(&from_value(crd)?).await?;
     let api = Api::namespaced(plane.client(), &plane.namespace("plain").await?);
     let object = api.create(&Default::default(), &Plain::new(ONE, PlainSpec { size: 1 })).await?;
-    Ok((api, object, StatusWriter::new(plane.client(), "plain-operator")))
+    Ok((
+        api,
+        object,
+        StatusWriter::new(may_write("test.example.com", "plains").await?.client(), "plain-operator"),
+    ))
+}
+
+/// A user with the rights that the writer's documentation names.
+async fn may_write(group: &str, resource: &str) -> Test<User> {
+    let rules = [
+        RbacRule::new(group, &[resource], &["get"]),
+        RbacRule::new(group, &[&format!("{resource}/status")], &["patch"]),
+        RbacRule::new("events.k8s.io", &["events"], &["create"]),
+    ];
+    Ok(ControlPlane::shared().await?.user("writer", rules).await?)
+}
+
+async fn another_writer() -> Test<StatusWriter> {
+    Ok(StatusWriter::new(may_write("test.example.com", "plains").await?.client(), "other"))
 }
 
 async fn report(writer: &StatusWriter, object: &Plain, ready: bool, message: &str) -> Test<Written> {
@@ -93,7 +114,7 @@ async fn other_writers_data_survives_whole_and_a_flip_within_a_write_leaves_no_t
 #[tokio::test]
 async fn a_late_write_reaches_neither_a_newer_generation_nor_a_successor() -> Test {
     let (api, old, writer) = plain().await?;
-    let other = StatusWriter::new(api.clone().into_client(), "other");
+    let other = another_writer().await?;
     let newer = api.patch(ONE, &Default::default(), &Patch::Merge(json!({"spec": {"size": 2}}))).await?;
     report(&other, &newer, true, "").await?;
     assert_eq!(report(&writer, &old, false, "").await?, Written::Superseded);
@@ -147,8 +168,9 @@ async fn a_condition_on_a_built_in_kind_is_sent_once_whatever_the_server_drops()
 
     let seen = || Observation::new("example.com/Checked", true, "Checked");
     for expected in [Written::Stored, Written::Unchanged] {
-        let writer = StatusWriter::new(bench.client.clone(), "checker");
+        let writer = StatusWriter::new(may_write("", "nodes").await?.client(), "checker");
         assert_eq!(writer.set_condition(&nodes.get(&bench.namespace).await?, seen()).await?, expected);
+        let writer = StatusWriter::new(may_write("apps", "deployments").await?.client(), "checker");
         assert_eq!(writer.set_condition(&deployments.get(ONE).await?, seen()).await?, expected);
         let invalid =
             writer.set_condition(&bench.get().await?, Observation::new("not valid", true, "Checked")).await;
@@ -168,7 +190,7 @@ async fn a_condition_on_a_built_in_kind_is_sent_once_whatever_the_server_drops()
 async fn events_for_a_name_with_a_colon_are_accepted_cut_and_limited() -> Test {
     let plane = ControlPlane::shared().await?;
     let role = Api::<ClusterRole>::all(plane.client()).get("system:basic-user").await?;
-    let writer = StatusWriter::new(plane.client(), "auditor");
+    let writer = StatusWriter::new(may_write("", "nodes").await?.client(), "auditor");
     (0..100).for_each(|_| {
         writer.publish(&role, Notice::warning("é".to_owned() + &"R".repeat(200), "é".repeat(1000)))
     });
@@ -194,5 +216,105 @@ async fn a_loop_is_paced_also_when_each_reconcile_makes_two_calls() -> Test {
         written.push(writer.update(&object, |status| status.note = Some(note.into())).await?);
     }
     assert_eq!(written, [Written::Stored, Written::Stored, Written::Unchanged, Written::Deferred]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_edit_never_replaces_a_value_that_has_changed_since() -> Test {
+    let (api, object, writer) = plain().await?;
+    let other = another_writer().await?;
+    let first = |status: &mut PlainStatus| (status.parents, status.phase) = (vec!["a".into()], "Up".into());
+    assert_eq!(writer.update(&object, first).await?, Written::Stored);
+    let push = |status: &mut PlainStatus| status.parents.push("b".into());
+    let contended = other.update(&object, push).await.unwrap_err();
+    assert!(
+        contended.kind() == WriteErrorKind::Contended && contended.to_string().contains("status.parents")
+    );
+
+    assert_eq!(other.update(&object, push).await?, Written::Stored);
+    // Its copy has no status, and the defaults of its type must not undo the others' fields.
+    another_writer().await?.update(&object, |status| status.note = Some("mine".into())).await?;
+    let stored = status(&api).await?;
+    assert_eq!(
+        json!([stored["parents"], stored["phase"], stored["note"]]),
+        json!([["a", "b"], "Up", "mine"])
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_version_that_went_backwards_or_stays_behind_is_read_again() -> Test {
+    let (api, first, writer) = plain().await?;
+    let note = |status: &mut PlainStatus| status.note = Some("a".into());
+    let wipe = Patch::Merge(json!({"status": {"note": null}}));
+    writer.update(&first, note).await?;
+
+    // After a restore of etcd, this is how the object looks from here.
+    api.patch_status(ONE, &Default::default(), &wipe).await?;
+    skip(Duration::from_secs(31)).await;
+    assert_eq!(writer.update(&first, note).await?, Written::Stored);
+    let mut restored = api.patch_status(ONE, &Default::default(), &wipe).await?;
+    restored.metadata.resource_version = Some("1".into());
+    assert_eq!(writer.update(&restored, note).await?, Written::Stored);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_deferred_change_outlives_a_later_call_that_fails_or_is_dropped() -> Test {
+    for fault in [Fault::Refuse(403), Fault::Hold] {
+        let (api, _, _) = plain().await?;
+        let proxy = FaultProxy::start_as(&may_write("test.example.com", "plains").await?).await?;
+        let writer = StatusWriter::new(proxy.client(), "plain-operator");
+        for (note, written) in [("a", Written::Stored), ("b", Written::Deferred)] {
+            let set = |status: &mut PlainStatus| status.note = Some(note.into());
+            assert_eq!(writer.update(&api.get(ONE).await?, set).await?, written);
+        }
+        let (object, write) = (api.get(ONE).await?, proxy.on_next("PATCH", "/status", fault));
+        tokio::select! {
+            written = report(&writer, &object, true, "") => assert!(written.is_err()),
+            hit = write.hit(), if fault == Fault::Hold => hit?,
+        }
+        writer.flush().await?;
+        assert_eq!(status(&api).await?["note"], "b", "after {fault:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_event_can_be_published_from_a_thread_outside_the_runtime() -> Test {
+    let (api, object, writer) = plain().await?;
+    let events = Api::<Event>::namespaced(api.into_client(), object.metadata.namespace.as_deref().unwrap());
+    let publish = || writer.publish(&object, Notice::normal("Rotated", "from a thread"));
+    assert!(std::thread::scope(|scope| scope.spawn(publish).join()).is_ok());
+    writer.flush().await?;
+    assert_eq!(events.list(&Default::default()).await?.items.len(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn after_an_edit_a_message_with_another_id_shows_though_conditions_have_no_generation() -> Test {
+    let (api, _, writer) = plain().await?;
+    for (size, id) in
+        [(2, "3f2a9c1e-77aa-4b1c-9d3e-0a1b2c3d4e5f"), (3, "deadbeef-1234-4abc-8def-abcdefabcdef")]
+    {
+        let edited =
+            api.patch(ONE, &Default::default(), &Patch::Merge(json!({"spec": {"size": size}}))).await?;
+        let seen = Observation::new("Ready", false, "NotFound").message(format!("no network {id}"));
+        writer
+            .update(&edited, |status| _ = status.conditions.set_condition(seen, None, Timestamp::now()))
+            .await?;
+        assert_eq!(status(&api).await?["conditions"][0]["message"], format!("no network {id}"));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn two_writers_that_disagree_are_paced() -> Test {
+    let (api, _, writer) = plain().await?;
+    let (writers, mut stored) = ([(writer, true), (another_writer().await?, false)], 0);
+    for (writer, ready) in writers.iter().cycle().take(60) {
+        stored += usize::from(report(writer, &api.get(ONE).await?, *ready, "").await? == Written::Stored);
+    }
+    assert!((2..=30).contains(&stored), "{stored} writes");
     Ok(())
 }
