@@ -75,11 +75,9 @@ mod model;
 #[cfg(feature = "client")]
 mod policy;
 #[cfg(feature = "runtime")]
-mod reconcile;
-#[cfg(feature = "runtime")]
-mod runner;
+mod reporter;
 #[cfg(feature = "client")]
-mod write;
+mod store;
 
 #[cfg(feature = "derive")]
 pub use kube_conditions_derive::{ConditionType, FailureReason, HasCommonStatus};
@@ -94,15 +92,15 @@ pub use prometheus_client;
 #[cfg(feature = "client")]
 pub use {
     policy::Notice,
-    write::{StatusWriter, WriteError, WriteErrorKind, Written},
+    store::{StatusWriter, WriteError, WriteErrorKind, Written},
 };
 #[cfg(feature = "runtime")]
 pub use {
     policy::{Failure, WithReason},
-    reconcile::{
+    reporter::operations::{OperationHandle, OperationSpec},
+    reporter::{
         ChildOptions, Outcome, Pass, ReconcileError, ReportedKind, StatusReporter, StatusReporterBuilder,
         error_policy,
     },
-    runner::{OperationHandle, OperationSpec},
-    write::ledger::ReportedStatus,
+    store::ledger::ReportedStatus,
 };

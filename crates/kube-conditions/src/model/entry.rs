@@ -79,7 +79,7 @@ impl<'de> Deserialize<'de> for Regular {
 
 /// A condition that is ready to store, but for its time.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Line<'a> {
+pub(crate) struct ConditionFields<'a> {
     pub(crate) type_: &'a str,
     pub(crate) status: ConditionStatus,
     pub(crate) reason: &'a str,
@@ -89,7 +89,7 @@ pub(crate) struct Line<'a> {
 
 impl ConditionEntry {
     /// The entry for `line`. Its time is `stored`'s, if that has the same status.
-    pub(crate) fn new(line: Line<'_>, stored: Option<&Self>, now: Timestamp) -> Self {
+    pub(crate) fn new(line: ConditionFields<'_>, stored: Option<&Self>, now: Timestamp) -> Self {
         let kept = stored.filter(|old| old.status() == line.status && old.last_transition_time().is_some());
         Self(Shape::Regular(Regular {
             type_: line.type_.to_owned(),
@@ -151,8 +151,8 @@ impl ConditionEntry {
         self.time_text().parse().ok()
     }
 
-    pub(crate) fn line(&self) -> Line<'_> {
-        Line {
+    pub(crate) fn line(&self) -> ConditionFields<'_> {
+        ConditionFields {
             type_: self.type_(),
             status: self.status(),
             reason: self.reason(),
@@ -174,7 +174,7 @@ impl ConditionEntry {
     pub(crate) fn mended(&self, generation: Option<i64>, now: Timestamp) -> Self {
         let (reason, message) = (Reason::from(self.reason()), Redactor::new().message(self.message()));
         Self::new(
-            Line { reason: reason.as_str(), message: &message, generation, ..self.line() },
+            ConditionFields { reason: reason.as_str(), message: &message, generation, ..self.line() },
             Some(self),
             now,
         )

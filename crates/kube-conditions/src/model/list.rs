@@ -1,4 +1,6 @@
-use super::{ConditionEntry, ConditionStatus, Line, NoConditions, Observation, Redactor, sealed::Sealed};
+use super::{
+    ConditionEntry, ConditionFields, ConditionStatus, NoConditions, Observation, Redactor, sealed::Sealed,
+};
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::{fmt, marker::PhantomData, sync::Arc};
@@ -71,7 +73,7 @@ impl<T> Conditions<T> {
         self.iter().filter(|entry| entry.type_() == type_).count()
     }
 
-    pub(crate) fn put(&mut self, line: Line<'_>, now: Timestamp) -> bool {
+    pub(crate) fn put(&mut self, line: ConditionFields<'_>, now: Timestamp) -> bool {
         let stored = self.get(line.type_);
         if stored.is_some_and(|old| old.line() == line && old.is_valid()) && self.count(line.type_) == 1 {
             return false;
@@ -113,7 +115,7 @@ impl<T> ConditionList for Conditions<T> {
         let message = &Redactor::new().message(&seen.message);
         let (type_, reason) = (seen.type_.as_ref(), seen.reason.as_str());
         let generation = generation.filter(|generation| *generation >= 0);
-        self.put(Line { type_, status: seen.status, reason, message, generation }, now)
+        self.put(ConditionFields { type_, status: seen.status, reason, message, generation }, now)
     }
 
     fn remove_condition(&mut self, type_: impl AsRef<str>) -> bool {

@@ -39,13 +39,13 @@ pub(crate) struct Record {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) interrupted: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) failure: Option<Unresolved>,
+    pub(crate) failure: Option<UnresolvedFailure>,
     /// The names that have succeeded for `generation`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) succeeded: Vec<String>,
     /// Where each other name stands, for `generation` and since the last done pass.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) earlier: Vec<Standing>,
+    pub(crate) earlier: Vec<EarlierAttempt>,
     /// What a later release added.
     #[serde(flatten)]
     pub(crate) unknown: Map<String, Value>,
@@ -80,7 +80,7 @@ pub(crate) enum State {
 
 /// A failure that still holds `Synced` False.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Unresolved {
+pub(crate) struct UnresolvedFailure {
     pub(crate) name: String,
     pub(crate) generation: i64,
     pub(crate) kind: FailureKind,
@@ -101,7 +101,7 @@ pub(crate) enum FailureKind {
 /// What the next attempt under a name inherits from the last.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Standing {
+pub(crate) struct EarlierAttempt {
     pub(crate) name: String,
     pub(crate) attempt: u32,
     /// Absent after a definite failure.

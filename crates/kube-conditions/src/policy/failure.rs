@@ -82,7 +82,7 @@ impl Failure {
     }
 
     /// Its message is not redacted yet.
-    pub(crate) fn classify(&self, classifiers: &[Classifier]) -> Fault {
+    pub(crate) fn classify(&self, classifiers: &[Classifier]) -> FailureSummary {
         let known =
             self.chain().filter_map(|error| classifiers.iter().find_map(|classifier| classifier.0(error)));
         let (mut reason, mut terminal) = (self.reason.clone(), self.terminal);
@@ -93,7 +93,7 @@ impl Failure {
                 break;
             }
         }
-        Fault { reason, terminal, retry_after: self.retry_after, message: self.text() }
+        FailureSummary { reason, terminal, retry_after: self.retry_after, message: self.text() }
     }
 }
 
@@ -151,7 +151,7 @@ impl Classifier {
 
 /// A failure as status shows it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Fault {
+pub(crate) struct FailureSummary {
     pub(crate) reason: Option<Reason>,
     pub(crate) terminal: bool,
     pub(crate) retry_after: Option<Duration>,
@@ -180,7 +180,7 @@ mod tests {
     #[error("failed to create")]
     struct Wrapper(#[source] Invalid);
 
-    fn fault(failure: impl Into<Failure>) -> Fault {
+    fn fault(failure: impl Into<Failure>) -> FailureSummary {
         failure.into().classify(&[Classifier::of::<Invalid>()])
     }
 
@@ -200,7 +200,7 @@ mod tests {
         }
         let renamed = fault(Err::<(), _>(Invalid).reason("Renamed").unwrap_err());
         assert_eq!((renamed.reason, renamed.terminal), (Some("Renamed".into()), true));
-        assert_eq!(fault("other"), Fault { message: "other".into(), ..Fault::default() });
+        assert_eq!(fault("other"), FailureSummary { message: "other".into(), ..FailureSummary::default() });
     }
 
     #[test]

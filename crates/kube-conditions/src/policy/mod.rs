@@ -2,10 +2,10 @@
 
 #[cfg_attr(not(feature = "runtime"), allow(unreachable_pub))]
 mod failure;
-pub(crate) mod machine;
 mod notice;
 pub(crate) mod operation;
 pub(crate) mod pace;
+pub(crate) mod pending;
 mod plan;
 pub(crate) mod report;
 #[cfg(test)]
@@ -13,7 +13,7 @@ mod simulation;
 mod table;
 pub(crate) mod timing;
 
-pub(crate) use failure::{Classifier, Fault};
+pub(crate) use failure::{Classifier, FailureSummary};
 #[cfg(feature = "runtime")]
 pub use failure::{Failure, WithReason};
 pub use notice::Notice;

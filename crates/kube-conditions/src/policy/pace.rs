@@ -94,13 +94,13 @@ impl Pacer {
 
 /// One object's share of events: a burst, then a trickle, and a few more with each new generation.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Allowance {
+pub(crate) struct EventBudget {
     generation: Option<i64>,
     /// When all that was spent has trickled back.
     full_at: Timestamp,
 }
 
-impl Allowance {
+impl EventBudget {
     const BURST: u32 = 20;
     const KEPT_FOR_AN_EDIT: u32 = 4;
     const TRICKLE: Duration = Duration::from_secs(60);
@@ -154,8 +154,8 @@ mod tests {
 
     #[test]
     fn events_run_out_but_an_edit_is_always_told() {
-        let mut allowance = Allowance::default();
-        let mut granted = |generation| (0..100).filter(|_| allowance.take(Some(generation), NOW)).count();
+        let mut event_budget = EventBudget::default();
+        let mut granted = |generation| (0..100).filter(|_| event_budget.take(Some(generation), NOW)).count();
         assert_eq!([granted(1), granted(1), granted(2)], [20, 0, 4]);
     }
 }

@@ -1,11 +1,11 @@
 //! What goes into a decision: the reporter's rules, the stored object, and how a pass went.
 
-use super::{Fault, operation::Request, timing::Timing};
+use super::{FailureSummary, operation::OperationRequest, timing::Timing};
 use crate::model::{CommonStatus, ConditionStatus, Declaration, Reason, record::Record};
 use std::{sync::Arc, time::Duration};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Rules {
+pub(crate) struct StatusRules {
     pub(crate) declaration: Declaration,
     pub(crate) timing: Timing,
     pub(crate) ready_follows_pass: bool,
@@ -14,7 +14,7 @@ pub(crate) struct Rules {
 
 /// One version of an object, without its spec and the author's own fields.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Facts {
+pub(crate) struct ObjectSnapshot {
     pub(crate) generation: i64,
     pub(crate) deleting: bool,
     pub(crate) paused: bool,
@@ -25,7 +25,7 @@ pub(crate) struct Facts {
 
 /// Where things stood when a pass began.
 #[derive(Clone, Debug)]
-pub(crate) struct Basis {
+pub(crate) struct PassStart {
     pub(crate) generation: i64,
     pub(crate) deleting: bool,
     /// A value of the retry annotation that has not been acted on.
@@ -35,49 +35,49 @@ pub(crate) struct Basis {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Note {
+pub(crate) struct Explanation {
     pub(crate) reason: Reason,
     pub(crate) message: String,
 }
 
-impl Note {
+impl Explanation {
     pub(crate) fn new(reason: &str, message: impl Into<String>) -> Self {
         Self { reason: reason.into(), message: message.into() }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum End {
+pub(crate) enum PassResult {
     Done,
-    Waiting(Note),
-    Failed(Fault),
+    Waiting(Explanation),
+    Failed(FailureSummary),
 }
 
 /// A declared condition as a pass evaluated it.
 #[derive(Clone, Debug)]
-pub(crate) struct Seen {
+pub(crate) struct ObservedCondition {
     pub(crate) type_: String,
     pub(crate) status: ConditionStatus,
-    pub(crate) note: Note,
+    pub(crate) note: Explanation,
     pub(crate) generation: i64,
 }
 
 /// How a pass went. All text in it is redacted.
 #[derive(Clone, Debug)]
-pub(crate) struct Report {
-    pub(crate) basis: Basis,
-    pub(crate) end: End,
+pub(crate) struct PassReport {
+    pub(crate) pass_start: PassStart,
+    pub(crate) end: PassResult,
     /// What the children that are not healthy yet have to say.
     pub(crate) rolling: Option<String>,
-    pub(crate) request: Option<Request>,
+    pub(crate) request: Option<OperationRequest>,
     pub(crate) recheck: Option<Duration>,
 }
 
-impl Report {
-    pub(crate) fn fault(&self) -> Option<&Fault> {
+impl PassReport {
+    pub(crate) fn fault(&self) -> Option<&FailureSummary> {
         match &self.end {
-            End::Failed(fault) => Some(fault),
-            End::Done | End::Waiting(_) => None,
+            PassResult::Failed(fault) => Some(fault),
+            PassResult::Done | PassResult::Waiting(_) => None,
         }
     }
 }

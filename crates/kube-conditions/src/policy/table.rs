@@ -1,10 +1,10 @@
 //! The outcome table: `Synced`, `Reconciling`, `Stalled` and `Ready`, from the last pass and the record.
 
-use super::report::{End, Note, Report, Rules};
+use super::report::{Explanation, PassReport, PassResult, StatusRules};
 use crate::model::{
     ConditionEntry, ConditionStatus, Conditions,
     names::{RETRY_ANNOTATION, reason},
-    record::{FailureKind, Record, State, Unresolved},
+    record::{FailureKind, Record, State, UnresolvedFailure},
 };
 
 /// What an object that is being deleted says once there is nothing left for us to do.
@@ -12,7 +12,7 @@ pub(super) const AWAITING_FINALIZERS: &str = "Waiting for the object's finalizer
 
 /// Where the object's operation stands.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Activity {
+pub(super) enum OperationActivity {
     /// None runs, and the pass asked for none.
     Idle,
     Running,
@@ -23,7 +23,7 @@ pub(super) enum Activity {
     /// The one that was asked for waits for its time.
     Held,
     /// The one that was asked for has succeeded, and is unsafe to repeat.
-    Spent,
+    AlreadySucceeded,
     /// The one that was asked for is left to the next pass.
     Due,
 }
@@ -31,9 +31,9 @@ pub(super) enum Activity {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Row {
     Done,
-    Waiting(Note),
-    Retrying(Note),
-    Stalled(Note),
+    Waiting(Explanation),
+    Retrying(Explanation),
+    Stalled(Explanation),
 }
 
 /// The gates in the way, each the first of its kind in declared order.
@@ -47,7 +47,7 @@ pub(super) struct Gates<'a> {
 }
 
 impl<'a> Gates<'a> {
-    pub(super) fn read(rules: &Rules, conditions: &'a Conditions, generation: i64) -> Self {
+    pub(super) fn read(rules: &StatusRules, conditions: &'a Conditions, generation: i64) -> Self {
         let mut gates = Self::default();
         for gate in rules.declaration.types().iter().filter(|type_| type_.gates_ready()) {
             gates.any = true;
@@ -75,30 +75,32 @@ impl<'a> Gates<'a> {
     }
 }
 
-pub(super) struct Situation<'a> {
-    pub(super) report: &'a Report,
+pub(super) struct TableInput<'a> {
+    pub(super) report: &'a PassReport,
     pub(super) record: Option<&'a Record>,
-    pub(super) activity: Activity,
+    pub(super) activity: OperationActivity,
     /// What the running operation last said.
     pub(super) progress: Option<&'a str>,
     pub(super) gates: Gates<'a>,
     pub(super) deleting: bool,
     /// The pass's error, in the words that are stored if they say the same.
-    pub(super) error: Option<Note>,
+    pub(super) error: Option<Explanation>,
 }
 
-impl Situation<'_> {
-    fn failure(&self) -> Option<&Unresolved> {
+impl TableInput<'_> {
+    fn failure(&self) -> Option<&UnresolvedFailure> {
         self.record?.failure.as_ref()
     }
 
     /// An operation's failure decides the row only while that operation is what the object waits for.
-    fn blocking_failure(&self) -> Option<&Unresolved> {
-        let latest = self.record.filter(|_| matches!(self.activity, Activity::Running | Activity::Ended));
+    fn blocking_failure(&self) -> Option<&UnresolvedFailure> {
+        let latest = self
+            .record
+            .filter(|_| matches!(self.activity, OperationActivity::Running | OperationActivity::Ended));
         let wanted =
             latest.map(|record| &record.name).or(self.report.request.as_ref().map(|request| &request.name));
         self.failure().filter(|failure| {
-            failure.generation == self.report.basis.generation && Some(&failure.name) == wanted
+            failure.generation == self.report.pass_start.generation && Some(&failure.name) == wanted
         })
     }
 
@@ -113,9 +115,12 @@ impl Situation<'_> {
                  {RETRY_ANNOTATION} to a new value to run it again",
                 failure.message.trim_end_matches('.'),
             );
-            return Row::Stalled(Note::new(reason::OUTCOME_UNKNOWN, message));
+            return Row::Stalled(Explanation::new(reason::OUTCOME_UNKNOWN, message));
         }
-        let idle = matches!(self.activity, Activity::Held | Activity::Ended | Activity::Due);
+        let idle = matches!(
+            self.activity,
+            OperationActivity::Held | OperationActivity::Ended | OperationActivity::Due
+        );
         match (&self.error, self.blocking_failure(), wait) {
             (Some(error), ..) if self.report.fault().is_some_and(|fault| fault.terminal) => {
                 Row::Stalled(error.clone())
@@ -124,55 +129,67 @@ impl Situation<'_> {
             (None, Some(failure), _) if failure.kind == FailureKind::Terminal => {
                 let mut note = note_of(failure);
                 // A plain controller learns of its turn only from a write.
-                if self.activity == Activity::NextInQueue {
+                if self.activity == OperationActivity::NextInQueue {
                     note.message += " (it is next to be tried again)";
                 }
                 Row::Stalled(note)
             }
             (None, Some(failure), _) if idle => Row::Retrying(note_of(failure)),
-            (None, _, Some(wait)) if self.deleting => Row::Waiting(Note::new(reason::DELETING, wait.message)),
+            (None, _, Some(wait)) if self.deleting => {
+                Row::Waiting(Explanation::new(reason::DELETING, wait.message))
+            }
             (None, _, Some(wait)) => Row::Waiting(wait),
             (None, _, None) => Row::Done,
         }
     }
 
     /// The evidence of unfinished work, the most telling first.
-    fn wait(&self) -> Option<Note> {
+    fn wait(&self) -> Option<Explanation> {
         let latest = self.record.map_or("An operation", |record| &record.name);
         let asked = self.report.request.as_ref().map_or(latest, |request| &request.name);
-        let progressing = |message| Some(Note::new(reason::PROGRESSING, message));
+        let progressing = |message| Some(Explanation::new(reason::PROGRESSING, message));
         match self.activity {
-            Activity::Running => {
+            OperationActivity::Running => {
                 let progress = self.progress.map(|progress| format!(": {progress}")).unwrap_or_default();
-                Some(Note::new(reason::OPERATION_RUNNING, format!("{latest} is running{progress}")))
+                Some(Explanation::new(reason::OPERATION_RUNNING, format!("{latest} is running{progress}")))
             }
-            Activity::Queued => {
-                Some(Note::new(reason::QUEUED, format!("{asked} waits for other objects' operations")))
+            OperationActivity::Queued => {
+                Some(Explanation::new(reason::QUEUED, format!("{asked} waits for other objects' operations")))
             }
-            Activity::NextInQueue => Some(Note::new(reason::QUEUED, format!("{asked} is next to run"))),
-            Activity::Ended if self.record.is_some_and(|record| record.state == State::Succeeded) => {
+            OperationActivity::NextInQueue => {
+                Some(Explanation::new(reason::QUEUED, format!("{asked} is next to run")))
+            }
+            OperationActivity::Ended
+                if self.record.is_some_and(|record| record.state == State::Succeeded) =>
+            {
                 progressing(format!("{latest} succeeded; checking what is left to do"))
             }
-            Activity::Ended => progressing(format!("{latest} ended; checking what is left to do")),
-            Activity::Held => progressing(format!("{asked} succeeded; waiting for its result to show"))
-                .filter(|_| self.record.is_some_and(|record| record.has_succeeded(asked, &self.report.basis)))
-                .or_else(|| progressing(format!("{asked} waits for its next attempt"))),
-            Activity::Spent => {
+            OperationActivity::Ended => progressing(format!("{latest} ended; checking what is left to do")),
+            OperationActivity::Held => {
+                progressing(format!("{asked} succeeded; waiting for its result to show"))
+                    .filter(|_| {
+                        self.record.is_some_and(|record| record.has_succeeded(asked, &self.report.pass_start))
+                    })
+                    .or_else(|| progressing(format!("{asked} waits for its next attempt")))
+            }
+            OperationActivity::AlreadySucceeded => {
                 progressing(format!("{asked} succeeded and is not repeated; waiting for its result to show"))
             }
-            Activity::Due => progressing(format!("{asked} is about to start")),
-            Activity::Idle => match (&self.report.end, &self.report.rolling) {
-                (End::Waiting(note), _) => Some(note.clone()),
-                (_, Some(rolling)) => Some(Note::new(reason::CHILD_NOT_READY, rolling)),
-                _ if self.report.basis.deleting => None,
-                _ => self.gates.complaint().map(|complaint| Note::new(reason::GATE_NOT_MET, complaint)),
+            OperationActivity::Due => progressing(format!("{asked} is about to start")),
+            OperationActivity::Idle => match (&self.report.end, &self.report.rolling) {
+                (PassResult::Waiting(note), _) => Some(note.clone()),
+                (_, Some(rolling)) => Some(Explanation::new(reason::CHILD_NOT_READY, rolling)),
+                _ if self.report.pass_start.deleting => None,
+                _ => {
+                    self.gates.complaint().map(|complaint| Explanation::new(reason::GATE_NOT_MET, complaint))
+                }
             },
         }
     }
 
     /// What makes `Synced` False, and the generation that it happened to.
-    pub(super) fn complaint(&self, row: &Row) -> Option<(Note, i64)> {
-        let current = self.report.basis.generation;
+    pub(super) fn complaint(&self, row: &Row) -> Option<(Explanation, i64)> {
+        let current = self.report.pass_start.generation;
         let of_operation = self.failure().filter(|_| *row != Row::Done).map(|failure| {
             (
                 note_of(failure),
@@ -185,11 +202,11 @@ impl Situation<'_> {
     /// `Ready`, and its generation. Its message is the most telling one, since a column shows it.
     pub(super) fn ready(
         &self,
-        rules: &Rules,
+        rules: &StatusRules,
         row: &Row,
         last_done: Option<i64>,
-    ) -> (ConditionStatus, Note, i64) {
-        let current = self.report.basis.generation;
+    ) -> (ConditionStatus, Explanation, i64) {
+        let current = self.report.pass_start.generation;
         let pass = match row {
             Row::Done => None,
             Row::Waiting(note) | Row::Retrying(note) | Row::Stalled(note) => Some(note),
@@ -197,30 +214,30 @@ impl Situation<'_> {
         let message = pass.map_or("", |note| &note.message);
         let of_gate = |gate: &ConditionEntry| {
             let own = matches!(row, Row::Waiting(_))
-                && self.activity == Activity::Idle
+                && self.activity == OperationActivity::Idle
                 && !gate.message().is_empty();
-            Note::new(gate.reason(), if own { gate.message() } else { message })
+            Explanation::new(gate.reason(), if own { gate.message() } else { message })
         };
         let usable_since = last_done.filter(|_| self.gates.any && !rules.ready_follows_pass);
         match (self.gates.bad, self.gates.unknown, pass, usable_since) {
             _ if self.deleting => {
                 let message = if pass.is_some() { message } else { AWAITING_FINALIZERS };
-                (ConditionStatus::False, Note::new(reason::DELETING, message), current)
+                (ConditionStatus::False, Explanation::new(reason::DELETING, message), current)
             }
             (Some(gate), ..) => (ConditionStatus::False, of_gate(gate), current),
             (None, _, Some(note), _) if rules.ready_follows_pass => {
                 (ConditionStatus::False, note.clone(), current)
             }
             (None, Some(gate), ..) => (ConditionStatus::Unknown, of_gate(gate), current),
-            (None, None, None, _) => (ConditionStatus::True, Note::new(reason::READY, ""), current),
+            (None, None, None, _) => (ConditionStatus::True, Explanation::new(reason::READY, ""), current),
             (None, None, Some(_), Some(done)) => {
-                (ConditionStatus::True, Note::new(reason::READY, message), done)
+                (ConditionStatus::True, Explanation::new(reason::READY, message), done)
             }
             (None, None, Some(note), None) => (ConditionStatus::False, note.clone(), current),
         }
     }
 }
 
-fn note_of(failure: &Unresolved) -> Note {
-    Note::new(failure.reason.as_deref().unwrap_or(reason::RECONCILE_ERROR), &failure.message)
+fn note_of(failure: &UnresolvedFailure) -> Explanation {
+    Explanation::new(failure.reason.as_deref().unwrap_or(reason::RECONCILE_ERROR), &failure.message)
 }

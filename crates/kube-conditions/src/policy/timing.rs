@@ -1,6 +1,6 @@
 //! When to try again.
 
-use super::Fault;
+use super::FailureSummary;
 use k8s_openapi::jiff::Timestamp;
 use std::time::Duration;
 
@@ -62,7 +62,7 @@ impl Timing {
         now.jitter(doubled.min(self.longest / 5 * 4))
     }
 
-    pub(crate) fn after(&self, fault: &Fault, attempts: u32, now: Now) -> Duration {
+    pub(crate) fn after(&self, fault: &FailureSummary, attempts: u32, now: Now) -> Duration {
         match fault.retry_after {
             Some(delay) => delay.max(self.shortest),
             None if fault.terminal => now.jitter(self.stalled),
@@ -84,7 +84,7 @@ impl Backoff {
     /// After a failed pass. One that came before its time, on an echo or a child's event, doesn't count.
     pub(crate) fn next(
         last: Option<Self>,
-        fault: &Fault,
+        fault: &FailureSummary,
         generation: i64,
         timing: &Timing,
         now: Now,
@@ -109,7 +109,7 @@ mod tests {
     const START: Now = Now { at: Timestamp::UNIX_EPOCH, entropy: 256 };
 
     fn fail(last: Option<Backoff>, at: Timestamp) -> Backoff {
-        Backoff::next(last, &Fault::default(), 1, &Timing::default(), Now { at, ..START })
+        Backoff::next(last, &FailureSummary::default(), 1, &Timing::default(), Now { at, ..START })
     }
 
     #[test]

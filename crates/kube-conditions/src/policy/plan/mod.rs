@@ -1,22 +1,22 @@
 //! From all that is known of an object to the status to store, and to what follows from storing it.
 
-mod sheet;
+mod status_builder;
 
 use super::{
     Notice,
-    machine::{Machine, Task, Turn},
-    operation::{Answer, Ending},
-    report::{Facts, Note, Report, Rules},
-    table::{Activity, Gates, Row, Situation},
+    operation::{OperationResult, StartDecision},
+    pending::{LocalOperation, PendingChanges, Slot},
+    report::{Explanation, ObjectSnapshot, PassReport, StatusRules},
+    table::{Gates, OperationActivity, Row, TableInput},
     timing::Now,
 };
 use crate::model::{
     CommonStatus, ConditionStatus,
     names::{self, reason},
-    news,
     record::Record,
+    similarity,
 };
-use sheet::Sheet;
+use status_builder::StatusBuilder;
 use std::{sync::Arc, time::Duration};
 
 /// Why a write is planned.
@@ -46,18 +46,24 @@ pub(crate) struct Plan {
     pub(crate) notices: Vec<Notice>,
 }
 
-impl Machine {
-    pub(crate) fn plan(&self, rules: &Rules, facts: &Facts, cause: Cause, now: Now) -> Plan {
-        let record = self.record(facts, &rules.timing);
+impl PendingChanges {
+    pub(crate) fn plan(
+        &self,
+        rules: &StatusRules,
+        snapshot: &ObjectSnapshot,
+        cause: Cause,
+        now: Now,
+    ) -> Plan {
+        let record = self.record(snapshot, &rules.timing);
         let task = self.task.as_deref();
         // Writing our own view back would start a fight with that process.
         let displaced = self.is_running()
             && task.zip(record.as_deref()).is_some_and(|(task, record)| !record.is_at(&task.record));
-        let newer = |report: &&Report| {
-            facts
+        let newer = |report: &&PassReport| {
+            snapshot
                 .status
                 .observed_generation
-                .is_some_and(|stored| stored > report.basis.generation && stored <= facts.generation)
+                .is_some_and(|stored| stored > report.pass_start.generation && stored <= snapshot.generation)
         };
         let superseded = displaced || self.report.as_deref().filter(newer).is_some();
         let mut plan = Plan {
@@ -69,34 +75,39 @@ impl Machine {
             queued: false,
             cleaned_up: false,
             next_pass: now.jitter(rules.timing.resync),
-            notices: task.and_then(Task::notice).into_iter().collect(),
+            notices: task.and_then(LocalOperation::notice).into_iter().collect(),
         };
-        let mut sheet = Sheet::new(rules, facts, now);
+        let mut builder = StatusBuilder::new(rules, snapshot, now);
         match self.report.as_deref() {
             Some(report) if plan.settles_report && !superseded => {
-                Settling { machine: self, rules, facts, report, cause, now }
-                    .settle(record, &mut sheet, &mut plan);
+                ReportPlanner { pending: self, rules, snapshot, report, cause, now }.settle(
+                    record,
+                    &mut builder,
+                    &mut plan,
+                );
             }
             _ if self.has_outcome() => {
-                sheet.put_async_operation(record.as_deref(), None);
-                sheet.put_last_operation(record.as_deref(), None);
-                sheet.status.operation = record;
+                builder.put_async_operation(record.as_deref(), None);
+                builder.put_last_operation(record.as_deref(), None);
+                builder.status.operation = record;
             }
             _ => {}
         }
-        sheet.put_paused(facts);
-        plan.status = sheet.status;
+        builder.put_paused(snapshot);
+        plan.status = builder.status;
         plan
     }
 }
 
-impl Task {
+impl LocalOperation {
     fn notice(&self) -> Option<Notice> {
         let name = &self.record.name;
         Some(match &self.ended.as_ref()?.0 {
-            Ending::Succeeded => Notice::normal("OperationSucceeded", format!("{name} succeeded")),
-            Ending::Cancelled => Notice::normal("OperationCancelled", format!("{name} was cancelled")),
-            Ending::Failed(fault) | Ending::Broke(fault) => {
+            OperationResult::Succeeded => Notice::normal("OperationSucceeded", format!("{name} succeeded")),
+            OperationResult::Cancelled => {
+                Notice::normal("OperationCancelled", format!("{name} was cancelled"))
+            }
+            OperationResult::Failed(fault) | OperationResult::Interrupted(fault) => {
                 Notice::warning("OperationFailed", format!("{name} failed: {}", fault.message))
             }
         })
@@ -104,110 +115,113 @@ impl Task {
 }
 
 /// Bringing a pass's report into the status.
-struct Settling<'a> {
-    machine: &'a Machine,
-    rules: &'a Rules,
-    facts: &'a Facts,
-    report: &'a Report,
+struct ReportPlanner<'a> {
+    pending: &'a PendingChanges,
+    rules: &'a StatusRules,
+    snapshot: &'a ObjectSnapshot,
+    report: &'a PassReport,
     cause: Cause,
     now: Now,
 }
 
-impl Settling<'_> {
-    fn settle(&self, ended: Option<Arc<Record>>, sheet: &mut Sheet<'_>, plan: &mut Plan) {
-        let Self { machine, rules, facts, report, .. } = *self;
-        let generation = report.basis.generation;
+impl ReportPlanner<'_> {
+    fn settle(&self, ended: Option<Arc<Record>>, builder: &mut StatusBuilder<'_>, plan: &mut Plan) {
+        let Self { pending, rules, snapshot, report, .. } = *self;
+        let generation = report.pass_start.generation;
         let mut record = ended.clone();
         let activity = self.advance(&mut record, plan);
         let last_done = self.last_done();
         let progress =
-            machine.task.as_ref().filter(|_| plan.start.is_none()).and_then(|task| task.progress.as_deref());
+            pending.task.as_ref().filter(|_| plan.start.is_none()).and_then(|task| task.progress.as_deref());
 
-        sheet.put_declared(&machine.seen, generation);
-        let declared = sheet.status.conditions.clone();
+        builder.put_declared(&pending.seen, generation);
+        let declared = builder.status.conditions.clone();
         let gates = Gates::read(rules, &declared, generation);
-        let situation = Situation {
+        let situation = TableInput {
             report,
             record: record.as_deref(),
             activity,
             progress,
             gates,
-            deleting: facts.deleting,
+            deleting: snapshot.deleting,
             error: self.error(),
         };
         let row = situation.row();
         let (done, complaint) = (row == Row::Done, situation.complaint(&row));
         let (ready, note, ready_generation) = situation.ready(rules, &row, last_done);
-        sheet.put(names::READY, ready, note.reason.as_str(), &note.message, ready_generation);
-        sheet.put_synced(complaint.as_ref(), generation);
-        sheet.put_row(&row, facts.deleting, generation);
-        self.tell_of_error(situation.error, sheet, plan);
+        builder.put(names::READY, ready, note.reason.as_str(), &note.message, ready_generation);
+        builder.put_synced(complaint.as_ref(), generation);
+        builder.put_row(&row, snapshot.deleting, generation);
+        self.tell_of_error(situation.error, builder, plan);
 
         if let Some(record) = record.as_mut().filter(|record| done && !record.closed) {
             Arc::make_mut(record).close();
         }
-        sheet.put_async_operation(record.as_deref(), progress);
-        sheet.put_last_operation(ended.as_deref(), done.then_some(generation));
-        sheet.status.operation = record;
-        sheet.status.observed_generation = Some(generation);
-        sheet.status.last_done_generation =
-            if done && !report.basis.deleting { Some(generation) } else { last_done };
-        if report.basis.retry.is_some() {
-            sheet.status.last_handled_retry.clone_from(&report.basis.retry);
+        builder.put_async_operation(record.as_deref(), progress);
+        builder.put_last_operation(ended.as_deref(), done.then_some(generation));
+        builder.status.operation = record;
+        builder.status.observed_generation = Some(generation);
+        builder.status.last_done_generation =
+            if done && !report.pass_start.deleting { Some(generation) } else { last_done };
+        if report.pass_start.retry.is_some() {
+            builder.status.last_handled_retry.clone_from(&report.pass_start.retry);
         }
-        plan.cleaned_up = done && report.basis.deleting;
-        plan.queued = matches!(activity, Activity::Queued | Activity::NextInQueue);
+        plan.cleaned_up = done && report.pass_start.deleting;
+        plan.queued = matches!(activity, OperationActivity::Queued | OperationActivity::NextInQueue);
     }
 
     /// Moves the record on, and says when the next pass is due.
-    fn advance(&self, record: &mut Option<Arc<Record>>, plan: &mut Plan) -> Activity {
-        let Self { machine, facts, report, now, .. } = *self;
-        let basis = &report.basis;
-        let unmoved = match (&basis.record, &*record) {
+    fn advance(&self, record: &mut Option<Arc<Record>>, plan: &mut Plan) -> OperationActivity {
+        let Self { pending, snapshot, report, now, .. } = *self;
+        let pass_start = &report.pass_start;
+        let unmoved = match (&pass_start.record, &*record) {
             (Some(then), Some(now)) => then.is_at(now),
             (then, now) => then.is_none() && now.is_none(),
         };
-        let overlapped = basis.running || !unmoved;
+        let overlapped = pass_start.running || !unmoved;
         if let Some(record) = record {
-            if facts.deleting && !record.cleanup && record.failure.is_some() {
+            if snapshot.deleting && !record.cleanup && record.failure.is_some() {
                 Arc::make_mut(record).failure = None;
             }
-            if basis.retry.is_some() && basis.retry != facts.status.last_handled_retry && !overlapped {
+            if pass_start.retry.is_some()
+                && pass_start.retry != snapshot.status.last_handled_retry
+                && !overlapped
+            {
                 Arc::make_mut(record).release();
             }
         }
-        plan.next_pass = match machine.backoff {
+        plan.next_pass = match pending.backoff {
             Some(backoff) => now.until(backoff.due),
             None => report.recheck.unwrap_or(plan.next_pass),
         };
         let request = match &report.request {
-            _ if machine.is_running() => return Activity::Running,
+            _ if pending.is_running() => return OperationActivity::Running,
             _ if overlapped => {
                 plan.next_pass = Duration::ZERO;
-                return Activity::Ended;
+                return OperationActivity::Ended;
             }
             Some(request) if report.fault().is_none() => request,
-            _ => return Activity::Idle,
+            _ => return OperationActivity::Idle,
         };
-        let current =
-            (facts.generation, facts.deleting, facts.paused) == (basis.generation, basis.deleting, false);
-        match (request.answer(record.as_deref(), basis, now), machine.turn) {
-            (Answer::Blocked, _) => Activity::Held,
-            (Answer::NotBefore(at), _) => {
+        let current = (snapshot.generation, snapshot.deleting, snapshot.paused)
+            == (pass_start.generation, pass_start.deleting, false);
+        match (request.answer(record.as_deref(), pass_start, now), pending.turn) {
+            (StartDecision::Blocked, _) => OperationActivity::Held,
+            (StartDecision::NotBefore(at), _) => {
                 plan.next_pass = plan.next_pass.min(now.until(at));
-                Activity::Held
+                OperationActivity::Held
             }
-            (Answer::Spent, _) => {
+            (StartDecision::AlreadySucceeded, _) => {
                 // Looking again after as long as it has taken so far doubles the delay each time.
                 let since = record.as_ref().and_then(|record| record.started_at).unwrap_or(now.at);
                 let waited = Now { at: since, ..now }.until(now.at);
                 plan.next_pass = plan.next_pass.min(waited.max(self.rules.timing.shortest));
-                Activity::Spent
+                OperationActivity::AlreadySucceeded
             }
-            (Answer::Start, Turn::Queued) if current => Activity::Queued,
-            (Answer::Start, Turn::Next) if current => Activity::NextInQueue,
-            (Answer::Start, Turn::Free) if current && self.cause == Cause::Pass => {
-                let start = Arc::new(request.start(record.as_deref(), &machine.uid, basis, now));
+            (StartDecision::Start, Slot::Queued) if current => OperationActivity::Queued,
+            (StartDecision::Start, Slot::Next) if current => OperationActivity::NextInQueue,
+            (StartDecision::Start, Slot::Free) if current && self.cause == Cause::Pass => {
+                let start = Arc::new(request.start(record.as_deref(), &pending.uid, pass_start, now));
                 let note = format!(
                     "{} started (attempt {}, generation {})",
                     start.name, start.attempt, start.generation
@@ -215,37 +229,37 @@ impl Settling<'_> {
                 plan.notices.push(Notice::normal("OperationStarted", note));
                 plan.before_start = record.replace(start.clone());
                 plan.start = Some(start);
-                Activity::Running
+                OperationActivity::Running
             }
-            (Answer::Start, _) => Activity::Due,
+            (StartDecision::Start, _) => OperationActivity::Due,
         }
     }
 
     /// A generation above the object's own came with a backup. Where there is none, an operator's
     /// earlier release may have left `Ready=True`, and adopting the object must not look like an outage.
     fn last_done(&self) -> Option<i64> {
-        let status = &self.facts.status;
+        let status = &self.snapshot.status;
         let ready =
             status.conditions.get(names::READY).filter(|ready| ready.status() == ConditionStatus::True);
         let adopted = || ready?.observed_generation().or(status.observed_generation()).or(Some(0));
-        status.last_done_generation.or_else(adopted).filter(|done| *done <= self.facts.generation)
+        status.last_done_generation.or_else(adopted).filter(|done| *done <= self.snapshot.generation)
     }
 
-    fn error(&self) -> Option<Note> {
+    fn error(&self) -> Option<Explanation> {
         let fault = self.report.fault()?;
         let reason = fault.reason.as_ref().map_or(reason::RECONCILE_ERROR, |reason| reason.as_str());
-        let same = self.facts.status.conditions.get(self.rules.declaration.synced()).filter(|stored| {
+        let same = self.snapshot.status.conditions.get(self.rules.declaration.synced()).filter(|stored| {
             (stored.status(), stored.reason(), stored.observed_generation())
-                == (ConditionStatus::False, reason, Some(self.report.basis.generation))
+                == (ConditionStatus::False, reason, Some(self.report.pass_start.generation))
                 && stored.is_valid()
-                && news::is_same(stored.message(), &fault.message)
+                && similarity::eq_ignoring_ids(stored.message(), &fault.message)
         });
-        Some(Note::new(reason, same.map_or(&*fault.message, |stored| stored.message())))
+        Some(Explanation::new(reason, same.map_or(&*fault.message, |stored| stored.message())))
     }
 
-    fn tell_of_error(&self, error: Option<Note>, sheet: &Sheet<'_>, plan: &mut Plan) {
+    fn tell_of_error(&self, error: Option<Explanation>, builder: &StatusBuilder<'_>, plan: &mut Plan) {
         let synced = self.rules.declaration.synced();
-        let [old, new] = [&self.facts.status, &sheet.status]
+        let [old, new] = [&self.snapshot.status, &builder.status]
             .map(|status| status.conditions.get(synced).map(|entry| entry.line()));
         if let Some(error) = error.filter(|_| old != new) {
             plan.notices.push(Notice::warning(error.reason, error.message));

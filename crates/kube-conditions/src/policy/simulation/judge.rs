@@ -8,7 +8,7 @@ use crate::{
         names::{ASYNC_OPERATION, LAST_ASYNC_OPERATION, READY, RECONCILING, STALLED, SYNCED},
         record::{Record, State},
     },
-    policy::{operation::Ending, report::Facts},
+    policy::{operation::OperationResult, report::ObjectSnapshot},
 };
 
 /// One run of an operation's work.
@@ -17,7 +17,7 @@ pub(super) struct Run {
     /// The retry annotation that had been acted on when it began.
     retry: Option<String>,
     /// `None` while it runs, and if its process died before the outcome was stored.
-    stored: Option<Ending>,
+    stored: Option<OperationResult>,
     done_since: bool,
 }
 
@@ -27,7 +27,7 @@ pub(super) struct Judge {
 }
 
 impl Judge {
-    pub(super) fn work_begins(&mut self, record: &Record, server: &Facts, another_runs: bool) {
+    pub(super) fn work_begins(&mut self, record: &Record, server: &ObjectSnapshot, another_runs: bool) {
         assert!(!another_runs, "two operations at once");
         assert_eq!(server.status.operation.as_deref(), Some(record), "work without its record");
         assert!(
@@ -37,7 +37,8 @@ impl Judge {
         assert_eq!(record.cleanup, server.deleting);
 
         let retry = &server.status.last_handled_retry;
-        let indefinite = |run: &&Run| !matches!(run.stored, Some(Ending::Succeeded | Ending::Failed(_)));
+        let indefinite =
+            |run: &&Run| !matches!(run.stored, Some(OperationResult::Succeeded | OperationResult::Failed(_)));
         if let Some(last) = self.runs.last().filter(indefinite).filter(|last| last.record.unsafe_to_repeat) {
             let cleared = last.retry != *retry || last.done_since || last.record.cleanup != record.cleanup;
             assert!(cleared, "work after an unknown outcome");
@@ -46,10 +47,11 @@ impl Judge {
             |run: &&Run| (&run.record.name, run.record.generation) == (&record.name, record.generation);
         let last = self.runs.iter().rfind(same);
         assert!(
-            !(record.unsafe_to_repeat && last.is_some_and(|run| run.stored == Some(Ending::Succeeded))),
+            !(record.unsafe_to_repeat
+                && last.is_some_and(|run| run.stored == Some(OperationResult::Succeeded))),
             "an unsafe success repeated"
         );
-        match last.filter(|run| !run.done_since && !matches!(run.stored, Some(Ending::Failed(_)))) {
+        match last.filter(|run| !run.done_since && !matches!(run.stored, Some(OperationResult::Failed(_)))) {
             Some(last) => assert_eq!(record.id, last.record.id, "a new id without cause"),
             None => assert!(self.runs.iter().all(|run| run.record.id != record.id), "a spent id"),
         }
@@ -57,7 +59,7 @@ impl Judge {
     }
 
     /// A write that has an outcome in it was applied, whether or not its reply came.
-    pub(super) fn outcome_stored(&mut self, ending: &Ending, stored: &CommonStatus) {
+    pub(super) fn outcome_stored(&mut self, ending: &OperationResult, stored: &CommonStatus) {
         let run = self.runs.last_mut().unwrap();
         if run.stored.replace(ending.clone()).is_some() {
             return;
@@ -69,15 +71,15 @@ impl Judge {
         let moot = last.is_some_and(|(reason, _)| reason == "NoLongerNeeded");
         let (failed, generation) = (format!("{}Failure", run.record.name), Some(run.record.generation));
         match ending {
-            Ending::Succeeded => assert_eq!(last, Some(("Success", generation)), "a lost success"),
-            Ending::Failed(_) | Ending::Broke(_) => {
+            OperationResult::Succeeded => assert_eq!(last, Some(("Success", generation)), "a lost success"),
+            OperationResult::Failed(_) | OperationResult::Interrupted(_) => {
                 assert!(moot || last == Some((&failed, generation)), "a lost failure: {last:?}")
             }
-            Ending::Cancelled => {}
+            OperationResult::Cancelled => {}
         }
     }
 
-    pub(super) fn version(&mut self, old: &Facts, new: &Facts, cloud: Cloud) {
+    pub(super) fn version(&mut self, old: &ObjectSnapshot, new: &ObjectSnapshot, cloud: Cloud) {
         let (before, status) = (&old.status, &new.status);
         let (list, record) = (&status.conditions, status.operation.as_deref());
         if record.is_some_and(|record| record.closed) {

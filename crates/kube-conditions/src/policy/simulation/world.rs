@@ -1,4 +1,4 @@
-//! An API server with one object, a cloud, and an operator's process that does I/O as the ledger does.
+//! An API server with one object, a cloud, and an operator's process that does I/O as the state does.
 
 use super::{
     author::{Author, Cloud, fault},
@@ -8,9 +8,9 @@ use crate::{
     model::{ConditionList, names, record::Record},
     policy::{
         Cause,
-        machine::Machine,
-        operation::Ending,
-        report::{Facts, Report, Seen},
+        operation::OperationResult,
+        pending::PendingChanges,
+        report::{ObjectSnapshot, ObservedCondition, PassReport},
         timing::Now,
     },
 };
@@ -24,7 +24,7 @@ pub(super) struct World {
     clock: Timestamp,
     author: Author,
     /// Every version that the server has had. The index is the resource version.
-    versions: Vec<Facts>,
+    versions: Vec<ObjectSnapshot>,
     gone: bool,
     cloud: Cloud,
     process: Process,
@@ -33,14 +33,14 @@ pub(super) struct World {
 
 #[derive(Default)]
 struct Process {
-    machine: Machine,
+    pending: PendingChanges,
     /// The version in the controller's cache, and the newest that we know of.
     cached: usize,
     known: usize,
-    doubtful: bool,
-    pass: Option<(Report, Vec<Seen>)>,
+    needs_refetch: bool,
+    pass: Option<(PassReport, Vec<ObservedCondition>)>,
     work: Option<Arc<Record>>,
-    outcome: Option<Ending>,
+    outcome: Option<OperationResult>,
     next_pass: Duration,
 }
 
@@ -53,14 +53,14 @@ impl World {
             rng,
             faults: true,
             clock: Timestamp::UNIX_EPOCH,
-            versions: vec![Facts {
+            versions: vec![ObjectSnapshot {
                 generation: 1,
                 status: serde_json::from_value(foreign).unwrap(),
-                ..Facts::default()
+                ..ObjectSnapshot::default()
             }],
             gone: false,
             cloud: None,
-            process: Process { machine: Machine::new("uid".into()), ..Process::default() },
+            process: Process { pending: PendingChanges::new("uid".into()), ..Process::default() },
             judge: Judge::default(),
         }
     }
@@ -78,17 +78,20 @@ impl World {
                     self.rng.usize(self.process.cached..=newest).max(newest * (dice as usize % 2))
             }
             78..86 => self.clock += Duration::from_millis(1 << (dice % 21)),
-            86..90 => self.change(|facts| facts.generation += 1),
-            90..92 => self.change(|facts| facts.paused = !facts.paused && dice.is_multiple_of(2)),
+            86..90 => self.change(|snapshot| snapshot.generation += 1),
+            90..92 => self.change(|snapshot| snapshot.paused = !snapshot.paused && dice.is_multiple_of(2)),
             92..94 => self.change(|_| {}),
-            94 => self.change(|facts| facts.retry = Some(dice.to_string())),
+            94 => self.change(|snapshot| snapshot.retry = Some(dice.to_string())),
             95 if dice.is_multiple_of(2) && !self.server().deleting => {
-                self.change(|facts| (facts.deleting, facts.generation) = (true, facts.generation + 1));
+                self.change(|snapshot| {
+                    (snapshot.deleting, snapshot.generation) = (true, snapshot.generation + 1)
+                });
             }
             95 => {}
             _ => {
                 let cached = newest.saturating_sub(dice as usize % 3);
-                self.process = Process { machine: Machine::new("uid".into()), cached, ..Process::default() };
+                self.process =
+                    Process { pending: PendingChanges::new("uid".into()), cached, ..Process::default() };
             }
         }
     }
@@ -96,7 +99,7 @@ impl World {
     /// Faults stop, and passes run only when something sets them off.
     pub(super) fn settle(mut self) -> &'static str {
         self.faults = false;
-        self.change(|facts| facts.paused = false);
+        self.change(|snapshot| snapshot.paused = false);
         self.end_pass();
         for _ in 0..30 {
             if self.gone {
@@ -126,7 +129,7 @@ impl World {
         panic!("no end: {:?}", self.server());
     }
 
-    fn server(&self) -> &Facts {
+    fn server(&self) -> &ObjectSnapshot {
         &self.versions[self.versions.len() - 1]
     }
 
@@ -139,10 +142,10 @@ impl World {
         self.faults && self.rng.u8(..100) < percent
     }
 
-    fn change(&mut self, change: impl FnOnce(&mut Facts)) {
-        let mut facts = self.server().clone();
-        change(&mut facts);
-        self.versions.push(facts);
+    fn change(&mut self, change: impl FnOnce(&mut ObjectSnapshot)) {
+        let mut snapshot = self.server().clone();
+        change(&mut snapshot);
+        self.versions.push(snapshot);
     }
 
     fn begin_pass(&mut self) {
@@ -150,21 +153,22 @@ impl World {
             return;
         }
         let process = &mut self.process;
-        let sure = std::mem::take(&mut process.doubtful).then_some(self.versions.len() - 1);
+        let sure = std::mem::take(&mut process.needs_refetch).then_some(self.versions.len() - 1);
         process.known = sure.unwrap_or(process.known.max(process.cached));
-        let facts = &self.versions[process.known];
-        if facts.paused {
+        let snapshot = &self.versions[process.known];
+        if snapshot.paused {
             self.commit(Cause::Pause);
-        } else if facts.generation == self.versions[process.cached].generation {
-            let basis = process.machine.begin(&self.author.rules, facts);
-            process.pass = Some(self.author.pass(basis, self.cloud, self.faults.then_some(&mut self.rng)));
+        } else if snapshot.generation == self.versions[process.cached].generation {
+            let pass_start = process.pending.begin(&self.author.rules, snapshot);
+            process.pass =
+                Some(self.author.pass(pass_start, self.cloud, self.faults.then_some(&mut self.rng)));
         }
     }
 
     fn end_pass(&mut self) {
         if let Some((report, seen)) = self.process.pass.take() {
             let now = self.now();
-            self.process.machine.report(&self.author.rules, report, seen, now);
+            self.process.pending.report(&self.author.rules, report, seen, now);
             self.commit(Cause::Pass);
         }
     }
@@ -172,20 +176,20 @@ impl World {
     fn end_work(&mut self) {
         let Some(work) = self.process.work.take() else { return };
         let ending = match self.rng.u8(..10) {
-            0..3 if self.faults => Ending::Failed(fault(&mut self.rng)),
-            3 if self.faults => Ending::Broke(fault(&mut self.rng)),
-            4 if work.generation != self.server().generation => Ending::Cancelled,
-            _ => Ending::Succeeded,
+            0..3 if self.faults => OperationResult::Failed(fault(&mut self.rng)),
+            3 if self.faults => OperationResult::Interrupted(fault(&mut self.rng)),
+            4 if work.generation != self.server().generation => OperationResult::Cancelled,
+            _ => OperationResult::Succeeded,
         };
-        let takes_effect =
-            ending == Ending::Succeeded || (matches!(ending, Ending::Broke(_)) && self.rng.bool());
+        let takes_effect = ending == OperationResult::Succeeded
+            || (matches!(ending, OperationResult::Interrupted(_)) && self.rng.bool());
         match work.name.as_str() {
             "Apply" if takes_effect => self.cloud = Some(work.generation),
             "Delete" if takes_effect => self.cloud = None,
             _ => {}
         }
         let now = self.now();
-        self.process.machine.end(ending.clone(), now);
+        self.process.pending.end(ending.clone(), now);
         self.process.outcome = Some(ending);
     }
 
@@ -197,32 +201,32 @@ impl World {
     }
 
     fn try_commit(&mut self, cause: Cause) -> bool {
-        if std::mem::take(&mut self.process.doubtful) {
+        if std::mem::take(&mut self.process.needs_refetch) {
             self.process.known = self.versions.len() - 1;
         }
-        let (facts, now) = (self.versions[self.process.known].clone(), self.now());
-        let plan = self.process.machine.plan(&self.author.rules, &facts, cause, now);
-        if plan.status != facts.status {
-            self.process.machine.sending(&plan, &facts);
-            self.process.doubtful = true;
+        let (snapshot, now) = (self.versions[self.process.known].clone(), self.now());
+        let plan = self.process.pending.plan(&self.author.rules, &snapshot, cause, now);
+        if plan.status != snapshot.status {
+            self.process.pending.sending(&plan, &snapshot);
+            self.process.needs_refetch = true;
             if self.process.known != self.versions.len() - 1 || self.unlucky(10) {
                 return false;
             }
             // Through JSON, so that only what is on the wire outlives a process.
-            self.change(|facts| {
-                facts.status = serde_json::from_value(serde_json::json!(plan.status)).unwrap()
+            self.change(|snapshot| {
+                snapshot.status = serde_json::from_value(serde_json::json!(plan.status)).unwrap()
             });
             let stored = &self.versions[self.versions.len() - 1];
             self.process.outcome.iter().for_each(|ending| self.judge.outcome_stored(ending, &stored.status));
-            self.judge.version(&facts, stored, self.cloud);
+            self.judge.version(&snapshot, stored, self.cloud);
             if self.unlucky(15) {
                 return false;
             }
-            (self.process.doubtful, self.process.known) = (false, self.versions.len() - 1);
+            (self.process.needs_refetch, self.process.known) = (false, self.versions.len() - 1);
         }
-        self.process.machine.stored(&plan);
+        self.process.pending.stored(&plan);
         if let Some(ending) = self.process.outcome.take() {
-            self.judge.outcome_stored(&ending, &facts.status);
+            self.judge.outcome_stored(&ending, &snapshot.status);
         }
         if let Some(start) = plan.start {
             self.judge.work_begins(
@@ -235,7 +239,7 @@ impl World {
         if cause == Cause::Pass {
             self.process.next_pass = plan.next_pass;
             // The finalizer's removal is locked too, and waits for a pause.
-            self.gone = plan.cleaned_up && self.process.known == self.versions.len() - 1 && !facts.paused;
+            self.gone = plan.cleaned_up && self.process.known == self.versions.len() - 1 && !snapshot.paused;
         }
         true
     }

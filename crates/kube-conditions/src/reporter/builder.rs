@@ -1,0 +1,121 @@
+use super::{ReportedKind, StatusReporter, status_reporter::Shared};
+use crate::{
+    metrics::Meter,
+    model::{Declaration, FailureReason, HasCommonStatus, Redactor, message},
+    policy::{Classifier, report::StatusRules, timing::Timing},
+    reporter::operations::Runner,
+    store::{ledger::ReporterContext, target::Connection},
+};
+use kube::{Client, api::ApiResource};
+use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
+
+/// Shorter delays would be a busy loop.
+const SHORTEST_DELAY: Duration = Duration::from_millis(10);
+const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// The options of a [`StatusReporter`].
+#[must_use]
+pub struct StatusReporterBuilder<K> {
+    connection: Connection,
+    rules: StatusRules,
+    redactor: Redactor,
+    classifiers: Vec<Classifier>,
+    slots: Option<usize>,
+    meter: Meter,
+    kind: PhantomData<fn() -> K>,
+}
+
+impl<K: ReportedKind> StatusReporterBuilder<K> {
+    pub(super) fn new(client: Client, manager: String) -> Self {
+        Self {
+            connection: Connection { client, manager, resource: ApiResource::erase::<K>(&()) },
+            rules: StatusRules {
+                declaration: Declaration::of::<<K::Status as HasCommonStatus>::Condition>(),
+                timing: Timing::default(),
+                ready_follows_pass: false,
+                message_limit: message::DEFAULT_LIMIT,
+            },
+            redactor: Redactor::new(),
+            classifiers: Vec::new(),
+            slots: None,
+            meter: Meter::default(),
+            kind: PhantomData,
+        }
+    }
+
+    /// Takes reasons, and whether a failure is terminal, from `E` wherever it stands in a chain of errors.
+    pub fn classify<E: FailureReason>(mut self) -> Self {
+        self.classifiers.push(Classifier::of::<E>());
+        self
+    }
+
+    /// The delay after a retryable failure doubles from `shortest` to `longest`: 1 s to 5 min by default.
+    pub fn backoff(mut self, shortest: Duration, longest: Duration) -> Self {
+        self.rules.timing.shortest = shortest.clamp(SHORTEST_DELAY, LONGEST_DELAY);
+        self.rules.timing.longest = longest.clamp(self.rules.timing.shortest, LONGEST_DELAY);
+        self
+    }
+
+    /// How often a pass runs when nothing asks for one: about every 10 min by default.
+    pub fn resync(mut self, interval: Duration) -> Self {
+        self.rules.timing.resync = interval.clamp(SHORTEST_DELAY, LONGEST_DELAY);
+        self
+    }
+
+    /// How often a terminal failure is tried again all the same: about every 10 min by default.
+    pub fn retry_stalled(mut self, interval: Duration) -> Self {
+        self.rules.timing.stalled = interval.clamp(SHORTEST_DELAY, LONGEST_DELAY);
+        self
+    }
+
+    /// `Ready` is False while `Reconciling` or `Stalled` is True, as in Flux, whatever the gates say.
+    pub fn ready_follows_pass(mut self) -> Self {
+        self.rules.ready_follows_pass = true;
+        self
+    }
+
+    /// At most `limit` operations run at once, and at least one. Other objects show `Queued`, and take turns.
+    pub fn max_operations(mut self, limit: usize) -> Self {
+        self.slots = Some(limit);
+        self
+    }
+
+    /// What every pass's redaction starts from: the operator's own secrets, and the limit on a message.
+    pub fn redactor(mut self, redactor: Redactor) -> Self {
+        self.rules.message_limit = redactor.byte_limit();
+        self.redactor = redactor;
+        self
+    }
+
+    /// Registers the reporter's metrics, whose names begin with `operator_<kind>_`.
+    #[cfg(feature = "metrics")]
+    pub fn metrics(mut self, registry: &mut prometheus_client::registry::Registry) -> Self {
+        self.meter = crate::metrics::prometheus::register(registry, &self.connection.resource.kind, true);
+        self
+    }
+
+    /// As [`metrics`](Self::metrics), without the series that have an object's name as a label.
+    #[cfg(feature = "metrics")]
+    pub fn metrics_without_objects(mut self, registry: &mut prometheus_client::registry::Registry) -> Self {
+        self.meter = crate::metrics::prometheus::register(registry, &self.connection.resource.kind, false);
+        self
+    }
+
+    /// The reporter.
+    pub fn build(self) -> StatusReporter<K> {
+        let context =
+            Arc::new(ReporterContext { rules: self.rules, events: Default::default(), meter: self.meter });
+        StatusReporter(Arc::new(Shared {
+            connection: Arc::new(self.connection),
+            objects: Arc::new(super::registry::Registry::new(context.clone())),
+            runner: Arc::new(Runner::new(context, self.redactor, self.classifiers, self.slots)),
+            child_stores: Default::default(),
+        }))
+    }
+}
+
+impl<K> fmt::Debug for StatusReporterBuilder<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StatusReporterBuilder").field("rules", &self.rules).finish_non_exhaustive()
+    }
+}

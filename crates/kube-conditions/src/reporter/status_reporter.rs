@@ -1,0 +1,173 @@
+use super::{
+    Outcome, Pass, ReconcileError, StatusReporterBuilder,
+    children::ChildStores,
+    lifecycle::{Run, Step},
+    registry::Registry,
+};
+use crate::{
+    policy::Failure,
+    reporter::operations::{Runner, panicked},
+    store::{ledger::ReportedStatus, target::Connection},
+};
+use futures::{FutureExt, StreamExt, stream};
+use kube::{
+    Client, Resource,
+    core::object::HasStatus,
+    runtime::{controller::Action, reflector::Store},
+};
+use std::{fmt, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use tracing::Instrument;
+
+const LAST_WRITES: Duration = Duration::from_secs(3);
+
+/// A kind that the reporter can report on: a `#[derive(CustomResource)]` whose status is a [`ReportedStatus`].
+pub trait ReportedKind:
+    Resource<DynamicType = ()> + HasStatus<Status: ReportedStatus> + Clone + Send + Sync + 'static
+{
+}
+
+impl<K: Resource<DynamicType = ()> + HasStatus<Status: ReportedStatus> + Clone + Send + Sync + 'static>
+    ReportedKind for K
+{
+}
+
+/// Runs each pass of a reconciler, and makes the object's status tell the truth about it.
+///
+/// Make one for each kind and keep it in the controller's context. Clones share their state.
+/// The [crate's page](crate) has an example.
+///
+/// # Guarantees
+///
+/// - `Ready`, `Synced`, `Reconciling`, `Stalled`, `observedGeneration` and your own fields change
+///   in one write, and a pass that changes nothing sends nothing.
+/// - No secret that a pass registered reaches status, events, the reporter's logs or the returned error.
+/// - An object has at most one operation at a time, and its record is stored before the work begins.
+///
+/// # Assumptions
+///
+/// - One process is active for each object: leader election or sharding is the operator's.
+/// - Passes over one object don't overlap, as under kube's `Controller`.
+pub struct StatusReporter<K: ReportedKind>(pub(super) Arc<Shared<K>>);
+
+pub(super) struct Shared<K: ReportedKind> {
+    pub(super) connection: Arc<Connection>,
+    pub(super) runner: Arc<Runner>,
+    pub(super) objects: Arc<Registry<K>>,
+    pub(super) child_stores: ChildStores,
+}
+
+impl<K: ReportedKind> StatusReporter<K> {
+    /// A reporter with the default options. `name` is the operator's: the field manager of all
+    /// that it writes, and the source of its events. Keep it the same across releases.
+    pub fn new(client: Client, name: impl Into<String>) -> Self {
+        Self::builder(client, name).build()
+    }
+
+    /// As [`new`](Self::new), with options.
+    pub fn builder(client: Client, name: impl Into<String>) -> StatusReporterBuilder<K> {
+        StatusReporterBuilder::new(client, name.into())
+    }
+
+    /// Runs `apply` as one pass over `object`, and stores what came of it.
+    ///
+    /// `apply` doesn't run while the object is paused or being deleted. A panic in it is a
+    /// retryable failure. To pass over an object without writing anything, don't call this.
+    pub async fn reconcile(
+        &self,
+        object: &K,
+        apply: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
+    ) -> Result<Action, ReconcileError> {
+        self.run(object, None, apply, async |_| Ok(Outcome::Done)).await
+    }
+
+    /// As [`reconcile`](Self::reconcile), for an operator with state outside the cluster.
+    ///
+    /// `finalizer`, a name such as `example.com/database`, is stored before `apply` first runs. On
+    /// deletion only `clean_up` runs, once no operation does. The finalizer goes when it is done.
+    pub async fn reconcile_with_cleanup(
+        &self,
+        object: &K,
+        finalizer: &str,
+        apply: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
+        clean_up: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
+    ) -> Result<Action, ReconcileError> {
+        self.run(object, Some(finalizer), apply, clean_up).await
+    }
+
+    async fn run(
+        &self,
+        object: &K,
+        finalizer: Option<&str>,
+        apply: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
+        clean_up: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
+    ) -> Result<Action, ReconcileError> {
+        let meta = object.meta();
+        let span = tracing::info_span!("pass", kind = %K::kind(&()), namespace = meta.namespace, name = meta.name, generation = meta.generation);
+        let pass = async {
+            let mut run = Run::new(self, object, finalizer)?;
+            let (step, mut pass) = run.begin().await?;
+            let author = async {
+                match &step {
+                    Step::Apply => apply(&mut pass).await,
+                    Step::Refused(message) => Err(Failure::retryable("FinalizerRefused", message)),
+                    Step::CleanUp => clean_up(&mut pass).await,
+                    Step::Wait | Step::Pause | Step::Skip => Ok(Outcome::Done),
+                }
+            };
+            let result = AssertUnwindSafe(author).catch_unwind().await;
+            run.end(step, pass, result.unwrap_or_else(|payload| Err(panicked("the reconciler", &*payload))))
+                .await
+        };
+        pass.instrument(span).await
+    }
+
+    /// Frees a deleted object's state within seconds, by looking it up in the controller's store.
+    /// Without one, that takes up to twice the resync interval.
+    pub fn use_store(&self, store: Store<K>) {
+        self.0.objects.add_store(store);
+    }
+
+    /// Spares [`Pass::apply`] its request while the cached child is the version that the same apply last returned.
+    pub fn use_child_store<C: Resource<DynamicType = ()> + Clone + Send + Sync + 'static>(
+        &self,
+        store: Store<C>,
+    ) {
+        self.0.child_stores.add(store);
+    }
+
+    /// How many objects the reporter holds state for.
+    pub fn tracked_objects(&self) -> usize {
+        self.0.objects.len()
+    }
+
+    /// Ends the reporter's work. Call it when the controller has stopped.
+    ///
+    /// No operation starts any more, and those that run are asked to stop. One that ends within
+    /// `grace` has its outcome stored. One that stops early, or is dropped after `grace`, is
+    /// resumed by the next process. Storing may take up to ten seconds more.
+    pub async fn shutdown(&self, grace: Duration) {
+        let runner = &self.0.runner;
+        runner.shut_down(grace).await;
+        let unstored = stream::iter(self.0.objects.all()).for_each_concurrent(16, async |tracked| {
+            tracked.leave_queue();
+            let mut state = tracked.state.lock().await;
+            if state.pending.has_unstored() && !state.is_gone() {
+                state.commit_in_background(true, None, &runner.redactor).await.ok();
+            }
+        });
+        tokio::time::timeout(LAST_WRITES, unstored).await.ok();
+        runner.context.events.flush(Duration::from_secs(2)).await;
+    }
+}
+
+impl<K: ReportedKind> Clone for StatusReporter<K> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<K: ReportedKind> fmt::Debug for StatusReporter<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StatusReporter").field("name", &self.0.connection.manager).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,153 @@
+//! For kube's stream-controlled `Controller`: fewer passes and fewer writes. None of it is required.
+
+use super::{ReportedKind, StatusReporter, registry::object_ref};
+use futures::{FutureExt, Stream, StreamExt, future::ready, stream};
+use kube::{
+    Resource,
+    runtime::{
+        reflector::ObjectRef,
+        watcher::{self, Event},
+    },
+};
+
+/// How many events may wait, each for the reply to its own object's write.
+const MAX_HELD: usize = 256;
+
+impl<K: ReportedKind> StatusReporter<K> {
+    /// The objects of a watch, without the versions that this reporter wrote. For `Controller::for_stream`.
+    ///
+    /// Put it after the reflector, whose store has to see every version. All that others did gets
+    /// through, and so does every object of a fresh list. A deleted object's state is freed at once.
+    ///
+    /// ```no_run
+    /// # use kube::{Api, runtime::{WatchStreamExt, reflector, watcher}};
+    /// # use kube_conditions::{ReportedKind, StatusReporter};
+    /// # fn example<K: ReportedKind + serde::de::DeserializeOwned + std::fmt::Debug>(reporter: StatusReporter<K>, api: Api<K>) {
+    /// let (store, writer) = reflector::store();
+    /// let changes = reporter.filter_echoes(watcher(api, Default::default()).reflect(writer));
+    /// let wakeups = reporter.wakeups();
+    /// // Controller::for_stream(changes, store).reconcile_on(wakeups)
+    /// # }
+    /// ```
+    pub fn filter_echoes<S>(&self, events: S) -> impl Stream<Item = watcher::Result<K>> + Send + use<K, S>
+    where
+        S: Stream<Item = watcher::Result<Event<K>>> + Send,
+    {
+        let reporter = self.clone();
+        in_step_with_the_store(events, || {})
+            .map(move |event| finish_apart(reporter.clone().unless_echo(event)))
+            // A trigger is only a name, so their order doesn't matter.
+            .buffer_unordered(MAX_HELD)
+            .filter_map(ready)
+    }
+
+    async fn unless_echo(self, event: watcher::Result<Event<K>>) -> Option<watcher::Result<K>> {
+        let objects = &self.0.objects;
+        match event {
+            Ok(Event::Apply(object)) => match object.meta().uid.as_deref().and_then(|uid| objects.get(uid)) {
+                // The event often comes before the reply that tells us the version. The state is held until then.
+                Some(tracked) if tracked.state.lock().await.observe(object.meta(), object.status()) => None,
+                _ => Some(Ok(object)),
+            },
+            Ok(Event::InitApply(object)) => Some(Ok(object)),
+            Ok(Event::Delete(object)) => {
+                object.meta().uid.iter().for_each(|uid| objects.remove(uid));
+                None
+            }
+            Ok(Event::Init | Event::InitDone) => None,
+            Err(error) => Some(Err(error)),
+        }
+    }
+
+    /// The objects of a watch on children, without the versions that our own applies returned. For
+    /// `Controller::owns_stream`, with the kind's store given to [`use_child_store`](Self::use_child_store).
+    ///
+    /// Put it after the reflector. A deletion always gets through. With it, a child is not applied
+    /// again merely because the store lags behind our own apply.
+    pub fn filter_child_echoes<C, S>(
+        &self,
+        events: S,
+    ) -> impl Stream<Item = watcher::Result<C>> + Send + use<K, C, S>
+    where
+        C: Resource + Send + 'static,
+        S: Stream<Item = watcher::Result<Event<C>>> + Send,
+    {
+        self.0.child_stores.add_filter::<C>();
+        let reporter = self.clone();
+        // A child that was deleted while the watch was broken is only missing from the list.
+        let shared = self.0.clone();
+        let wake_all = move || {
+            for tracked in shared.objects.all() {
+                shared.runner.wake(&tracked.target);
+            }
+        };
+        in_step_with_the_store(events, wake_all)
+            .map(move |event| finish_apart(reporter.clone().unless_child_echo(event)))
+            .buffer_unordered(MAX_HELD)
+            .filter_map(ready)
+    }
+
+    async fn unless_child_echo<C: Resource>(
+        self,
+        event: watcher::Result<Event<C>>,
+    ) -> Option<watcher::Result<C>> {
+        let (child, may_be_echo) = match event {
+            Ok(Event::Apply(child)) => (child, true),
+            Ok(Event::InitApply(child) | Event::Delete(child)) => (child, false),
+            Ok(Event::Init | Event::InitDone) => return None,
+            Err(error) => return Some(Err(error)),
+        };
+        let (objects, meta, mut ours) = (&self.0.objects, child.meta(), false);
+        for owner in meta.owner_references.iter().flatten() {
+            // Here too, the event often comes before the reply.
+            let _replied = objects.between_applies(&owner.uid).await;
+            objects.with_children(&owner.uid, |all| {
+                all.iter_mut().for_each(|applied| ours |= applied.hear(meta))
+            });
+        }
+        (!(may_be_echo && ours)).then_some(Ok(child))
+    }
+
+    /// The objects whose operation has ended, or whose turn has come. For `Controller::reconcile_on`.
+    ///
+    /// While this stream exists, a success is stored by the pass that it wakes, which saves a write.
+    pub fn wakeups(&self) -> impl Stream<Item = ObjectRef<K>> + Send + use<K> {
+        self.0.runner.wakeups().map(|target| object_ref(&target))
+    }
+}
+
+/// Holds the objects of a later list back until it is complete, since only then does the reflector's store have them.
+fn in_step_with_the_store<T>(
+    events: impl Stream<Item = watcher::Result<Event<T>>>,
+    on_relist: impl Fn(),
+) -> impl Stream<Item = watcher::Result<Event<T>>> {
+    // The controller itself waits for the first list.
+    let mut held: Option<Vec<_>> = None;
+    events.flat_map(move |event| {
+        let (listed, event) = match (event, &mut held) {
+            (event @ Ok(Event::InitApply(_)), Some(held)) => {
+                held.push(event);
+                (None, None)
+            }
+            (Ok(Event::Init), Some(held)) => {
+                held.clear();
+                (None, None)
+            }
+            (Ok(Event::InitDone), held) => (held.replace(Vec::new()).inspect(|_| on_relist()), None),
+            (event, _) => (None, Some(event)),
+        };
+        stream::iter(listed.into_iter().flatten().chain(event))
+    })
+}
+
+/// kube stops polling its triggers after a watch's error, and at shutdown. A future that waited for
+/// a lock there would be given it, and keep it from the object's passes.
+async fn finish_apart<T: Send + 'static>(
+    work: impl Future<Output = Option<T>> + Send + 'static,
+) -> Option<T> {
+    let mut work = Box::pin(work);
+    match (&mut work).now_or_never() {
+        Some(done) => done,
+        None => tokio::spawn(work).await.ok()?,
+    }
+}
