@@ -69,7 +69,7 @@
 
 pub mod health;
 pub mod lint;
-#[cfg(feature = "runtime")]
+#[cfg(feature = "client")]
 mod metrics;
 mod model;
 #[cfg(feature = "client")]
@@ -78,6 +78,8 @@ mod policy;
 mod reporter;
 #[cfg(feature = "client")]
 mod store;
+#[cfg(feature = "client")]
+mod writer;
 
 #[cfg(feature = "derive")]
 pub use kube_conditions_derive::{ConditionType, FailureReason, HasCommonStatus};
@@ -92,15 +94,14 @@ pub use prometheus_client;
 #[cfg(feature = "client")]
 pub use {
     policy::Notice,
-    store::{StatusWriter, WriteError, WriteErrorKind, Written},
+    store::{WriteError, WriteErrorKind},
+    writer::{StatusWriter, Written},
 };
 #[cfg(feature = "runtime")]
 pub use {
     policy::{Failure, WithReason},
-    reporter::operations::{OperationHandle, OperationSpec},
     reporter::{
-        ChildOptions, Outcome, Pass, ReconcileError, ReportedKind, StatusReporter, StatusReporterBuilder,
-        error_policy,
+        ChildOptions, OperationHandle, OperationSpec, Outcome, Pass, ReconcileError, ReportedKind,
+        ReportedStatus, StatusReporter, StatusReporterBuilder, error_policy,
     },
-    store::ledger::ReportedStatus,
 };

@@ -8,6 +8,7 @@ use crate::model::CommonStatus;
 use k8s_openapi::jiff::Timestamp;
 use std::time::Duration;
 
+/// One thing that happened, for the [`Meter`].
 pub(crate) enum Measure<'a> {
     /// A newer version of an object. There is no `before` for the first that this process sees.
     Version {
@@ -34,6 +35,7 @@ pub(crate) enum Measure<'a> {
     },
 }
 
+/// What became of one attempt to write status.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum WriteResult {
     Sent,
@@ -45,6 +47,7 @@ pub(crate) enum WriteResult {
 
 type Sink = dyn Fn(Measure<'_>) + Send + Sync;
 
+/// Where a reporter's measures go. By default, nowhere.
 #[derive(Default)]
 pub(crate) struct Meter(Option<Box<Sink>>);
 

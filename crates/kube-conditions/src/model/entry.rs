@@ -11,6 +11,7 @@ use serde_json::Value;
 #[serde(transparent)]
 pub struct ConditionEntry(Shape);
 
+/// An entry is kept as JSON unless it has exactly the usual fields, so that nothing of it is lost.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 enum Shape {
@@ -18,6 +19,7 @@ enum Shape {
     Odd(Value),
 }
 
+/// The fields of `metav1.Condition`, with the time as text.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Regular {
@@ -88,19 +90,19 @@ pub(crate) struct ConditionFields<'a> {
 }
 
 impl ConditionEntry {
-    /// The entry for `line`. Its time is `stored`'s, if that has the same status.
-    pub(crate) fn new(line: ConditionFields<'_>, stored: Option<&Self>, now: Timestamp) -> Self {
-        let kept = stored.filter(|old| old.status() == line.status && old.last_transition_time().is_some());
+    /// The entry for `fields`. Its time is `stored`'s, if that has the same status.
+    pub(crate) fn new(fields: ConditionFields<'_>, stored: Option<&Self>, now: Timestamp) -> Self {
+        let kept = stored.filter(|old| old.status() == fields.status && old.last_transition_time().is_some());
         Self(Shape::Regular(Regular {
-            type_: line.type_.to_owned(),
-            status: line.status.as_str().to_owned(),
-            reason: line.reason.to_owned(),
-            message: line.message.to_owned(),
+            type_: fields.type_.to_owned(),
+            status: fields.status.as_str().to_owned(),
+            reason: fields.reason.to_owned(),
+            message: fields.message.to_owned(),
             last_transition_time: match kept {
                 Some(old) => old.time_text().to_owned(),
                 None => now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
             },
-            observed_generation: line.generation.filter(|generation| *generation >= 0),
+            observed_generation: fields.generation.filter(|generation| *generation >= 0),
         }))
     }
 
@@ -151,7 +153,7 @@ impl ConditionEntry {
         self.time_text().parse().ok()
     }
 
-    pub(crate) fn line(&self) -> ConditionFields<'_> {
+    pub(crate) fn fields(&self) -> ConditionFields<'_> {
         ConditionFields {
             type_: self.type_(),
             status: self.status(),
@@ -174,7 +176,7 @@ impl ConditionEntry {
     pub(crate) fn mended(&self, generation: Option<i64>, now: Timestamp) -> Self {
         let (reason, message) = (Reason::from(self.reason()), Redactor::new().message(self.message()));
         Self::new(
-            ConditionFields { reason: reason.as_str(), message: &message, generation, ..self.line() },
+            ConditionFields { reason: reason.as_str(), message: &message, generation, ..self.fields() },
             Some(self),
             now,
         )

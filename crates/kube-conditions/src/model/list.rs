@@ -73,12 +73,13 @@ impl<T> Conditions<T> {
         self.iter().filter(|entry| entry.type_() == type_).count()
     }
 
-    pub(crate) fn put(&mut self, line: ConditionFields<'_>, now: Timestamp) -> bool {
-        let stored = self.get(line.type_);
-        if stored.is_some_and(|old| old.line() == line && old.is_valid()) && self.count(line.type_) == 1 {
+    pub(crate) fn put(&mut self, fields: ConditionFields<'_>, now: Timestamp) -> bool {
+        let stored = self.get(fields.type_);
+        if stored.is_some_and(|old| old.fields() == fields && old.is_valid()) && self.count(fields.type_) == 1
+        {
             return false;
         }
-        self.replace(ConditionEntry::new(line, stored, now));
+        self.replace(ConditionEntry::new(fields, stored, now));
         true
     }
 

@@ -38,6 +38,7 @@ pub(crate) mod reason {
     pub(crate) const RETRYING: &str = "Retrying";
     pub(crate) const OUTCOME_UNKNOWN: &str = "OutcomeUnknown";
     pub(crate) const STATUS_SCHEMA_OUTDATED: &str = "StatusSchemaOutdated";
+    pub(crate) const STATUS_REFUSED: &str = "StatusRefused";
     pub(crate) const ONGOING: &str = "Ongoing";
     pub(crate) const FINISHED: &str = "Finished";
     pub(crate) const SUCCESS: &str = "Success";

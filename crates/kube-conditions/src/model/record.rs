@@ -68,6 +68,7 @@ impl Record {
     ];
 }
 
+/// Where the latest attempt stands. One that was interrupted is `Failed`, and `resumable`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum State {
     Succeeded,
@@ -89,6 +90,7 @@ pub(crate) struct UnresolvedFailure {
     pub(crate) message: String,
 }
 
+/// Whether a failed operation is tried again soon, seldom, or only when a person says so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum FailureKind {
     Retryable,

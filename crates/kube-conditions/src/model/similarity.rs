@@ -16,6 +16,24 @@ const ID_LABELS: [&str; 10] = [
     "pid",
 ];
 
+/// A name such as `req-0aaa1111bbb` stands for one call. With any other prefix it is a resource's.
+const CALL_PREFIXES: [&str; 14] = [
+    "req",
+    "request",
+    "rid",
+    "id",
+    "op",
+    "operation",
+    "trace",
+    "span",
+    "tx",
+    "txn",
+    "call",
+    "run",
+    "task",
+    "tmp",
+];
+
 /// Whether two failure messages differ in nothing but ids, times, durations and passing ports.
 pub(crate) fn eq_ignoring_ids(old: &str, new: &str) -> bool {
     if old == new {
@@ -82,7 +100,7 @@ fn steady_part(word: &str) -> &str {
     let noisy = has_shape(word, b"0:00:00")
         || has_shape(word, b"0000-00-00")
         || is_duration(word)
-        || word.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random);
+        || (word.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random) && !is_resource_id(word));
     match word.rsplit_once(':') {
         _ if noisy => "",
         Some((host, port)) if port.parse::<u16>().is_ok_and(|port| port >= 32768) => host,
@@ -94,6 +112,18 @@ fn steady_part(word: &str) -> &str {
 fn has_shape(word: &str, shape: &[u8]) -> bool {
     let fits = |(byte, want): (&u8, &u8)| if *want == b'0' { byte.is_ascii_digit() } else { byte == want };
     word.as_bytes().windows(shape.len()).any(|window| window.iter().zip(shape).all(fits))
+}
+
+/// Such as `subnet-0aaa1111bbb` or `tgw-attach-0123abcd`.
+fn is_resource_id(word: &str) -> bool {
+    let Some((prefix, id)) = word.rsplit_once('-') else { return false };
+    let is_name = |part: &str| {
+        !part.is_empty()
+            && part.bytes().all(|b| b.is_ascii_lowercase())
+            && !is_random(part)
+            && !CALL_PREFIXES.contains(&part)
+    };
+    id.bytes().all(|b| b.is_ascii_hexdigit()) && prefix.split('-').all(is_name)
 }
 
 fn is_duration(word: &str) -> bool {
@@ -120,6 +150,7 @@ mod tests {
         for (old, new) in [
             ("AccessDenied, request id: 00c0ffee12345678", "AccessDenied, request id: 9184756102938475"),
             ("RequestID: abc, HostID: a/b+c=", "RequestID: xyz, HostID: qq+r/s/t="),
+            ("denied (req-0aaa1111bbb)", "denied (req-0ccc2222ddd)"),
             (r#"{"requestId":"QWERTY"}"#, r#"{"requestId":"ASDFGH"}"#),
             (
                 "op 3f2a9c1e-77aa-4b1c-9d3e-0a1b2c3d4e5f failed",
@@ -146,6 +177,8 @@ mod tests {
             ("dial 10.0.0.2:443", "dial 10.0.0.2:8443"),
             ("error 0x80070005", "error 0x80070002"),
             ("denied", "denied twice"),
+            ("subnet-0aaa1111bbb not found", "subnet-0ccc2222ddd not found"),
+            ("The ID 'tgw-attach-0123abcd' is unknown", "The ID 'tgw-attach-4567abcd' is unknown"),
         ] {
             assert!(!eq_ignoring_ids(old, new), "{old} | {new}");
         }

@@ -32,6 +32,7 @@ pub struct Failure {
     source: Source,
 }
 
+/// The error inside a [`Failure`].
 enum Source {
     Boxed(BoxError),
     /// Boxing one of these would hide its error's type from `classify`.
@@ -139,7 +140,7 @@ impl<T, E: Into<Failure>> WithReason<T> for Result<T, E> {
     }
 }
 
-/// Recognises one registered error type.
+/// Recognises one error type that the author registered with the builder's `classify`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Classifier(for<'a> fn(&'a (dyn Error + 'static)) -> Option<&'a dyn FailureReason>);
 
@@ -149,7 +150,7 @@ impl Classifier {
     }
 }
 
-/// A failure as status shows it.
+/// A failure as status shows it: classified, and reduced to text. Reports and records are made from this.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct FailureSummary {
     pub(crate) reason: Option<Reason>,

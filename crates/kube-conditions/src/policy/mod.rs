@@ -7,9 +7,8 @@ pub(crate) mod operation;
 pub(crate) mod pace;
 pub(crate) mod pending;
 mod plan;
+mod record;
 pub(crate) mod report;
-#[cfg(test)]
-mod simulation;
 mod table;
 pub(crate) mod timing;
 
@@ -17,4 +16,4 @@ pub(crate) use failure::{Classifier, FailureSummary};
 #[cfg(feature = "runtime")]
 pub use failure::{Failure, WithReason};
 pub use notice::Notice;
-pub(crate) use plan::{Cause, Plan};
+pub(crate) use plan::{Cause, Plan, PlanInput, Slot};

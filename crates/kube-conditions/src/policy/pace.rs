@@ -1,4 +1,4 @@
-//! Breaking the loop in which each write of status triggers a pass that writes again.
+//! Breaking the loops in which a write of status leads to another: through our own echo, or through another writer.
 
 use super::timing::Now;
 use crate::model::{CommonStatus, ConditionEntry};
@@ -55,23 +55,99 @@ impl Change {
 /// What set a pass off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Trigger {
-    /// Our own write, or that of another process of this operator.
+    /// Our own write.
     Echo,
     /// Our own requeue.
     Timer,
     Outside,
 }
 
+/// What another writer did since our last write, without any user asking for something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Interference {
+    /// It changed something else in the object.
+    Elsewhere,
+    /// It changed what we write.
+    Overwrote,
+}
+
+/// Why a write is wanted, as far as pacing is concerned.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pacing {
+    pub(crate) trigger: Trigger,
+    pub(crate) answers: Option<Interference>,
+}
+
+/// Why a write is held back, and until when.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hold {
+    /// It follows from nothing but our own last write.
+    Loop { until: Timestamp },
+    /// We have answered other writers too often. `first`: this begins a fight over what we write.
+    Contested { until: Timestamp, first: bool },
+}
+
+impl Hold {
+    pub(crate) fn delay(self, now: Now) -> Duration {
+        let (Self::Loop { until } | Self::Contested { until, .. }) = self;
+        now.until(until)
+    }
+}
+
+/// Decides which of one object's writes are held back. Its status store owns it.
+///
+/// A write that answers another writer also draws on a budget of 8 at once and one more each 5 s.
+/// Undoing what the other wrote costs two. So at most 13 such writes fall in any 25 s, and none
+/// waits for more than 10 s. A quiet pass doesn't refill the budget, since in a fight our own echo is one.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Pacer {
+    echoes: EchoPacer,
+    answers: TokenBucket<8, 5>,
+    fight_reported: bool,
+}
+
+impl Pacer {
+    pub(crate) fn hold(&mut self, change: Change, pacing: Pacing, now: Now) -> Option<Hold> {
+        if let Some(until) = self.echoes.hold(change, pacing.trigger, now) {
+            return Some(Hold::Loop { until });
+        }
+        self.fight_reported &= !self.answers.is_full(now);
+        let interference = pacing.answers.filter(|_| change != Change::Nothing)?;
+        let until = self.answers.empty_until(interference.cost(), now)?;
+        let first = interference == Interference::Overwrote && !self.fight_reported;
+        self.fight_reported |= first;
+        Some(Hold::Contested { until, first })
+    }
+
+    pub(crate) fn wrote(&mut self, pacing: Pacing, now: Now) {
+        if let Some(interference) = pacing.answers {
+            self.answers.take(interference.cost(), now);
+        }
+    }
+}
+
+impl Interference {
+    fn cost(self) -> u32 {
+        match self {
+            Self::Elsewhere => 1,
+            Self::Overwrote => 2,
+        }
+    }
+}
+
+/// Holds back what changes on the echo of our own write, for twice as long each time.
+///
+/// A pass that finds nothing to write, or that something else set off, starts it over.
+#[derive(Clone, Copy, Debug, Default)]
+struct EchoPacer {
     delays: u32,
     flips: u8,
     held_until: Option<Timestamp>,
 }
 
-impl Pacer {
+impl EchoPacer {
     /// `Some`: hold the change back until then.
-    pub(crate) fn hold(&mut self, change: Change, trigger: Trigger, now: Now) -> Option<Timestamp> {
+    fn hold(&mut self, change: Change, trigger: Trigger, now: Now) -> Option<Timestamp> {
         match (change, trigger) {
             (Change::Nothing, _) | (_, Trigger::Outside) => *self = Self::default(),
             (Change::Urgent, _) | (_, Trigger::Timer) => self.held_until = None,
@@ -92,26 +168,51 @@ impl Pacer {
     }
 }
 
-/// One object's share of events: a burst, then a trickle, and a few more with each new generation.
+/// Holds up to `CAPACITY` tokens, and gains one each `SECONDS`. It begins full.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct EventBudget {
-    generation: Option<i64>,
-    /// When all that was spent has trickled back.
+struct TokenBucket<const CAPACITY: u32, const SECONDS: u64> {
     full_at: Timestamp,
 }
 
-impl EventBudget {
-    const BURST: u32 = 20;
-    const KEPT_FOR_AN_EDIT: u32 = 4;
-    const TRICKLE: Duration = Duration::from_secs(60);
+impl<const CAPACITY: u32, const SECONDS: u64> TokenBucket<CAPACITY, SECONDS> {
+    const PER_TOKEN: Duration = Duration::from_secs(SECONDS);
 
+    fn is_full(&self, now: Now) -> bool {
+        self.full_at <= now.at
+    }
+
+    /// When it will have `tokens`, or `None` if it has them now.
+    fn empty_until(&self, tokens: u32, now: Now) -> Option<Timestamp> {
+        let wait = now.until(self.full_at).saturating_sub(Self::PER_TOKEN * (CAPACITY - tokens));
+        (!wait.is_zero()).then(|| now.plus(wait))
+    }
+
+    fn take(&mut self, tokens: u32, now: Now) {
+        self.full_at = now.plus(now.until(self.full_at) + Self::PER_TOKEN * tokens);
+    }
+
+    fn top_up_to(&mut self, tokens: u32, now: Now) {
+        self.full_at = self.full_at.min(now.plus(Self::PER_TOKEN * (CAPACITY - tokens)));
+    }
+}
+
+/// One object's share of events: 20 at once, then one a minute, and at least 4 for each new generation.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct EventBudget {
+    generation: Option<i64>,
+    bucket: TokenBucket<20, 60>,
+}
+
+impl EventBudget {
+    /// Tells whether one more event may be published.
     pub(crate) fn take(&mut self, generation: Option<i64>, now: Now) -> bool {
-        let mut spent = now.until(self.full_at);
         if std::mem::replace(&mut self.generation, generation) != generation {
-            spent = spent.min(Self::TRICKLE * (Self::BURST - Self::KEPT_FOR_AN_EDIT));
+            self.bucket.top_up_to(4, now);
         }
-        let allowed = spent + Self::TRICKLE <= Self::TRICKLE * Self::BURST;
-        self.full_at = now.plus(if allowed { spent + Self::TRICKLE } else { spent });
+        let allowed = self.bucket.empty_until(1, now).is_none();
+        if allowed {
+            self.bucket.take(1, now);
+        }
         allowed
     }
 }
@@ -123,7 +224,7 @@ mod tests {
     const NOW: Now = Now { at: Timestamp::UNIX_EPOCH, entropy: 0 };
 
     fn held_seconds(steps: &[(Change, Trigger)]) -> Vec<i64> {
-        let mut pacer = Pacer::default();
+        let mut pacer = EchoPacer::default();
         steps
             .iter()
             .map(|(change, trigger)| pacer.hold(*change, *trigger, NOW).map_or(0, |at| at.as_second()))
@@ -150,6 +251,23 @@ mod tests {
     fn a_flip_is_stored_at_once_unless_it_keeps_flipping() {
         let [flip, urgent] = [Change::Flip, Change::Urgent].map(|change| (change, Trigger::Echo));
         assert_eq!(held_seconds(&[flip, flip, flip, urgent, flip]), [0, 0, 2, 0, 4]);
+    }
+
+    #[test]
+    fn answers_to_another_writer_are_bounded_whatever_sets_them_off() {
+        for (interference, expected) in [(Interference::Elsewhere, 13), (Interference::Overwrote, 6)] {
+            let (mut pacer, mut writes) = (Pacer::default(), 0);
+            let pacing = Pacing { trigger: Trigger::Outside, answers: Some(interference) };
+            for tenths in 0..=250 {
+                let now = Now { at: NOW.plus(Duration::from_millis(tenths * 100)), ..NOW };
+                pacer.hold(Change::Nothing, Pacing { trigger: Trigger::Echo, answers: None }, now);
+                if pacer.hold(Change::Urgent, pacing, now).is_none() {
+                    pacer.wrote(pacing, now);
+                    writes += 1;
+                }
+            }
+            assert_eq!(writes, expected);
+        }
     }
 
     #[test]

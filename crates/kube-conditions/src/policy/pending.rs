@@ -1,61 +1,58 @@
-//! What one process knows of one object beyond what is stored.
-//!
-//! The stored status is the authority. This only lays over it what isn't stored yet, so
-//! that a plan can be made again from any newer version after a conflict or a lost reply.
-//!
-//! A pass calls `begin` and `report`. Each write then goes `plan`, `sending`, `stored`.
+//! What one process knows of one object that the server may not.
 
 use super::{
     FailureSummary, Plan,
     operation::OperationResult,
-    report::{ObjectSnapshot, ObservedCondition, PassReport, PassResult, PassStart, StatusRules},
+    report::{ObjectSnapshot, ObservedCondition, PassReport, PassResult, PassStart},
     timing::{Backoff, Now, Timing},
 };
 use crate::model::record::{Record, State};
 use std::sync::Arc;
 
+/// A request that timed out may still be applied, so a few are remembered besides the one that is stored.
+const MAX_UNCONFIRMED: usize = 8;
+
+/// The last pass's report, the operation that runs here, and the newest record that we know of.
+///
+/// Each tracked object has one. It is never written as it is: [`plan`](Self::plan) lays it over a
+/// stored version. So after a conflict or a lost reply, the same knowledge is simply laid over the
+/// newer version, and nothing is forgotten until [`stored`](Self::stored) says that the server has it.
+///
+/// A pass calls `observe`, `begin_pass` and `report`. Each write then goes `observe`, `plan`,
+/// `sending` and `stored`.
 #[derive(Debug, Default)]
 pub(crate) struct PendingChanges {
     pub(super) uid: String,
-    pub(super) task: Option<Box<LocalOperation>>,
+    /// It outlives the stored one, which another writer may drop or replace by an older one.
+    newest_record: Option<Arc<Record>>,
+    pub(super) operation: Option<Box<LocalOperation>>,
     /// Kept while a write without a pass may need it.
     pub(super) report: Option<Box<PassReport>>,
-    pub(super) seen: Vec<ObservedCondition>,
+    pub(super) conditions: Vec<ObservedCondition>,
     pub(super) backoff: Option<Backoff>,
     /// As it was before the last report, in case that is overruled.
     earlier_backoff: Option<Backoff>,
-
-    pub(crate) turn: Slot,
     unconfirmed: Vec<UnconfirmedStart>,
-    /// For a CRD that prunes `lastHandledRetry`.
-    handled_retry: Option<String>,
+    /// The last value of the retry annotation that was acted on, in case status loses it.
+    pub(super) handled_retry: Option<String>,
 }
 
-/// An operation of this process, from its start until its outcome is stored.
+/// An operation of this process, from its start until its result is stored.
 #[derive(Debug)]
 pub(super) struct LocalOperation {
+    /// As it was at the start, with the latest checkpoint.
     pub(super) record: Record,
     pub(super) progress: Option<String>,
-    pub(super) ended: Option<(OperationResult, Now)>,
+    pub(super) result: Option<(OperationResult, Now)>,
 }
 
-/// A start that may be stored, although its work never began because no reply came.
+/// A start that we sent, and whose work never began because no reply came.
+///
+/// If it was stored all the same, it must not be taken for work that was interrupted.
 #[derive(Debug)]
 struct UnconfirmedStart {
     start: Arc<Record>,
     before: Option<Arc<Record>>,
-}
-
-/// Whether an operation may start, as far as other objects are concerned.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Slot {
-    #[default]
-    Free,
-    Queued,
-    /// A slot is held for the next pass.
-    Next,
-    /// The process is shutting down.
-    Closed,
 }
 
 impl PendingChanges {
@@ -64,93 +61,140 @@ impl PendingChanges {
     }
 
     pub(crate) fn is_running(&self) -> bool {
-        self.task.as_ref().is_some_and(|task| task.ended.is_none())
+        self.operation.as_ref().is_some_and(|operation| operation.result.is_none())
     }
 
-    pub(crate) fn has_outcome(&self) -> bool {
-        self.task.as_ref().is_some_and(|task| task.ended.is_some())
+    /// Whether an operation has ended, and that isn't stored yet.
+    pub(crate) fn has_result(&self) -> bool {
+        self.operation.as_ref().is_some_and(|operation| operation.result.is_some())
     }
 
     /// Whether a pass or an operation had a result that isn't stored yet.
     pub(crate) fn has_unstored(&self) -> bool {
-        self.has_outcome() || (self.task.is_none() && self.report.is_some())
+        self.has_result() || (self.operation.is_none() && self.report.is_some())
+    }
+
+    /// Whether the record is still that of our own operation. If not, another process has gone on without it.
+    pub(crate) fn owns_record(&self) -> bool {
+        let both = self.operation.as_ref().zip(self.newest_record.as_ref());
+        both.is_some_and(|(ours, newest)| newest.is_same_attempt(&ours.record) && newest.is_open())
+    }
+
+    /// What the last pass failed with.
+    pub(super) fn failure(&self) -> Option<&FailureSummary> {
+        self.report.as_ref()?.failure()
+    }
+
+    /// Learns what the newest version has to say of operations and retries.
+    pub(crate) fn observe(&mut self, snapshot: &ObjectSnapshot, timing: &Timing, now: Now) {
+        self.forget_generations_after(snapshot.generation);
+        if snapshot.retry.is_some() && snapshot.retry == snapshot.status.last_handled_retry {
+            self.handled_retry.clone_from(&snapshot.retry);
+        }
+        let stored = &snapshot.status.operation;
+        let stored = match self.unconfirmed.iter().find(|ours| stored.as_ref() == Some(&ours.start)) {
+            Some(ours) => &ours.before,
+            None => stored,
+        };
+        // A record of another object, or of a generation to come, came with a copy or a backup.
+        let is_valid =
+            |record: &&Arc<Record>| record.uid == self.uid && record.generation <= snapshot.generation;
+        if let Some(mut stored) = stored.as_ref().filter(is_valid).filter(|it| self.is_news(it)).cloned() {
+            let mut clamped = Record::clone(&stored);
+            clamped.clamp_times(timing, now);
+            // With a result pending, this may be our own write, whose reply was lost.
+            if clamped != *stored && !self.has_result() {
+                stored = Arc::new(clamped);
+            }
+            self.newest_record = Some(stored);
+        }
+    }
+
+    fn is_news(&self, record: &Arc<Record>) -> bool {
+        self.newest_record.as_ref().is_none_or(|newest| newest != record && !record.precedes(newest))
+    }
+
+    /// Only a restore of etcd takes a generation back. The next edit will use the same number for another spec.
+    fn forget_generations_after(&mut self, generation: i64) {
+        self.report.take_if(|report| report.start.generation > generation);
+        self.conditions.retain(|condition| condition.generation <= generation);
+        let undone = self.newest_record.take_if(|record| record.generation > generation);
+        if let Some(mut record) = undone.filter(|record| record.unsafe_to_repeat) {
+            Arc::make_mut(&mut record).rewind(generation);
+            self.newest_record = Some(record);
+        }
+        if let Some(ours) = self.operation.as_mut().filter(|ours| ours.record.generation > generation) {
+            // No record has this id, so neither its checkpoints nor its result will count.
+            ours.record.id.clear();
+        }
     }
 
     /// The record as it would be if all that we know were stored.
-    pub(super) fn record(&self, snapshot: &ObjectSnapshot, timing: &Timing) -> Option<Arc<Record>> {
-        let mut record = snapshot.status.operation.clone().filter(|record| record.uid == self.uid);
-        if let Some(unconfirmed) = self.unconfirmed.iter().find(|unconfirmed| unconfirmed.is_stored(snapshot))
-        {
-            record.clone_from(&unconfirmed.before);
+    pub(super) fn record(&self, timing: &Timing) -> Option<Arc<Record>> {
+        let mut record = self.newest_record.clone()?;
+        if let Some(ours) = &self.operation {
+            ours.apply_to(&mut record, timing);
         }
-        if let Some(task) = &self.task {
-            task.lay_over(record.get_or_insert_with(|| Arc::new(task.record.clone())), timing);
+        if record.state == State::Running && !self.is_running() {
+            Arc::make_mut(&mut record).interrupt();
         }
-        if let Some(record) =
-            record.as_mut().filter(|record| record.state == State::Running && !self.is_running())
-        {
-            Arc::make_mut(record).interrupt();
-        }
-        record
+        Some(record)
     }
 
-    pub(crate) fn begin(&self, rules: &StatusRules, snapshot: &ObjectSnapshot) -> PassStart {
-        let handled = [&snapshot.status.last_handled_retry, &self.handled_retry].contains(&&snapshot.retry);
+    pub(crate) fn begin_pass(&self, snapshot: &ObjectSnapshot, timing: &Timing) -> PassStart {
         PassStart {
             generation: snapshot.generation,
             deleting: snapshot.deleting,
-            retry: snapshot.retry.clone().filter(|_| !handled),
-            record: self.record(snapshot, &rules.timing),
+            retry: snapshot.retry.clone().filter(|_| snapshot.retry != self.handled_retry),
+            record: self.record(timing),
             running: self.is_running(),
         }
     }
 
+    /// A pass has ended. Conditions that an earlier pass set, and that aren't stored yet, stay unless it set them too.
     pub(crate) fn report(
         &mut self,
-        rules: &StatusRules,
         report: PassReport,
-        seen: Vec<ObservedCondition>,
+        conditions: Vec<ObservedCondition>,
+        timing: &Timing,
         now: Now,
     ) {
         self.earlier_backoff = self.backoff;
-        let last = self.backoff.filter(|_| report.pass_start.retry.is_none());
+        let last = self.backoff.filter(|_| report.start.retry.is_none());
         self.backoff = report
-            .fault()
-            .map(|fault| Backoff::next(last, fault, report.pass_start.generation, &rules.timing, now));
-        self.seen.retain(|old| seen.iter().all(|new| new.type_ != old.type_));
-        self.seen.extend(seen);
+            .failure()
+            .map(|failure| Backoff::next(last, failure, report.start.generation, timing, now));
+        self.conditions.retain(|old| conditions.iter().all(|new| new.type_ != old.type_));
+        self.conditions.extend(conditions);
         self.report = Some(Box::new(report));
     }
 
     /// The last pass's result can't be stored as it is, and shows as this failure instead.
-    pub(crate) fn overrule(&mut self, rules: &StatusRules, fault: FailureSummary, now: Now) {
+    pub(crate) fn overrule(&mut self, failure: FailureSummary, timing: &Timing, now: Now) {
         if let Some(mut report) = self.report.take() {
             self.backoff = self.earlier_backoff;
-            report.end = PassResult::Failed(fault);
-            self.report(rules, *report, Vec::new(), now);
+            report.result = PassResult::Failed(failure);
+            self.report(*report, Vec::new(), timing, now);
         }
     }
 
     /// Whether an operation ended while the last pass ran. Another pass follows at once, so unless
     /// this one has a failure or a new generation to tell of, storing its view would waste a write.
-    pub(crate) fn is_overtaken(&self, snapshot: &ObjectSnapshot) -> bool {
+    pub(crate) fn is_report_outdated(&self, snapshot: &ObjectSnapshot) -> bool {
         self.report.as_deref().is_some_and(|report| {
-            report.pass_start.running
+            report.start.running
                 && !self.is_running()
-                && report.fault().is_none()
-                && snapshot.status.observed_generation == Some(report.pass_start.generation)
+                && report.failure().is_none()
+                && snapshot.status.observed_generation == Some(report.start.generation)
         })
     }
 
-    /// What the last pass failed with.
-    pub(crate) fn fault(&self) -> Option<&FailureSummary> {
-        self.report.as_ref()?.fault()
-    }
-
-    /// `plan` was made from `facts`, and is about to be sent.
+    /// `plan` was made from `snapshot`, and may be sent now.
     pub(crate) fn sending(&mut self, plan: &Plan, snapshot: &ObjectSnapshot) {
         if let Some(start) = &plan.start {
-            self.unconfirmed.retain(|unconfirmed| unconfirmed.is_stored(snapshot));
+            if self.unconfirmed.len() >= MAX_UNCONFIRMED {
+                self.unconfirmed.retain(|ours| snapshot.status.operation.as_ref() == Some(&ours.start));
+            }
             self.unconfirmed
                 .push(UnconfirmedStart { start: start.clone(), before: plan.before_start.clone() });
         }
@@ -158,64 +202,93 @@ impl PendingChanges {
 
     /// The server has all that `plan` says. If it starts an operation, the work begins now.
     pub(crate) fn stored(&mut self, plan: &Plan) {
-        self.task.take_if(|task| task.ended.is_some());
+        if plan.record.is_some() {
+            self.newest_record.clone_from(&plan.record);
+        }
+        self.operation.take_if(|operation| operation.result.is_some());
         if let Some(start) = &plan.start {
-            self.task =
-                Some(Box::new(LocalOperation { record: Record::clone(start), progress: None, ended: None }));
+            self.operation =
+                Some(Box::new(LocalOperation { record: Record::clone(start), progress: None, result: None }));
             self.unconfirmed = Vec::new();
         }
         if !plan.settles_report {
             return;
         }
-        self.seen = Vec::new();
-        if let Some(retry) = self.report.as_mut().and_then(|report| report.pass_start.retry.take()) {
+        self.conditions = Vec::new();
+        if let Some(retry) = self.report.as_mut().and_then(|report| report.start.retry.take()) {
             self.handled_retry = Some(retry);
         }
-        if self.task.is_none() && !plan.queued {
+        if self.operation.is_none() && !plan.queued {
             self.report = None;
         }
     }
 
     pub(crate) fn set_progress(&mut self, progress: String) {
-        if let Some(task) = &mut self.task {
-            task.progress = Some(progress);
+        if let Some(operation) = &mut self.operation {
+            operation.progress = Some(progress);
         }
     }
 
-    pub(crate) fn set_checkpoint(&mut self, checkpoint: String) {
-        if let Some(task) = &mut self.task {
-            task.record.checkpoint = Some(checkpoint);
-        }
+    /// Gives back the checkpoint that this one replaces.
+    pub(crate) fn replace_checkpoint(&mut self, checkpoint: Option<String>) -> Option<String> {
+        std::mem::replace(&mut self.operation.as_mut()?.record.checkpoint, checkpoint)
     }
 
-    pub(crate) fn end(&mut self, ending: OperationResult, now: Now) {
-        if let Some(task) = &mut self.task {
-            task.ended = Some((ending, now));
+    pub(crate) fn end_operation(&mut self, result: OperationResult, now: Now) {
+        if let Some(operation) = &mut self.operation {
+            operation.result = Some((result, now));
         }
-    }
-}
-
-impl UnconfirmedStart {
-    /// The time of the start counts too: an earlier process may have made, and run, the same attempt.
-    fn is_stored(&self, snapshot: &ObjectSnapshot) -> bool {
-        snapshot.status.operation.as_ref() == Some(&self.start)
     }
 }
 
 impl LocalOperation {
-    fn lay_over(&self, stored: &mut Arc<Record>, timing: &Timing) {
-        // Otherwise the outcome is stored already, or another process has gone on without it.
-        let is_open = stored.id == self.record.id
-            && (stored.state == State::Running || (stored.resumable && self.is_definite()));
-        if stored.is_at(&self.record) && stored.checkpoint != self.record.checkpoint {
-            Arc::make_mut(stored).checkpoint.clone_from(&self.record.checkpoint);
+    /// Adds the checkpoint and the result to `record`, unless that has them already or has moved on.
+    fn apply_to(&self, record: &mut Arc<Record>, timing: &Timing) {
+        if record.id != self.record.id || !record.is_open() {
+            return;
         }
-        if let Some((ending, now)) = self.ended.as_ref().filter(|_| is_open) {
-            Arc::make_mut(stored).end(ending, timing, *now);
+        if record.attempt == self.record.attempt && record.checkpoint != self.record.checkpoint {
+            Arc::make_mut(record).checkpoint.clone_from(&self.record.checkpoint);
+        }
+        // The result also ends an attempt with this id that another process has begun. Without the
+        // backoff that it brings, the two would take the operation from each other as fast as they can.
+        if let Some((result, at)) = &self.result
+            && (result.is_definite() || record.state == State::Running)
+        {
+            Arc::make_mut(record).end(result, timing, *at);
         }
     }
+}
 
-    fn is_definite(&self) -> bool {
-        matches!(self.ended, Some((OperationResult::Succeeded | OperationResult::Failed(_), _)))
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::record::FailureKind;
+    use k8s_openapi::jiff::Timestamp;
+
+    /// The record that a pass sees after these versions, each a generation with the record that succeeded for it.
+    fn record_after(generations: &[i64], unsafe_to_repeat: bool) -> Arc<Record> {
+        let mut pending = PendingChanges::new("uid".into());
+        for &generation in generations {
+            let mut snapshot = ObjectSnapshot { generation, ..ObjectSnapshot::default() };
+            snapshot.status.operation = Some(Arc::new(Record {
+                uid: "uid".into(),
+                id: format!("for {generation}"),
+                started_at: Timestamp::from_second(generation).ok(),
+                generation,
+                state: State::Succeeded,
+                unsafe_to_repeat,
+                ..Record::default()
+            }));
+            pending.observe(&snapshot, &Timing::default(), Now { at: Timestamp::UNIX_EPOCH, entropy: 0 });
+        }
+        pending.record(&Timing::default()).unwrap()
+    }
+
+    #[test]
+    fn a_restore_to_before_unsafe_work_needs_a_person_and_one_to_before_safe_work_does_not() {
+        let kind = |record: Arc<Record>| (record.generation, record.failure.as_ref().map(|it| it.kind));
+        assert_eq!(kind(record_after(&[1, 2, 1], true)), (1, Some(FailureKind::Unknown)));
+        assert_eq!(kind(record_after(&[1, 2, 1], false)), (1, None));
     }
 }

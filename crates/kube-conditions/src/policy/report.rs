@@ -1,9 +1,19 @@
 //! What goes into a decision: the reporter's rules, the stored object, and how a pass went.
 
 use super::{FailureSummary, operation::OperationRequest, timing::Timing};
-use crate::model::{CommonStatus, ConditionStatus, Declaration, Reason, record::Record};
+use crate::model::{CommonStatus, ConditionStatus, Declaration, Reason, names, record::Record};
 use std::{sync::Arc, time::Duration};
 
+const COMPUTED_TYPES: [&str; 6] = [
+    names::READY,
+    names::RECONCILING,
+    names::STALLED,
+    names::PAUSED,
+    names::ASYNC_OPERATION,
+    names::LAST_ASYNC_OPERATION,
+];
+
+/// The author's choices that shape status. A reporter has one set, fixed when it is built.
 #[derive(Clone, Debug)]
 pub(crate) struct StatusRules {
     pub(crate) declaration: Declaration,
@@ -12,7 +22,17 @@ pub(crate) struct StatusRules {
     pub(crate) message_limit: usize,
 }
 
-/// One version of an object, without its spec and the author's own fields.
+impl StatusRules {
+    /// The condition types that the reporter writes.
+    pub(crate) fn own_types(&self) -> impl Iterator<Item = &str> {
+        let declared = self.declaration.types().iter().map(|type_| type_.name());
+        COMPUTED_TYPES.into_iter().chain([self.declaration.synced()]).chain(declared)
+    }
+}
+
+/// One stored version of an object, without its spec and the author's own fields.
+///
+/// It is made afresh from the newest version for each decision, and is cheap to make.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct ObjectSnapshot {
     pub(crate) generation: i64,
@@ -24,6 +44,9 @@ pub(crate) struct ObjectSnapshot {
 }
 
 /// Where things stood when a pass began.
+///
+/// The pass's report keeps it, so that a plan can tell what has changed since, and so what the
+/// pass's result is still good for.
 #[derive(Clone, Debug)]
 pub(crate) struct PassStart {
     pub(crate) generation: i64,
@@ -31,9 +54,11 @@ pub(crate) struct PassStart {
     /// A value of the retry annotation that has not been acted on.
     pub(crate) retry: Option<String>,
     pub(crate) record: Option<Arc<Record>>,
+    /// Whether an operation of this process was running.
     pub(crate) running: bool,
 }
 
+/// The reason and the message of a condition.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Explanation {
     pub(crate) reason: Reason,
@@ -46,6 +71,7 @@ impl Explanation {
     }
 }
 
+/// How the author's code ended a pass.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum PassResult {
     Done,
@@ -53,30 +79,32 @@ pub(crate) enum PassResult {
     Failed(FailureSummary),
 }
 
-/// A declared condition as a pass evaluated it.
+/// A declared condition as a pass evaluated it, until it is stored.
 #[derive(Clone, Debug)]
 pub(crate) struct ObservedCondition {
     pub(crate) type_: String,
     pub(crate) status: ConditionStatus,
-    pub(crate) note: Explanation,
+    pub(crate) explanation: Explanation,
     pub(crate) generation: i64,
 }
 
 /// How a pass went. All text in it is redacted.
+///
+/// [`PendingChanges`](super::pending::PendingChanges) keeps the last one for as long as a write may need it.
 #[derive(Clone, Debug)]
 pub(crate) struct PassReport {
-    pub(crate) pass_start: PassStart,
-    pub(crate) end: PassResult,
+    pub(crate) start: PassStart,
+    pub(crate) result: PassResult,
     /// What the children that are not healthy yet have to say.
-    pub(crate) rolling: Option<String>,
+    pub(crate) unready_children: Option<String>,
     pub(crate) request: Option<OperationRequest>,
     pub(crate) recheck: Option<Duration>,
 }
 
 impl PassReport {
-    pub(crate) fn fault(&self) -> Option<&FailureSummary> {
-        match &self.end {
-            PassResult::Failed(fault) => Some(fault),
+    pub(crate) fn failure(&self) -> Option<&FailureSummary> {
+        match &self.result {
+            PassResult::Failed(failure) => Some(failure),
             PassResult::Done | PassResult::Waiting(_) => None,
         }
     }

@@ -28,6 +28,7 @@ pub(super) enum OperationActivity {
     Due,
 }
 
+/// A row of the outcome table in `docs/conditions.md`: which of `Reconciling` and `Stalled` shows, and what it says.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Row {
     Done,
@@ -75,6 +76,7 @@ impl<'a> Gates<'a> {
     }
 }
 
+/// All that the outcome table looks at. It lives for one plan, and its methods are the table's columns.
 pub(super) struct TableInput<'a> {
     pub(super) report: &'a PassReport,
     pub(super) record: Option<&'a Record>,
@@ -100,7 +102,7 @@ impl TableInput<'_> {
         let wanted =
             latest.map(|record| &record.name).or(self.report.request.as_ref().map(|request| &request.name));
         self.failure().filter(|failure| {
-            failure.generation == self.report.pass_start.generation && Some(&failure.name) == wanted
+            failure.generation == self.report.start.generation && Some(&failure.name) == wanted
         })
     }
 
@@ -122,19 +124,19 @@ impl TableInput<'_> {
             OperationActivity::Held | OperationActivity::Ended | OperationActivity::Due
         );
         match (&self.error, self.blocking_failure(), wait) {
-            (Some(error), ..) if self.report.fault().is_some_and(|fault| fault.terminal) => {
+            (Some(error), ..) if self.report.failure().is_some_and(|failure| failure.terminal) => {
                 Row::Stalled(error.clone())
             }
             (Some(error), ..) => Row::Retrying(error.clone()),
             (None, Some(failure), _) if failure.kind == FailureKind::Terminal => {
-                let mut note = note_of(failure);
+                let mut explanation = explain(failure);
                 // A plain controller learns of its turn only from a write.
                 if self.activity == OperationActivity::NextInQueue {
-                    note.message += " (it is next to be tried again)";
+                    explanation.message += " (it is next to be tried again)";
                 }
-                Row::Stalled(note)
+                Row::Stalled(explanation)
             }
-            (None, Some(failure), _) if idle => Row::Retrying(note_of(failure)),
+            (None, Some(failure), _) if idle => Row::Retrying(explain(failure)),
             (None, _, Some(wait)) if self.deleting => {
                 Row::Waiting(Explanation::new(reason::DELETING, wait.message))
             }
@@ -168,7 +170,7 @@ impl TableInput<'_> {
             OperationActivity::Held => {
                 progressing(format!("{asked} succeeded; waiting for its result to show"))
                     .filter(|_| {
-                        self.record.is_some_and(|record| record.has_succeeded(asked, &self.report.pass_start))
+                        self.record.is_some_and(|record| record.has_succeeded(asked, &self.report.start))
                     })
                     .or_else(|| progressing(format!("{asked} waits for its next attempt")))
             }
@@ -176,10 +178,10 @@ impl TableInput<'_> {
                 progressing(format!("{asked} succeeded and is not repeated; waiting for its result to show"))
             }
             OperationActivity::Due => progressing(format!("{asked} is about to start")),
-            OperationActivity::Idle => match (&self.report.end, &self.report.rolling) {
-                (PassResult::Waiting(note), _) => Some(note.clone()),
+            OperationActivity::Idle => match (&self.report.result, &self.report.unready_children) {
+                (PassResult::Waiting(explanation), _) => Some(explanation.clone()),
                 (_, Some(rolling)) => Some(Explanation::new(reason::CHILD_NOT_READY, rolling)),
-                _ if self.report.pass_start.deleting => None,
+                _ if self.report.start.deleting => None,
                 _ => {
                     self.gates.complaint().map(|complaint| Explanation::new(reason::GATE_NOT_MET, complaint))
                 }
@@ -189,10 +191,10 @@ impl TableInput<'_> {
 
     /// What makes `Synced` False, and the generation that it happened to.
     pub(super) fn complaint(&self, row: &Row) -> Option<(Explanation, i64)> {
-        let current = self.report.pass_start.generation;
+        let current = self.report.start.generation;
         let of_operation = self.failure().filter(|_| *row != Row::Done).map(|failure| {
             (
-                note_of(failure),
+                explain(failure),
                 if failure.kind == FailureKind::Unknown { current } else { failure.generation },
             )
         });
@@ -206,12 +208,14 @@ impl TableInput<'_> {
         row: &Row,
         last_done: Option<i64>,
     ) -> (ConditionStatus, Explanation, i64) {
-        let current = self.report.pass_start.generation;
+        let current = self.report.start.generation;
         let pass = match row {
             Row::Done => None,
-            Row::Waiting(note) | Row::Retrying(note) | Row::Stalled(note) => Some(note),
+            Row::Waiting(explanation) | Row::Retrying(explanation) | Row::Stalled(explanation) => {
+                Some(explanation)
+            }
         };
-        let message = pass.map_or("", |note| &note.message);
+        let message = pass.map_or("", |explanation| &explanation.message);
         let of_gate = |gate: &ConditionEntry| {
             let own = matches!(row, Row::Waiting(_))
                 && self.activity == OperationActivity::Idle
@@ -225,19 +229,19 @@ impl TableInput<'_> {
                 (ConditionStatus::False, Explanation::new(reason::DELETING, message), current)
             }
             (Some(gate), ..) => (ConditionStatus::False, of_gate(gate), current),
-            (None, _, Some(note), _) if rules.ready_follows_pass => {
-                (ConditionStatus::False, note.clone(), current)
+            (None, _, Some(explanation), _) if rules.ready_follows_pass => {
+                (ConditionStatus::False, explanation.clone(), current)
             }
             (None, Some(gate), ..) => (ConditionStatus::Unknown, of_gate(gate), current),
             (None, None, None, _) => (ConditionStatus::True, Explanation::new(reason::READY, ""), current),
             (None, None, Some(_), Some(done)) => {
                 (ConditionStatus::True, Explanation::new(reason::READY, message), done)
             }
-            (None, None, Some(note), None) => (ConditionStatus::False, note.clone(), current),
+            (None, None, Some(explanation), None) => (ConditionStatus::False, explanation.clone(), current),
         }
     }
 }
 
-fn note_of(failure: &UnresolvedFailure) -> Explanation {
+fn explain(failure: &UnresolvedFailure) -> Explanation {
     Explanation::new(failure.reason.as_deref().unwrap_or(reason::RECONCILE_ERROR), &failure.message)
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Now {
     pub(crate) at: Timestamp,
-    pub(crate) entropy: u128,
+    pub(crate) entropy: u64,
 }
 
 impl Now {
@@ -27,14 +27,9 @@ impl Now {
     pub(crate) fn jitter(self, delay: Duration) -> Duration {
         (delay / 1024).saturating_mul(768 + (self.entropy % 512) as u32)
     }
-
-    /// A version 4 UUID, the form of idempotency key that clouds take.
-    pub(crate) fn uuid(self) -> String {
-        let hex = format!("{:032x}", self.entropy);
-        format!("{}-{}-4{}-a{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
-    }
 }
 
+/// The delays of one reporter: the two ends of the backoff, the resync, and the retry of a terminal failure.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Timing {
     pub(crate) shortest: Duration,
@@ -62,16 +57,22 @@ impl Timing {
         now.jitter(doubled.min(self.longest / 5 * 4))
     }
 
-    pub(crate) fn after(&self, fault: &FailureSummary, attempts: u32, now: Now) -> Duration {
-        match fault.retry_after {
+    /// The most that [`after`](Self::after) gives unless the failure names a time.
+    pub(super) fn longest_wait(&self, terminal: bool) -> Duration {
+        if terminal { self.longest.max(self.stalled / 4 * 5) } else { self.longest }
+    }
+
+    /// The delay after `attempts` tries in a row, of which the last ended in `failure`.
+    pub(crate) fn after(&self, failure: &FailureSummary, attempts: u32, now: Now) -> Duration {
+        match failure.retry_after {
             Some(delay) => delay.max(self.shortest),
-            None if fault.terminal => now.jitter(self.stalled),
+            None if failure.terminal => now.jitter(self.stalled),
             None => self.backoff(attempts, now),
         }
     }
 }
 
-/// One object's failed passes in a row.
+/// One object's failed passes in a row. It is kept in memory only, so a restart tries at once.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Backoff {
     generation: i64,
@@ -81,24 +82,24 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
-    /// After a failed pass. One that came before its time, on an echo or a child's event, doesn't count.
+    /// After a failed pass. One that came before its time, on an echo or a child's event, doesn't count,
+    /// and moves the next only if its failure names a time.
     pub(crate) fn next(
         last: Option<Self>,
-        fault: &FailureSummary,
+        failure: &FailureSummary,
         generation: i64,
         timing: &Timing,
         now: Now,
     ) -> Self {
-        let last = last.filter(|last| last.generation == generation && last.terminal == fault.terminal);
-        last.filter(|last| now.at < last.due).unwrap_or_else(|| {
-            let failures = last.map_or(1, |last| last.failures.saturating_add(1));
-            Self {
-                generation,
-                terminal: fault.terminal,
-                failures,
-                due: now.plus(timing.after(fault, failures, now)),
-            }
-        })
+        let last = last.filter(|last| last.generation == generation && last.terminal == failure.terminal);
+        let failures = match last {
+            Some(last) if now.at < last.due && failure.retry_after.is_none() => return last,
+            Some(last) if now.at < last.due => last.failures,
+            Some(last) => last.failures.saturating_add(1),
+            None => 1,
+        };
+        let due = now.plus(timing.after(failure, failures, now));
+        Self { generation, terminal: failure.terminal, failures, due }
     }
 }
 

@@ -1,12 +1,14 @@
-use super::{ReportedKind, StatusReporter, status_reporter::Shared};
+use super::{
+    ReportedKind, StatusReporter,
+    context::ReporterContext,
+    operations::{Operations, Wakeups},
+};
 use crate::{
-    metrics::Meter,
     model::{Declaration, FailureReason, HasCommonStatus, Redactor, message},
     policy::{Classifier, report::StatusRules, timing::Timing},
-    reporter::operations::Runner,
-    store::{ledger::ReporterContext, target::Connection},
+    store::Backend,
 };
-use kube::{Client, api::ApiResource};
+use kube::api::ApiResource;
 use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
 
 /// Shorter delays would be a busy loop.
@@ -16,19 +18,18 @@ const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 /// The options of a [`StatusReporter`].
 #[must_use]
 pub struct StatusReporterBuilder<K> {
-    connection: Connection,
-    rules: StatusRules,
+    backend: Backend,
+    pub(super) rules: StatusRules,
     redactor: Redactor,
     classifiers: Vec<Classifier>,
     slots: Option<usize>,
-    meter: Meter,
     kind: PhantomData<fn() -> K>,
 }
 
 impl<K: ReportedKind> StatusReporterBuilder<K> {
-    pub(super) fn new(client: Client, manager: String) -> Self {
+    pub(super) fn new(backend: Backend) -> Self {
         Self {
-            connection: Connection { client, manager, resource: ApiResource::erase::<K>(&()) },
+            backend,
             rules: StatusRules {
                 declaration: Declaration::of::<<K::Status as HasCommonStatus>::Condition>(),
                 timing: Timing::default(),
@@ -38,7 +39,6 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
             redactor: Redactor::new(),
             classifiers: Vec::new(),
             slots: None,
-            meter: Meter::default(),
             kind: PhantomData,
         }
     }
@@ -90,27 +90,28 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
     /// Registers the reporter's metrics, whose names begin with `operator_<kind>_`.
     #[cfg(feature = "metrics")]
     pub fn metrics(mut self, registry: &mut prometheus_client::registry::Registry) -> Self {
-        self.meter = crate::metrics::prometheus::register(registry, &self.connection.resource.kind, true);
+        self.backend.meter = crate::metrics::prometheus::register(registry, &K::kind(&()), true);
         self
     }
 
     /// As [`metrics`](Self::metrics), without the series that have an object's name as a label.
     #[cfg(feature = "metrics")]
     pub fn metrics_without_objects(mut self, registry: &mut prometheus_client::registry::Registry) -> Self {
-        self.meter = crate::metrics::prometheus::register(registry, &self.connection.resource.kind, false);
+        self.backend.meter = crate::metrics::prometheus::register(registry, &K::kind(&()), false);
         self
     }
 
     /// The reporter.
     pub fn build(self) -> StatusReporter<K> {
-        let context =
-            Arc::new(ReporterContext { rules: self.rules, events: Default::default(), meter: self.meter });
-        StatusReporter(Arc::new(Shared {
-            connection: Arc::new(self.connection),
-            objects: Arc::new(super::registry::Registry::new(context.clone())),
-            runner: Arc::new(Runner::new(context, self.redactor, self.classifiers, self.slots)),
-            child_stores: Default::default(),
-        }))
+        StatusReporter::with_context(ReporterContext {
+            backend: Arc::new(self.backend),
+            resource: Arc::new(ApiResource::erase::<K>(&())),
+            rules: self.rules,
+            redactor: self.redactor,
+            classifiers: self.classifiers,
+            operations: Operations::new(self.slots),
+            wakeups: Wakeups::default(),
+        })
     }
 }
 

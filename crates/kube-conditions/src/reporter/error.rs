@@ -1,4 +1,7 @@
-use crate::store::WriteErrorKind;
+use crate::{
+    policy::FailureSummary,
+    store::{WriteError, WriteErrorKind},
+};
 use kube::runtime::controller::Action;
 use std::{sync::Arc, time::Duration};
 
@@ -8,12 +11,21 @@ use std::{sync::Arc, time::Duration};
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ReconcileError {
-    pub(super) message: String,
-    pub(super) write_error: Option<WriteErrorKind>,
-    pub(super) retry_after: Duration,
+    message: String,
+    write_error: Option<WriteErrorKind>,
+    retry_after: Duration,
 }
 
 impl ReconcileError {
+    pub(super) fn of_pass(failure: FailureSummary, retry_after: Duration) -> Self {
+        Self { message: failure.message, write_error: None, retry_after }
+    }
+
+    /// `message` is the error's text, redacted.
+    pub(super) fn of_write(error: &WriteError, message: String, retry_after: Duration) -> Self {
+        Self { message, write_error: Some(error.kind()), retry_after }
+    }
+
     /// The requeue that this object's backoff calls for.
     pub fn action(&self) -> Action {
         Action::requeue(self.retry_after)

@@ -1,15 +1,16 @@
 //! What comes before and after the author's part of a pass.
 
-use super::{Outcome, Pass, ReconcileError, ReportedKind, StatusReporter};
+use super::{
+    Outcome, Pass, ReconcileError, ReportedKind, StatusReporter,
+    commit::{Committed, Write},
+    object::{ObjectState, TrackedObject, add_notices, snapshot},
+    operations::{self, Job, Permit},
+    pass::PassOutput,
+};
 use crate::{
     model::Redactor,
-    policy::{Cause, Failure, pace::Trigger, pending::Slot, report::ObjectSnapshot},
-    reporter::operations::{Job, TrackedObject},
-    store::{
-        WriteError, WriteErrorKind,
-        ledger::{Commit, Committed, ObjectState},
-        now,
-    },
+    policy::{Cause, Failure, Plan, Slot, pace::Trigger, report::ObjectSnapshot},
+    store::{WriteError, WriteErrorKind, version::predates, versions::MAX_CACHE_LAG},
 };
 use kube::runtime::controller::Action;
 use std::{sync::Arc, time::Duration};
@@ -18,16 +19,17 @@ use std::{sync::Arc, time::Duration};
 const SLACK: Duration = Duration::from_millis(2);
 const SOON: Duration = Duration::from_millis(500);
 
+/// Which of the author's closures a pass runs, if any.
 #[derive(Debug, PartialEq)]
 pub(super) enum Step {
     Apply,
     /// The finalizer was refused, so nothing may be made that would need it.
-    Refused(String),
+    FinalizerRefused(String),
     CleanUp,
     /// It is being deleted, and either an operation still runs or our finalizer is not on it.
     Wait,
     Pause,
-    /// It is gone, or a newer spec is on its way to the controller.
+    /// It is gone, or another spec than the controller's copy has is stored.
     Skip,
 }
 
@@ -42,169 +44,221 @@ impl Step {
     }
 }
 
-pub(super) struct Run<'a, K: ReportedKind> {
+/// The library's side of one call of `reconcile`.
+///
+/// It locks the object's state in [`begin`](Self::begin) and again in [`end`](Self::end), but not
+/// in between. So while the author's code runs, the object's operation may store progress, or end.
+pub(super) struct Lifecycle<'a, K: ReportedKind> {
     reporter: &'a StatusReporter<K>,
-    object: &'a K,
+    /// The controller's copy.
+    copy: &'a K,
     finalizer: Option<&'a str>,
-    tracked: Arc<TrackedObject<K::Status>>,
+    object: Arc<TrackedObject<K::Status>>,
     trigger: Trigger,
+    copy_is_behind: bool,
 }
 
-impl<'a, K: ReportedKind> Run<'a, K> {
+impl<'a, K: ReportedKind> Lifecycle<'a, K> {
     pub(super) fn new(
         reporter: &'a StatusReporter<K>,
-        object: &'a K,
+        copy: &'a K,
         finalizer: Option<&'a str>,
     ) -> Result<Self, ReconcileError> {
-        let tracked = reporter.0.objects.track(&reporter.0.connection, object.meta()).map_err(|error| {
-            ReconcileError {
-                message: error.to_string(),
-                write_error: Some(error.kind()),
-                retry_after: reporter.0.runner.context.rules.timing.longest,
-            }
+        let object = reporter.0.registry.track(copy.meta()).map_err(|error| {
+            ReconcileError::of_write(&error, error.to_string(), reporter.0.context.rules.timing.longest)
         })?;
-        Ok(Self { reporter, object, finalizer, tracked, trigger: Trigger::Outside })
+        Ok(Self { reporter, copy, finalizer, object, trigger: Trigger::Outside, copy_is_behind: false })
     }
 
+    /// Takes in the controller's copy, stores the finalizer, and decides what the pass is to do.
     pub(super) async fn begin(&mut self) -> Result<(Step, Pass<K>), ReconcileError> {
-        let (runner, mut state) = (&self.reporter.0.runner, self.tracked.state.lock().await);
-        let ours = state.observe(self.object.meta(), self.object.status()) || state.is_ahead();
-        let mut refusal = None;
-        if !state.is_gone()
-            && let Err(error) = self.prepare(&mut state).await
-        {
-            match error.kind() {
-                WriteErrorKind::Gone => {}
-                // Status may still be writable, and can tell the user.
-                WriteErrorKind::Forbidden | WriteErrorKind::Refused if !state.needs_refetch() => {
-                    refusal = Some(error.to_string())
-                }
-                _ => return Err(self.write_failed(&mut state, &error, &runner.redactor)),
-            }
-        }
-        let (snapshot, rivals) = (state.snapshot(), state.answers_a_rival(self.object.meta()));
-        let ended = self.tracked.begin_pass(snapshot.generation, snapshot.paused);
-        self.trigger = match state.next_pass {
-            _ if ended => Trigger::Outside,
-            Some(due) if due <= now().at => Trigger::Timer,
-            _ if ours || rivals => Trigger::Echo,
-            _ => Trigger::Outside,
+        let context = &self.object.context;
+        let meta = self.copy.meta();
+        let mut state = self.object.state.lock().await;
+        let versions = &mut state.store.versions;
+        let is_echo = versions.begin_with(meta, || self.copy.status().cloned().unwrap_or_default());
+        let follows_our_write = is_echo || versions.has_unseen_writes();
+        let copy_version = meta.resource_version.as_deref().unwrap_or_default();
+        self.copy_is_behind = predates(copy_version, &versions.newest().metadata.resource_version);
+        let refusal = self.prepare(&mut state).await?;
+
+        let snapshot = snapshot(state.newest());
+        let now = self.object.target.now();
+        let operation_ended = self.object.signal_pass(&snapshot);
+        let timer_is_due = state.next_pass.is_some_and(|due| due <= now.at);
+        self.trigger = match (operation_ended, timer_is_due, follows_our_write) {
+            (false, true, _) => Trigger::Timer,
+            (false, false, true) => Trigger::Echo,
+            (true, ..) | (false, false, false) => Trigger::Outside,
         };
-        let step = if state.is_gone() || state.meta().generation != self.object.meta().generation {
+        let stored = &state.newest().metadata;
+        let step = if state.is_gone() || stored.generation != meta.generation {
             Step::Skip
         } else if let Some(message) = refusal {
-            Step::Refused(message)
+            Step::FinalizerRefused(message)
         } else {
-            let has_finalizer =
-                state.meta().finalizers.iter().any(|name| Some(name.as_str()) == self.finalizer);
+            let has_finalizer = self.finalizer.is_some_and(|name| stored.has_finalizer(name));
             Step::of(&snapshot, has_finalizer, state.pending.is_running())
         };
-        let pass_start = state.pending.begin(&runner.context.rules, &snapshot);
-        let (stored, drafted) = (state.stored_status().clone(), state.drafted_status());
-        Ok((step, Pass::new(self.reporter.clone(), self.tracked.target.clone(), pass_start, stored, drafted)))
+        state.pending.observe(&snapshot, &context.rules.timing, now);
+        let start = state.pending.begin_pass(&snapshot, &context.rules.timing);
+        let status = state.newest().status.clone();
+        Ok((
+            step,
+            Pass::new(self.reporter.clone(), self.object.clone(), start, status, state.pending_status()),
+        ))
     }
 
-    async fn prepare(&self, state: &mut ObjectState<K::Status>) -> Result<(), WriteError> {
-        match self.finalizer {
+    /// Makes sure of the newest version, and of the finalizer. Gives the server's words if it refuses that.
+    async fn prepare(&self, state: &mut ObjectState<K::Status>) -> Result<Option<String>, ReconcileError> {
+        let prepared = match self.finalizer.filter(|_| !state.is_gone()) {
             Some(finalizer) => state.set_finalizer(finalizer, true).await,
-            None => state.refetch_if_needed().await,
+            None => state.store.make_current().await,
+        };
+        let Err(error) = prepared else { return Ok(None) };
+        let was_read = !state.store.versions.needs_refetch();
+        match error.kind() {
+            WriteErrorKind::Gone => Ok(None),
+            // Status may still be writable, and can tell the user.
+            WriteErrorKind::Forbidden | WriteErrorKind::Refused if was_read => Ok(Some(error.to_string())),
+            _ => Err(write_failed(state, &error, &self.object.context.redactor)),
         }
     }
 
+    /// Stores what came of the pass, starts its operation, and says when the next pass is due.
     pub(super) async fn end(
         self,
         step: Step,
         pass: Pass<K>,
         result: Result<Outcome, Failure>,
     ) -> Result<Action, ReconcileError> {
-        let (runner, tracked) = (&self.reporter.0.runner, &self.tracked);
-        let told = pass.finish(result);
-        let mut state = tracked.state.lock().await;
+        let PassOutput { report, conditions, fields, notices, operation, redactor } = pass.finish(result);
+        let mut state = self.object.state.lock().await;
+        if state.is_gone() {
+            return Ok(Action::await_change());
+        }
         let cause = match step {
-            _ if state.is_gone() => return Ok(Action::await_change()),
             Step::Skip => return Ok(Action::requeue(SOON)),
             Step::Pause => Cause::Pause,
-            Step::Apply | Step::Refused(_) | Step::CleanUp | Step::Wait => {
-                state.pending.report(&runner.context.rules, told.report, told.seen, now());
-                let may_wait = told.notices.is_empty() && state.pending.is_overtaken(&state.snapshot());
-                state.draft(told.fields, told.notices);
+            Step::Apply | Step::FinalizerRefused(_) | Step::CleanUp | Step::Wait => {
+                state.pending.report(
+                    report,
+                    conditions,
+                    &self.object.context.rules.timing,
+                    self.object.target.now(),
+                );
+                let may_wait =
+                    notices.is_empty() && state.pending.is_report_outdated(&snapshot(state.newest()));
+                // The pass began with the pending fields, so its own include them.
+                if let Some(fields) = fields {
+                    state.pending_fields = fields;
+                }
+                add_notices(&mut state.pending_notices, notices);
                 if may_wait {
                     return Ok(Action::requeue(SLACK));
                 }
                 Cause::Pass
             }
         };
-
-        let mut slot = None;
-        state.pending.turn = Slot::Free;
-        let (trigger, redactor) = (Some(self.trigger), &told.redactor);
-        let turn = &mut || runner.turn(tracked, &mut slot);
-        let committed =
-            state.commit(Commit { cause, trigger, wakes: false, fields: None, turn, redactor }).await;
-        let cleaned_up = step == Step::CleanUp
-            && match &committed {
-                Ok(committed) => committed.plan.cleaned_up,
-                // A status that can't be written must not hold a deletion up for ever.
-                Err(error) => !error.is_transient() && state.is_cleaned_up(),
-            };
-        if let Some(finalizer) = self.finalizer.filter(|_| cleaned_up)
-            && let Err(error) = state.set_finalizer(finalizer, false).await
-        {
-            return self.absorb(&mut state, &error, redactor);
+        let committed = self.commit(&mut state, cause, &redactor).await;
+        let committed = match step {
+            Step::CleanUp => self.remove_finalizer_if_done(&mut state, committed).await,
+            _ => committed,
+        };
+        if state.is_gone() {
+            self.object.signal_deletion();
+            return Ok(Action::await_change());
         }
-        let Committed { plan, fault } = match committed {
-            _ if state.is_gone() => return Ok(Action::await_change()),
+        let (plan, permit) = match committed {
             Ok(committed) => committed,
-            Err(error) => return self.absorb(&mut state, &error, redactor),
+            Err(error) => {
+                self.object.leave_queue();
+                let failed = write_failed(&mut state, &error, &redactor);
+                // Losing to other writers is no failure.
+                return if error.kind() == WriteErrorKind::Contended {
+                    Ok(failed.action())
+                } else {
+                    Err(failed)
+                };
+            }
         };
         if !plan.queued {
-            tracked.leave_queue();
+            self.object.leave_queue();
         }
-        if let (Some(record), Some((spec, work))) = (&plan.start, told.operation) {
-            runner.start(tracked, Job { spec, work, redactor: redactor.clone() }, record, slot);
+        if let (Some(record), Some((spec, work)), Some(permit)) = (&plan.start, operation, permit) {
+            // With either of these, a deletion reaches the operation without our asking.
+            let hears_of_deletion = self.finalizer.is_some() || self.reporter.0.registry.has_store();
+            operations::start(&self.object, Job { spec, work, redactor, hears_of_deletion }, record, permit);
         }
 
+        // If the cache never catches up, etcd was restored, and only another pass can find that out.
+        let delay = if self.copy_is_behind { plan.next_pass.min(MAX_CACHE_LAG * 2) } else { plan.next_pass };
         state.failed_writes = 0;
-        state.next_pass = Some(now().plus(plan.next_pass));
-        let retry_after = plan.next_pass.saturating_add(SLACK);
-        match fault.filter(|_| cause == Cause::Pass) {
-            Some(fault) => Err(ReconcileError { message: fault.message, write_error: None, retry_after }),
+        state.next_pass = Some(self.object.target.now().plus(delay));
+        let retry_after = delay.saturating_add(SLACK);
+        match plan.failure.filter(|_| cause == Cause::Pass) {
+            Some(failure) => Err(ReconcileError::of_pass(failure, retry_after)),
             None => Ok(Action::requeue(retry_after)),
         }
     }
 
-    /// Neither a deletion nor a conflict is a failure.
-    fn absorb(
+    /// Commits, with a slot if it turns out that an operation is to start.
+    async fn commit(
         &self,
         state: &mut ObjectState<K::Status>,
-        error: &WriteError,
+        cause: Cause,
         redactor: &Redactor,
-    ) -> Result<Action, ReconcileError> {
-        self.tracked.leave_queue();
-        let failed = self.write_failed(state, error, redactor);
-        match error.kind() {
-            WriteErrorKind::Gone => Ok(Action::await_change()),
-            WriteErrorKind::Contended => Ok(failed.action()),
-            _ => Err(failed),
+    ) -> Result<(Plan, Option<Permit>), WriteError> {
+        let mut write = Write {
+            cause,
+            finalizer: self.finalizer,
+            trigger: Some(self.trigger),
+            ..Write::progress(redactor)
+        };
+        let mut permit = None;
+        loop {
+            match state.commit(write).await? {
+                Committed::Stored(plan) => return Ok((plan, permit)),
+                Committed::Deferred(mut plan) => {
+                    plan.cleaned_up = false;
+                    return Ok((plan, None));
+                }
+                Committed::NeedsSlot => match operations::claim_slot(&self.object) {
+                    Ok(claimed) => (write.slot, permit) = (Slot::Claimed, Some(claimed)),
+                    Err(unavailable) => write.slot = unavailable,
+                },
+            }
         }
     }
 
-    fn write_failed(
+    async fn remove_finalizer_if_done(
         &self,
         state: &mut ObjectState<K::Status>,
-        error: &WriteError,
-        redactor: &Redactor,
-    ) -> ReconcileError {
-        let message = redactor.message(&error.to_string());
-        let retry_after = match error.kind() {
-            WriteErrorKind::Gone | WriteErrorKind::Contended => now().jitter(SOON),
-            _ => {
-                tracing::warn!("{message}");
-                state.failed_writes = state.failed_writes.saturating_add(1);
-                self.reporter.0.runner.context.rules.timing.backoff(state.failed_writes, now())
-            }
+        committed: Result<(Plan, Option<Permit>), WriteError>,
+    ) -> Result<(Plan, Option<Permit>), WriteError> {
+        let is_done = match &committed {
+            Ok((plan, _)) => plan.cleaned_up,
+            // A status that can't be written must not hold a deletion up for ever.
+            Err(error) => !error.is_transient() && state.is_cleaned_up(),
         };
-        state.next_pass = Some(now().plus(retry_after));
-        ReconcileError { message, write_error: Some(error.kind()), retry_after }
+        if let Some(finalizer) = self.finalizer.filter(|_| is_done) {
+            state.set_finalizer(finalizer, false).await?;
+        }
+        committed
     }
+}
+
+/// Logs a write that failed, and schedules the next pass.
+fn write_failed<S>(state: &mut ObjectState<S>, error: &WriteError, redactor: &Redactor) -> ReconcileError {
+    let message = redactor.message(&error.to_string());
+    let now = state.target.now();
+    let retry_after = if error.kind() == WriteErrorKind::Contended {
+        now.jitter(SOON)
+    } else {
+        tracing::warn!("{message}");
+        state.failed_writes = state.failed_writes.saturating_add(1);
+        state.context.rules.timing.backoff(state.failed_writes, now)
+    };
+    state.next_pass = Some(now.plus(retry_after));
+    ReconcileError::of_write(error, message, retry_after)
 }

@@ -2,18 +2,26 @@
 
 mod builder;
 mod children;
+mod commit;
+mod context;
 mod error;
 mod lifecycle;
-pub(crate) mod operations;
+mod object;
+mod operations;
 mod outcome;
 mod pass;
+mod patch;
 mod registry;
+#[cfg(test)]
+mod simulation;
 mod status_reporter;
 mod streams;
 
 pub use builder::StatusReporterBuilder;
 pub use children::ChildOptions;
 pub use error::{ReconcileError, error_policy};
+pub use object::ReportedStatus;
+pub use operations::{OperationHandle, OperationSpec};
 pub use outcome::Outcome;
 pub use pass::Pass;
 pub use status_reporter::{ReportedKind, StatusReporter};

@@ -1,20 +1,20 @@
 use super::{
-    Outcome, ReportedKind, StatusReporter,
+    OperationHandle, OperationSpec, Outcome, ReportedKind, StatusReporter,
     children::{self, ChildSummary, Complaint},
+    object::{TrackedObject, own_fields},
+    operations::Work,
 };
 use crate::{
     model::{HasCommonStatus, Observation, Redactor, names::reason},
     policy::{
         Failure, Notice,
+        operation::OperationRequest,
         report::{Explanation, ObservedCondition, PassReport, PassResult, PassStart},
     },
-    reporter::operations::{OperationHandle, OperationSpec, Work},
     store::{
         events::NOTE_LIMIT,
-        ledger::own_fields,
         lock,
         merge::{self, Fields},
-        target::Target,
     },
 };
 use kube::core::object::HasStatus;
@@ -26,6 +26,7 @@ use std::{
 
 /// The enum of the condition types that `K` declares.
 pub(super) type Declared<K> = <<K as HasStatus>::Status as HasCommonStatus>::Condition;
+/// The operation that a pass asked for, if any.
 type Asked<S> = Option<(OperationSpec, Work<S>)>;
 
 /// One pass of a reconciler over one object: what the operator observes, and what it does.
@@ -33,10 +34,10 @@ type Asked<S> = Option<(OperationSpec, Work<S>)>;
 /// All that you tell it is stored when the pass ends, in one write, also if it ends with an error.
 pub struct Pass<K: ReportedKind> {
     pub(super) reporter: StatusReporter<K>,
-    pub(super) target: Arc<Target>,
-    pub(super) pass_start: PassStart,
+    pub(super) object: Arc<TrackedObject<K::Status>>,
+    pub(super) start: PassStart,
     pub(super) redactor: Redactor,
-    pub(super) family: ChildSummary,
+    pub(super) children: ChildSummary,
     stored: K::Status,
     edited: Option<K::Status>,
     /// Each with the children's complaints that its message ends in.
@@ -47,10 +48,10 @@ pub struct Pass<K: ReportedKind> {
     asked: Mutex<Asked<K::Status>>,
 }
 
-/// All that a pass had to say, redacted.
+/// All that a pass had to say, redacted. The lifecycle moves it into the object's state.
 pub(super) struct PassOutput<S> {
     pub(super) report: PassReport,
-    pub(super) seen: Vec<ObservedCondition>,
+    pub(super) conditions: Vec<ObservedCondition>,
     pub(super) fields: Option<Fields>,
     pub(super) notices: Vec<Notice>,
     pub(super) operation: Asked<S>,
@@ -60,17 +61,17 @@ pub(super) struct PassOutput<S> {
 impl<K: ReportedKind> Pass<K> {
     pub(super) fn new(
         reporter: StatusReporter<K>,
-        target: Arc<Target>,
-        pass_start: PassStart,
+        object: Arc<TrackedObject<K::Status>>,
+        start: PassStart,
         stored: K::Status,
         edited: Option<K::Status>,
     ) -> Self {
         Self {
-            redactor: reporter.0.runner.redactor.clone(),
+            redactor: object.context.redactor.clone(),
             reporter,
-            target,
-            pass_start,
-            family: ChildSummary::default(),
+            object,
+            start,
+            children: ChildSummary::default(),
             stored,
             edited,
             seen: Vec::new(),
@@ -117,7 +118,7 @@ impl<K: ReportedKind> Pass<K> {
     ///
     /// It comes no sooner than the backoff's shortest delay, 1 s by default.
     pub fn recheck_after(&mut self, delay: Duration) {
-        let delay = delay.max(self.reporter.0.runner.context.rules.timing.shortest);
+        let delay = delay.max(self.object.context.rules.timing.shortest);
         self.recheck = Some(self.recheck.map_or(delay, |sooner| sooner.min(delay)));
     }
 
@@ -156,8 +157,8 @@ impl<K: ReportedKind> Pass<K> {
         Fut: Future<Output = Result<(), Failure>> + Send + 'static,
     {
         let spec = spec.into();
-        match &self.pass_start.record {
-            Some(record) if record.has_succeeded(&spec.request.name, &self.pass_start) => Outcome::Done,
+        match &self.start.record {
+            Some(record) if record.has_succeeded(&spec.name, &self.start) => Outcome::Done,
             _ => self.operation(spec, work),
         }
     }
@@ -167,69 +168,72 @@ impl<K: ReportedKind> Pass<K> {
     /// A create that failed half-way may leave something that looks up to date. Ask for the
     /// operation again while this names it, or a done pass clears the failure.
     pub fn failed_operation(&self) -> Option<&str> {
-        Some(&self.pass_start.record.as_ref()?.failure.as_ref()?.name)
+        Some(&self.start.record.as_ref()?.failure.as_ref()?.name)
     }
 
     /// The name of an operation that stopped without a result, by a restart, a timeout, a panic or
     /// a cancellation, and hasn't succeeded since. It may have left something behind.
     pub fn interrupted_operation(&self) -> Option<&str> {
-        self.pass_start.record.as_ref()?.interrupted.as_deref()
+        self.start.record.as_ref()?.interrupted.as_deref()
     }
 
     pub(super) fn finish(self, result: Result<Outcome, Failure>) -> PassOutput<K::Status> {
-        let fields = self
-            .edited
-            .as_ref()
-            .map(|edited| Ok(merge::diff(&own_fields(&self.stored)?, &own_fields(edited)?)));
-        let (fields, unwritable) = match fields.transpose() {
+        let (fields, unwritable) = match self.changed_fields() {
             Ok(fields) => (fields, None),
-            Err::<_, serde_json::Error>(error) => (None, Some(self.target.malformed(&error).into())),
+            Err(error) => (None, Some(self.object.target.malformed(&error).into())),
         };
         if result.is_ok() {
-            self.forget_other_children();
+            self.object.children.retain_manifests(&self.children.manifests);
         }
-        let Self { redactor, pass_start, .. } = self;
-        let failure = unwritable.or(self.family.failure(&redactor));
-        let end = match result.and_then(|outcome| failure.map_or(Ok(outcome), Err)) {
-            Ok(Outcome::Done) => PassResult::Done,
-            Ok(Outcome::Waiting { reason, message }) => {
+        let Self { object, redactor, start, children, .. } = self;
+        let result = match (result, unwritable.or_else(|| children.failure(&redactor))) {
+            (Err(failure), _) | (Ok(_), Some(failure)) => {
+                PassResult::Failed(object.context.summarize(failure, &redactor))
+            }
+            (Ok(Outcome::Waiting { reason, message }), None) => {
                 PassResult::Waiting(Explanation { reason, message: redactor.message(&message) })
             }
-            Err(failure) => PassResult::Failed(self.reporter.0.runner.fault(&failure, &redactor)),
+            (Ok(Outcome::Done), None) => PassResult::Done,
         };
-        let seen = self.seen.into_iter().map(|(seen, complaints)| ObservedCondition {
+        let conditions = self.seen.into_iter().map(|(seen, complaints)| ObservedCondition {
             type_: seen.type_.as_ref().to_owned(),
             status: seen.status,
-            note: Explanation {
+            explanation: Explanation {
                 reason: seen.reason,
                 message: redactor.message(&(seen.message + &children::list(&complaints, &redactor))),
             },
-            generation: pass_start.generation,
+            generation: start.generation,
         });
         let shorten = |notice: Notice| Notice {
             note: redactor.shorten(&redactor.whole(&notice.note), NOTE_LIMIT),
             ..notice
         };
         let operation = lock(&self.asked).take();
+        let request = operation.as_ref().map(|(spec, _)| OperationRequest {
+            name: spec.name.clone(),
+            unsafe_to_repeat: spec.unsafe_to_repeat,
+            new_id: object.context.backend.clock.new_id(),
+        });
+        let unready_children = children.unready(&redactor).map(|text| redactor.message(&text));
         PassOutput {
-            seen: seen.collect(),
+            conditions: conditions.collect(),
             notices: self.notices.into_iter().map(shorten).collect(),
-            report: PassReport {
-                rolling: self.family.rolling(&redactor).map(|rolling| redactor.message(&rolling)),
-                request: operation.as_ref().map(|(spec, _)| spec.request.clone()),
-                recheck: self.recheck,
-                pass_start,
-                end,
-            },
+            report: PassReport { start, result, unready_children, request, recheck: self.recheck },
             fields,
             operation,
             redactor,
         }
     }
+
+    /// What the pass did to the author's fields, as a merge patch. `None` if it never asked to change them.
+    fn changed_fields(&self) -> serde_json::Result<Option<Fields>> {
+        let diff = |edited| Ok(merge::diff(&own_fields(&self.stored)?, &own_fields(edited)?));
+        self.edited.as_ref().map(diff).transpose()
+    }
 }
 
 impl<K: ReportedKind> fmt::Debug for Pass<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Pass({}, generation {})", self.target, self.pass_start.generation)
+        write!(f, "Pass({}, generation {})", self.object.target, self.start.generation)
     }
 }

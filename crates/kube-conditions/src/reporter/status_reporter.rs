@@ -1,13 +1,14 @@
 use super::{
-    Outcome, Pass, ReconcileError, StatusReporterBuilder,
+    Outcome, Pass, ReconcileError, ReportedStatus, StatusReporterBuilder,
     children::ChildStores,
-    lifecycle::{Run, Step},
+    commit::Write,
+    context::{ReporterContext, panicked},
+    lifecycle::{Lifecycle, Step},
     registry::Registry,
 };
 use crate::{
-    policy::Failure,
-    reporter::operations::{Runner, panicked},
-    store::{ledger::ReportedStatus, target::Connection},
+    policy::{Failure, Slot},
+    store::Backend,
 };
 use futures::{FutureExt, StreamExt, stream};
 use kube::{
@@ -16,6 +17,7 @@ use kube::{
     runtime::{controller::Action, reflector::Store},
 };
 use std::{fmt, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use tokio_util::sync::DropGuard;
 use tracing::Instrument;
 
 const LAST_WRITES: Duration = Duration::from_secs(3);
@@ -49,11 +51,12 @@ impl<K: Resource<DynamicType = ()> + HasStatus<Status: ReportedStatus> + Clone +
 /// - Passes over one object don't overlap, as under kube's `Controller`.
 pub struct StatusReporter<K: ReportedKind>(pub(super) Arc<Shared<K>>);
 
+/// What the clones of a reporter share. Passes and streams hold it, and operations' tasks don't.
 pub(super) struct Shared<K: ReportedKind> {
-    pub(super) connection: Arc<Connection>,
-    pub(super) runner: Arc<Runner>,
-    pub(super) objects: Arc<Registry<K>>,
+    pub(super) context: Arc<ReporterContext>,
+    pub(super) registry: Arc<Registry<K>>,
     pub(super) child_stores: ChildStores,
+    _closes_queue: DropGuard,
 }
 
 impl<K: ReportedKind> StatusReporter<K> {
@@ -65,7 +68,17 @@ impl<K: ReportedKind> StatusReporter<K> {
 
     /// As [`new`](Self::new), with options.
     pub fn builder(client: Client, name: impl Into<String>) -> StatusReporterBuilder<K> {
-        StatusReporterBuilder::new(client, name.into())
+        StatusReporterBuilder::new(Backend::new(client, name.into()))
+    }
+
+    pub(super) fn with_context(context: ReporterContext) -> Self {
+        let context = Arc::new(context);
+        Self(Arc::new(Shared {
+            registry: Arc::new(Registry::new(context.clone())),
+            child_stores: ChildStores::default(),
+            _closes_queue: context.operations.queue_guard(),
+            context,
+        }))
     }
 
     /// Runs `apply` as one pass over `object`, and stores what came of it.
@@ -104,27 +117,33 @@ impl<K: ReportedKind> StatusReporter<K> {
         let meta = object.meta();
         let span = tracing::info_span!("pass", kind = %K::kind(&()), namespace = meta.namespace, name = meta.name, generation = meta.generation);
         let pass = async {
-            let mut run = Run::new(self, object, finalizer)?;
-            let (step, mut pass) = run.begin().await?;
+            let mut lifecycle = Lifecycle::new(self, object, finalizer)?;
+            let (step, mut pass) = lifecycle.begin().await?;
             let author = async {
                 match &step {
                     Step::Apply => apply(&mut pass).await,
-                    Step::Refused(message) => Err(Failure::retryable("FinalizerRefused", message)),
+                    Step::FinalizerRefused(message) => Err(Failure::retryable("FinalizerRefused", message)),
                     Step::CleanUp => clean_up(&mut pass).await,
                     Step::Wait | Step::Pause | Step::Skip => Ok(Outcome::Done),
                 }
             };
             let result = AssertUnwindSafe(author).catch_unwind().await;
-            run.end(step, pass, result.unwrap_or_else(|payload| Err(panicked("the reconciler", &*payload))))
-                .await
+            let result = result.unwrap_or_else(|payload| Err(panicked("the reconciler", &*payload)));
+            lifecycle.end(step, pass, result).await
         };
-        pass.instrument(span).await
+        // The rest runs the author's code too, such as the status's `Serialize`.
+        let ended = AssertUnwindSafe(pass.instrument(span)).catch_unwind().await;
+        ended.unwrap_or_else(|payload| {
+            let context = &self.0.context;
+            let failure = context.summarize(panicked("storing the status", &*payload), &context.redactor);
+            Err(ReconcileError::of_pass(failure, context.rules.timing.longest))
+        })
     }
 
     /// Frees a deleted object's state within seconds, by looking it up in the controller's store.
     /// Without one, that takes up to twice the resync interval.
     pub fn use_store(&self, store: Store<K>) {
-        self.0.objects.add_store(store);
+        self.0.registry.add_store(store);
     }
 
     /// Spares [`Pass::apply`] its request while the cached child is the version that the same apply last returned.
@@ -137,7 +156,7 @@ impl<K: ReportedKind> StatusReporter<K> {
 
     /// How many objects the reporter holds state for.
     pub fn tracked_objects(&self) -> usize {
-        self.0.objects.len()
+        self.0.registry.len()
     }
 
     /// Ends the reporter's work. Call it when the controller has stopped.
@@ -146,17 +165,17 @@ impl<K: ReportedKind> StatusReporter<K> {
     /// `grace` has its outcome stored. One that stops early, or is dropped after `grace`, is
     /// resumed by the next process. Storing may take up to ten seconds more.
     pub async fn shutdown(&self, grace: Duration) {
-        let runner = &self.0.runner;
-        runner.shut_down(grace).await;
-        let unstored = stream::iter(self.0.objects.all()).for_each_concurrent(16, async |tracked| {
-            tracked.leave_queue();
-            let mut state = tracked.state.lock().await;
+        let context = &self.0.context;
+        context.operations.shut_down(grace).await;
+        let unstored = stream::iter(self.0.registry.all()).for_each_concurrent(16, async |object| {
+            let slot = if object.leave_queue() { Slot::Queued } else { Slot::Closed };
+            let mut state = object.state.lock().await;
             if state.pending.has_unstored() && !state.is_gone() {
-                state.commit_in_background(true, None, &runner.redactor).await.ok();
+                Box::pin(state.commit(Write { slot, ..Write::waking(&context.redactor) })).await.ok();
             }
         });
         tokio::time::timeout(LAST_WRITES, unstored).await.ok();
-        runner.context.events.flush(Duration::from_secs(2)).await;
+        context.backend.events.flush(Duration::from_secs(2)).await;
     }
 }
 
@@ -168,6 +187,8 @@ impl<K: ReportedKind> Clone for StatusReporter<K> {
 
 impl<K: ReportedKind> fmt::Debug for StatusReporter<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("StatusReporter").field("name", &self.0.connection.manager).finish_non_exhaustive()
+        f.debug_struct("StatusReporter")
+            .field("name", &self.0.context.backend.manager)
+            .finish_non_exhaustive()
     }
 }

@@ -1,6 +1,6 @@
 //! For kube's stream-controlled `Controller`: fewer passes and fewer writes. None of it is required.
 
-use super::{ReportedKind, StatusReporter, registry::object_ref};
+use super::{ReportedKind, StatusReporter, object::TrackedObject, registry::object_ref};
 use futures::{FutureExt, Stream, StreamExt, future::ready, stream};
 use kube::{
     Resource,
@@ -9,9 +9,7 @@ use kube::{
         watcher::{self, Event},
     },
 };
-
-/// How many events may wait, each for the reply to its own object's write.
-const MAX_HELD: usize = 256;
+use std::sync::atomic::Ordering;
 
 impl<K: ReportedKind> StatusReporter<K> {
     /// The objects of a watch, without the versions that this reporter wrote. For `Controller::for_stream`.
@@ -36,22 +34,23 @@ impl<K: ReportedKind> StatusReporter<K> {
         let reporter = self.clone();
         in_step_with_the_store(events, || {})
             .map(move |event| finish_apart(reporter.clone().unless_echo(event)))
-            // A trigger is only a name, so their order doesn't matter.
-            .buffer_unordered(MAX_HELD)
+            // A trigger is only a name, so their order doesn't matter. At most one waits for each object.
+            .buffer_unordered(usize::MAX)
             .filter_map(ready)
     }
 
     async fn unless_echo(self, event: watcher::Result<Event<K>>) -> Option<watcher::Result<K>> {
-        let objects = &self.0.objects;
+        let registry = &self.0.registry;
         match event {
-            Ok(Event::Apply(object)) => match object.meta().uid.as_deref().and_then(|uid| objects.get(uid)) {
-                // The event often comes before the reply that tells us the version. The state is held until then.
-                Some(tracked) if tracked.state.lock().await.observe(object.meta(), object.status()) => None,
-                _ => Some(Ok(object)),
-            },
+            Ok(Event::Apply(object)) => {
+                match object.meta().uid.as_deref().and_then(|uid| registry.get(uid)) {
+                    Some(tracked) if is_echo(&tracked, &object).await => None,
+                    _ => Some(Ok(object)),
+                }
+            }
             Ok(Event::InitApply(object)) => Some(Ok(object)),
             Ok(Event::Delete(object)) => {
-                object.meta().uid.iter().for_each(|uid| objects.remove(uid));
+                object.meta().uid.iter().for_each(|uid| registry.remove(uid));
                 None
             }
             Ok(Event::Init | Event::InitDone) => None,
@@ -77,13 +76,13 @@ impl<K: ReportedKind> StatusReporter<K> {
         // A child that was deleted while the watch was broken is only missing from the list.
         let shared = self.0.clone();
         let wake_all = move || {
-            for tracked in shared.objects.all() {
-                shared.runner.wake(&tracked.target);
+            for object in shared.registry.all() {
+                shared.context.wakeups.wake(&object.target);
             }
         };
         in_step_with_the_store(events, wake_all)
-            .map(move |event| finish_apart(reporter.clone().unless_child_echo(event)))
-            .buffer_unordered(MAX_HELD)
+            .map(move |event| reporter.clone().unless_child_echo(event))
+            .buffer_unordered(usize::MAX)
             .filter_map(ready)
     }
 
@@ -97,13 +96,11 @@ impl<K: ReportedKind> StatusReporter<K> {
             Ok(Event::Init | Event::InitDone) => return None,
             Err(error) => return Some(Err(error)),
         };
-        let (objects, meta, mut ours) = (&self.0.objects, child.meta(), false);
-        for owner in meta.owner_references.iter().flatten() {
-            // Here too, the event often comes before the reply.
-            let _replied = objects.between_applies(&owner.uid).await;
-            objects.with_children(&owner.uid, |all| {
-                all.iter_mut().for_each(|applied| ours |= applied.hear(meta))
-            });
+        let mut ours = false;
+        for owner in child.meta().owner_references.iter().flatten() {
+            if let Some(parent) = self.0.registry.get(&owner.uid) {
+                ours |= parent.children.is_echo(child.meta()).await;
+            }
         }
         (!(may_be_echo && ours)).then_some(Ok(child))
     }
@@ -112,12 +109,26 @@ impl<K: ReportedKind> StatusReporter<K> {
     ///
     /// While this stream exists, a success is stored by the pass that it wakes, which saves a write.
     pub fn wakeups(&self) -> impl Stream<Item = ObjectRef<K>> + Send + use<K> {
-        self.0.runner.wakeups().map(|target| object_ref(&target))
+        self.0.context.wakeups.listen().map(|target| object_ref(&target))
     }
 }
 
+/// Whether this version from the watch is one that we wrote.
+///
+/// The event often comes before the reply that tells us the version. The object's state is locked
+/// until then, so it waits. A second event doesn't wait with it, but counts as somebody else's: that
+/// may cost a pass, and a write that hangs collects no backlog.
+async fn is_echo<K: ReportedKind>(tracked: &TrackedObject<K::Status>, copy: &K) -> bool {
+    if tracked.event_waits.swap(true, Ordering::SeqCst) {
+        return false;
+    }
+    let mut state = tracked.state.lock().await;
+    tracked.event_waits.store(false, Ordering::SeqCst);
+    state.store.versions.observe(copy.meta(), || copy.status().cloned().unwrap_or_default())
+}
+
 /// Holds the objects of a later list back until it is complete, since only then does the reflector's store have them.
-fn in_step_with_the_store<T>(
+pub(super) fn in_step_with_the_store<T>(
     events: impl Stream<Item = watcher::Result<Event<T>>>,
     on_relist: impl Fn(),
 ) -> impl Stream<Item = watcher::Result<Event<T>>> {

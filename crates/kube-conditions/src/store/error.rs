@@ -1,9 +1,12 @@
+use super::retry::Setback;
+
 /// A write to the API server failed. The text names the cause and the cure.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct WriteError {
     kind: WriteErrorKind,
     message: String,
+    too_large: bool,
     source: Option<Box<kube::Error>>,
 }
 
@@ -19,7 +22,7 @@ pub enum WriteErrorKind {
     Forbidden,
     /// The schema or a webhook refused the content, or it is too large.
     Refused,
-    /// Other writers got in first every time.
+    /// Other writers got in first every time, or one has changed a value that the edit would replace.
     Contended,
     /// The API server failed, or didn't answer. The write may have been applied.
     Unavailable,
@@ -29,7 +32,11 @@ pub enum WriteErrorKind {
 
 impl WriteError {
     pub(crate) fn new(kind: WriteErrorKind, message: String) -> Self {
-        Self { kind, message, source: None }
+        Self { kind, message, too_large: false, source: None }
+    }
+
+    pub(super) fn too_large(message: String) -> Self {
+        Self { too_large: true, ..Self::new(WriteErrorKind::Refused, message) }
     }
 
     pub(super) fn caused_by(self, source: kube::Error) -> Self {
@@ -41,8 +48,21 @@ impl WriteError {
         self.kind
     }
 
+    /// Whether it was refused because the object would outgrow what etcd stores.
+    pub(crate) fn is_too_large(&self) -> bool {
+        self.too_large
+    }
+
+    pub(crate) fn setback(&self) -> Setback {
+        match self.kind {
+            WriteErrorKind::Contended => Setback::Conflict,
+            WriteErrorKind::Unavailable => Setback::Outage,
+            _ => Setback::Refusal,
+        }
+    }
+
     /// Whether the same write may succeed later with nobody's help.
     pub(crate) fn is_transient(&self) -> bool {
-        matches!(self.kind, WriteErrorKind::Contended | WriteErrorKind::Unavailable)
+        self.setback() != Setback::Refusal
     }
 }

@@ -3,13 +3,10 @@
 //! Each is a new `Event`. kube's `Recorder` would merge a new error into the old one's event,
 //! which keeps the old text.
 
-use super::{
-    now,
-    target::{self, Target},
-};
+use super::target::Target;
 use crate::{
     model::message::{clip, cut},
-    policy::Notice,
+    policy::{Notice, timing::Now},
 };
 use kube::{api::PostParams, core::Request};
 use serde_json::{Value, json};
@@ -20,85 +17,80 @@ use std::{
     },
     time::Duration,
 };
-use tokio::sync::Semaphore;
+use tokio::{runtime::Handle, sync::Semaphore};
+use tokio_util::task::TaskTracker;
 
-const MAX_WAITING: u32 = 4096;
+const MAX_WAITING: usize = 4096;
 /// Enough to keep up with a controller that runs 32 passes at once.
 const MAX_AT_ONCE: usize = 16;
 pub(crate) const NOTE_LIMIT: usize = 1024;
 const FIELD_LIMIT: usize = 128;
 
-#[derive(Clone)]
-pub(crate) struct Events(Arc<Queue>);
-
-struct Queue {
-    places: Arc<Semaphore>,
+/// The events of one [`Backend`](super::Backend) that are on their way, each in a task of its own.
+///
+/// It bounds their number for the whole process. Callers bound each object's share.
+pub(crate) struct Events {
+    tasks: TaskTracker,
     senders: Semaphore,
-    instance: Option<String>,
+    /// For a caller on a thread that has no runtime.
+    runtime: Option<Handle>,
+    pod_name: Option<String>,
     refusal_logged: AtomicBool,
 }
 
-impl Default for Events {
-    fn default() -> Self {
-        Self(Arc::new(Queue {
-            places: Arc::new(Semaphore::new(MAX_WAITING as usize)),
-            senders: Semaphore::new(MAX_AT_ONCE),
-            instance: std::env::var("HOSTNAME").ok().filter(|pod| !pod.is_empty()),
-            refusal_logged: AtomicBool::new(false),
-        }))
-    }
-}
-
 impl Events {
+    pub(crate) fn new() -> Self {
+        let tasks = TaskTracker::new();
+        // A closed tracker still takes tasks. Closing lets `wait` return whenever there are none.
+        tasks.close();
+        Self {
+            tasks,
+            senders: Semaphore::new(MAX_AT_ONCE),
+            runtime: Handle::try_current().ok(),
+            pod_name: std::env::var("HOSTNAME").ok().filter(|pod| !pod.is_empty()),
+            refusal_logged: AtomicBool::new(false),
+        }
+    }
+
     /// Never waits and never fails. The notice is redacted already.
     pub(crate) fn publish(&self, target: &Arc<Target>, notice: Notice) {
-        let Ok(place) = self.0.places.clone().try_acquire_owned() else {
-            return tracing::debug!(object = %target, reason = %notice.reason, "dropped an event: too many are waiting");
+        let runtime = Handle::try_current().ok().or_else(|| self.runtime.clone());
+        let Some(runtime) = runtime.filter(|_| self.tasks.len() < MAX_WAITING) else {
+            return tracing::debug!(object = %target, reason = %notice.reason, "dropped an event: too many are waiting, or there is no runtime");
         };
-        let (queue, target, now) = (self.0.clone(), target.clone(), now());
         let notice = Notice { note: cut(&notice.note, NOTE_LIMIT).into_owned(), ..notice };
-        tokio::spawn(async move {
-            let _held = (place, queue.senders.acquire().await);
-            // Events of cluster-scoped objects are accepted only here and in kube-system.
-            let url = format!(
-                "/apis/events.k8s.io/v1/namespaces/{}/events",
-                target.namespace.as_deref().unwrap_or("default")
-            );
-            let body = event(&target, &notice, queue.instance.as_deref(), now).to_string().into_bytes();
-            match target::send(
-                &target.connection.client,
-                Request::new(url).create(&PostParams::default(), body),
-            )
-            .await
-            {
-                Ok(_) => {}
-                Err(kube::Error::Api(status))
-                    if status.message.contains("cannot create resource")
-                        && !queue.refusal_logged.swap(true, Ordering::Relaxed) =>
-                {
-                    tracing::warn!(
-                        "events are dropped: grant the operator `create` on `events` in the API group \"events.k8s.io\""
-                    );
-                }
-                Err(error) => tracing::debug!(object = %target, %error, "dropped an event"),
-            }
-        });
+        self.tasks.spawn_on(send(target.clone(), notice, target.now()), &runtime);
     }
 
     /// Waits until all are sent, or `patience` is over.
     pub(crate) async fn flush(&self, patience: Duration) {
-        let idle = async {
-            // Taking all places at once would refuse new events meanwhile.
-            while self.0.places.available_permits() < MAX_WAITING as usize {
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-        };
-        tokio::time::timeout(patience, idle).await.ok();
+        tokio::time::timeout(patience, self.tasks.wait()).await.ok();
     }
 }
 
-fn event(target: &Target, notice: &Notice, instance: Option<&str>, now: crate::policy::timing::Now) -> Value {
-    let (resource, manager) = (&target.connection.resource, &target.connection.manager);
+async fn send(target: Arc<Target>, notice: Notice, now: Now) {
+    let events = &target.backend.events;
+    let _sender = events.senders.acquire().await;
+    // Events of cluster-scoped objects are accepted only here and in kube-system.
+    let namespace = target.namespace.as_deref().unwrap_or("default");
+    let request = Request::new(format!("/apis/events.k8s.io/v1/namespaces/{namespace}/events"));
+    let body = event(&target, &notice, events.pod_name.as_deref(), now).to_string().into_bytes();
+    match target.backend.api.send(request.create(&PostParams::default(), body)).await {
+        Ok(_) => {}
+        Err(kube::Error::Api(status))
+            if status.message.contains("cannot create resource")
+                && !events.refusal_logged.swap(true, Ordering::Relaxed) =>
+        {
+            tracing::warn!(
+                "events are dropped: grant the operator `create` on `events` in the API group \"events.k8s.io\""
+            );
+        }
+        Err(error) => tracing::debug!(object = %target, %error, "dropped an event"),
+    }
+}
+
+fn event(target: &Target, notice: &Notice, instance: Option<&str>, now: Now) -> Value {
+    let (resource, manager) = (&target.resource, &target.backend.manager);
     let controller = if crate::model::is_valid_type(manager) && manager.len() <= 63 {
         manager.clone()
     } else {
@@ -107,7 +99,7 @@ fn event(target: &Target, notice: &Notice, instance: Option<&str>, now: crate::p
     json!({
         "apiVersion": "events.k8s.io/v1",
         "kind": "Event",
-        "metadata": {"name": format!("{}.{:016x}", dns_label(&target.name, 200), now.entropy as u64)},
+        "metadata": {"name": format!("{}.{:016x}", dns_label(&target.name, 200), now.entropy)},
         "regarding": {
             "apiVersion": resource.api_version,
             "kind": resource.kind,

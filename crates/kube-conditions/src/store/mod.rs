@@ -1,53 +1,53 @@
-//! The only code that writes status and events.
+//! The only code that writes status, finalizers and events. The reporter and the status writer
+//! both stand on it.
 //!
 //! Every status write is one JSON merge patch on `/status`, locked by `resourceVersion`.
 //! `docs/architecture.md` says why it isn't a server-side apply.
 
-mod echoes;
-mod edit;
+pub(crate) mod api;
+pub(crate) mod clock;
+pub(crate) mod commit;
 mod error;
 pub(crate) mod events;
-#[cfg(feature = "runtime")]
-pub(crate) mod ledger;
 pub(crate) mod merge;
 pub(crate) mod retry;
 pub(crate) mod target;
 pub(crate) mod version;
-mod writer;
+pub(crate) mod versions;
 
+pub(crate) use commit::StatusStore;
 pub use error::{WriteError, WriteErrorKind};
-pub use writer::{StatusWriter, Written};
 
-use crate::policy::timing::Now;
-use k8s_openapi::jiff::Timestamp;
-use std::{
-    hash::{BuildHasher, RandomState},
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use crate::metrics::Meter;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub(crate) fn now() -> Now {
-    // The standard library seeds these from the operating system.
-    let random = RandomState::new();
-    Now {
-        at: Timestamp::now(),
-        entropy: u128::from(random.hash_one(0u8)) << 64 | u128::from(random.hash_one(1u8)),
+/// Everything outside the process, and the name under which we write to it.
+///
+/// A reporter or a status writer has one, which all its objects share. No other code reaches the
+/// API server, the wall clock or randomness, so a test can replace all three.
+pub(crate) struct Backend {
+    pub(crate) api: Arc<dyn api::Api>,
+    pub(crate) clock: Arc<dyn clock::Clock>,
+    /// The field manager, and the source of events.
+    pub(crate) manager: String,
+    pub(crate) events: events::Events,
+    pub(crate) meter: Meter,
+}
+
+impl Backend {
+    /// The real thing: `client` and the system's clock.
+    pub(crate) fn new(client: kube::Client, manager: String) -> Self {
+        Self {
+            api: Arc::new(client),
+            clock: Arc::new(clock::SystemClock),
+            manager,
+            events: events::Events::new(),
+            meter: Meter::default(),
+        }
     }
 }
 
-/// No lock here is held over a step that could leave its data half changed.
+/// Ignores poisoning: no lock here is held over a step that could leave its data half changed.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn warn_of_loop(target: &target::Target, patch: &merge::Fields) {
-    let mut fields = merge::paths(patch);
-    // A message that changes is ordinary. The author's own field is what needs mending.
-    fields.retain(|field| field != "status.conditions");
-    if !fields.is_empty() {
-        tracing::warn!(
-            object = %target,
-            "{} changed on the echo of our own write, so writes are paced. Keep times and counters out of status, and sort lists",
-            fields.join(", "),
-        );
-    }
 }

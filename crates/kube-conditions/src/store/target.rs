@@ -1,28 +1,26 @@
 //! Requests about one object, and what each refusal means.
 
-use super::{WriteError, WriteErrorKind as Kind, merge::Fields, version::Version};
-use crate::model::Redactor;
+use super::{Backend, WriteError, WriteErrorKind as Kind, api, merge::Fields, version::Version};
+use crate::{
+    model::{Redactor, message},
+    policy::timing::Now,
+};
 use kube::{
-    Client, Resource,
+    Resource,
     api::{GetParams, ObjectMeta, Patch, PatchParams},
     core::{ApiResource, DynamicObject, Request, request},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
-/// kube sets no limit on the wait for a reply, and retries a 429 for minutes.
-const PATIENCE: Duration = Duration::from_secs(30);
-
-/// Who writes, and to which kind.
-pub(crate) struct Connection {
-    pub(crate) client: Client,
-    pub(crate) manager: String,
-    pub(crate) resource: ApiResource,
-}
-
+/// The address of one object, and the requests that we send there.
+///
+/// It never changes, and all that work on the object share it. It has the uid, so a namesake of a
+/// deleted object is another target.
 pub(crate) struct Target {
-    pub(crate) connection: Arc<Connection>,
+    pub(crate) backend: Arc<Backend>,
+    pub(crate) resource: Arc<ApiResource>,
     pub(crate) namespace: Option<String>,
     pub(crate) name: String,
     pub(crate) uid: String,
@@ -35,6 +33,7 @@ struct StatusPatch<'a> {
     status: &'a Fields,
 }
 
+/// Which request failed, for the error's text.
 #[derive(Clone, Copy, PartialEq)]
 enum Step {
     Read,
@@ -43,14 +42,22 @@ enum Step {
 }
 
 impl Target {
-    pub(crate) fn new(connection: Arc<Connection>, meta: &ObjectMeta) -> Result<Self, WriteError> {
+    pub(crate) fn new(
+        backend: Arc<Backend>,
+        resource: Arc<ApiResource>,
+        meta: &ObjectMeta,
+    ) -> Result<Self, WriteError> {
         let (Some(name), Some(uid)) = (meta.name.clone(), meta.uid.clone()) else {
-            let kind = &connection.resource.kind;
+            let kind = &resource.kind;
             let message =
                 format!("the {kind} has no name or no uid: pass an object that came from the API server");
             return Err(WriteError::new(Kind::Malformed, message));
         };
-        Ok(Self { connection, namespace: meta.namespace.clone(), name, uid })
+        Ok(Self { backend, resource, namespace: meta.namespace.clone(), name, uid })
+    }
+
+    pub(crate) fn now(&self) -> Now {
+        self.backend.clock.now()
     }
 
     pub(crate) async fn read<S: DeserializeOwned + Default>(&self) -> Result<Version<S>, WriteError> {
@@ -58,7 +65,7 @@ impl Target {
     }
 
     /// `uid` is no guard on a custom resource's status, so the lock alone keeps us off a successor.
-    pub(crate) async fn patch_status<S: DeserializeOwned + Default>(
+    pub(super) async fn patch_status<S: DeserializeOwned + Default>(
         &self,
         lock: &str,
         status: &Fields,
@@ -73,7 +80,7 @@ impl Target {
             // A missing subresource gets the very same answer as a missing object.
             Err(error) if error.kind() == Kind::Gone => {
                 self.read::<S>().await?;
-                let ApiResource { plural, group, .. } = &self.connection.resource;
+                let ApiResource { plural, group, .. } = &*self.resource;
                 let message = format!(
                     "failed to write the status of {self}: the CRD {plural}.{group} has no status subresource. \
                      Apply the CRD that kube_conditions::crd generates, which has `subresources: {{status: {{}}}}`"
@@ -84,7 +91,7 @@ impl Target {
         }
     }
 
-    pub(crate) async fn patch_finalizers<S: DeserializeOwned + Default>(
+    pub(super) async fn patch_finalizers<S: DeserializeOwned + Default>(
         &self,
         lock: &str,
         finalizers: &[String],
@@ -94,19 +101,19 @@ impl Target {
     }
 
     fn request(&self) -> Request {
-        Request::new(DynamicObject::url_path(&self.connection.resource, self.namespace.as_deref()))
+        Request::new(DynamicObject::url_path(&self.resource, self.namespace.as_deref()))
     }
 
     fn params(&self) -> PatchParams {
-        PatchParams { field_manager: Some(self.connection.manager.clone()), ..PatchParams::default() }
+        PatchParams { field_manager: Some(self.backend.manager.clone()), ..PatchParams::default() }
     }
 
     async fn send<S: DeserializeOwned + Default>(
         &self,
         step: Step,
-        request: Result<http::Request<Vec<u8>>, request::Error>,
+        request: Result<api::Request, request::Error>,
     ) -> Result<Version<S>, WriteError> {
-        let text = send(&self.connection.client, request).await.map_err(|error| self.explain(step, error))?;
+        let text = self.backend.api.send(request).await.map_err(|error| self.explain(step, error))?;
         let version: Version<S> = serde_json::from_str(&text).map_err(|error| self.malformed(&error))?;
         if version.metadata.uid != self.uid {
             return Err(WriteError::new(
@@ -124,7 +131,7 @@ impl Target {
     }
 
     fn explain(&self, step: Step, error: kube::Error) -> WriteError {
-        let ApiResource { plural, group, .. } = &self.connection.resource;
+        let ApiResource { plural, group, .. } = &*self.resource;
         let (doing, verb, subresource) = match step {
             Step::Read => ("read", "get", ""),
             Step::WriteStatus => ("write the status of", "patch", "/status"),
@@ -138,10 +145,16 @@ impl Target {
         let names_it = matches!(&error, kube::Error::Api(status) if status.details.as_ref().is_some_and(|details| details.name == self.name));
         let too_large = code == 413
             || (code >= 429 && ["too large", "larger than max"].iter().any(|text| cause.contains(text)));
+        // An admission check may choose any code for its denial.
+        let was_denied = ["denied the request", "denied request"].iter().any(|text| cause.contains(text));
+        let cause = Redactor::new().limit(message::MAX_LIMIT).message(&cause);
+        let failed = format!("failed to {doing} {self}: {cause}");
+        if too_large {
+            let message = failed + ". Keep less in status: a whole object must fit in about 1.5 MB";
+            return WriteError::too_large(message).caused_by(error);
+        }
         let (kind, cure) = match code {
-            _ if too_large => {
-                (Kind::Refused, ". Keep less in status: a whole object must fit in about 1.5 MB".into())
-            }
+            400 | 403 if was_denied => (Kind::Refused, String::new()),
             404 if names_it => (Kind::Gone, String::new()),
             409 => (Kind::Contended, String::new()),
             401 => (Kind::Forbidden, ". Check the operator's credentials".into()),
@@ -158,27 +171,13 @@ impl Target {
             _ if matches!(error, kube::Error::BuildRequest(_)) => (Kind::Malformed, String::new()),
             _ => (Kind::Unavailable, String::new()),
         };
-        let cause = Redactor::new().limit(crate::model::message::MAX_LIMIT).message(&cause);
-        WriteError::new(kind, format!("failed to {doing} {self}: {cause}{cure}")).caused_by(error)
+        WriteError::new(kind, failed + &cure).caused_by(error)
     }
-}
-
-/// As text, since kube logs the whole body of a reply that doesn't parse.
-pub(crate) async fn send(
-    client: &Client,
-    request: Result<http::Request<Vec<u8>>, request::Error>,
-) -> Result<String, kube::Error> {
-    // Boxed, so that the many futures that may never send anything stay small.
-    let reply = Box::pin(tokio::time::timeout(
-        PATIENCE,
-        client.request_text(request.map_err(kube::Error::BuildRequest)?),
-    ));
-    reply.await.unwrap_or_else(|_| Err(kube::Error::Service(format!("no reply within {PATIENCE:?}").into())))
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let namespace = self.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
-        write!(f, "{} {namespace}{}", self.connection.resource.kind, self.name)
+        write!(f, "{} {namespace}{}", self.resource.kind, self.name)
     }
 }

@@ -4,7 +4,8 @@ use crate::model::names;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::ObjectMeta, jiff::Timestamp};
 use serde::Deserialize;
 
-#[derive(Clone, Debug, Deserialize)]
+/// One version of an object, without its spec: all that a write needs.
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(bound = "S: Deserialize<'de> + Default")]
 pub(crate) struct Version<S> {
     pub(crate) metadata: Meta,
@@ -12,6 +13,7 @@ pub(crate) struct Version<S> {
     pub(crate) status: S,
 }
 
+/// The part of `metadata` that decisions depend on.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Meta {
@@ -23,6 +25,7 @@ pub(crate) struct Meta {
     pub(crate) annotations: Annotations,
 }
 
+/// The annotations by which users steer the reporter.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub(crate) struct Annotations {
     #[serde(rename = "kube-conditions/paused")]
@@ -45,6 +48,10 @@ impl Meta {
                 retry: annotation(names::RETRY_ANNOTATION),
             },
         }
+    }
+
+    pub(crate) fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == name)
     }
 
     pub(crate) fn is_paused(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-const LAYERS: [&str; 7] = ["model", "policy", "health", "lint", "metrics", "store", "reporter"];
+const LAYERS: [&str; 8] = ["model", "policy", "health", "lint", "metrics", "store", "writer", "reporter"];
 const PURE: usize = 4;
 
 /// The code of each file under `folder`, without comments.

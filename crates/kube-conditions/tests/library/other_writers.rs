@@ -1,8 +1,15 @@
 //! The reporter beside writers that put an old status back, drop the record, or disagree.
 
 use crate::{puppet::*, widget::*};
-use kube_conditions::{ConditionType, Failure, Outcome, Pass, StatusReporter};
+use futures::{StreamExt, future::try_join_all};
+use kube::{Api, CustomResource, runtime::Controller};
+use kube_conditions::{
+    CommonStatus, ConditionType, Failure, Outcome, Pass, ReportedKind, StatusReporter, error_policy,
+};
+use kube_conditions_testkit::{ControlPlane, RbacRule};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
+use std::{fmt::Debug, sync::Arc, time::Duration};
 
 async fn charge_once(pass: &mut Pass<Widget>) -> Result<Outcome, Failure> {
     pass.set(Available.is(true, "Running"));
@@ -70,23 +77,56 @@ async fn an_unknown_outcome_outlives_its_record_and_a_handled_retry_is_not_handl
     Ok(())
 }
 
+#[derive(CustomResource, Serialize, Deserialize, schemars::JsonSchema, Clone, Debug, Default)]
+#[kube(group = "test.example.com", version = "v1", kind = "Ungated", namespaced, status = "CommonStatus")]
+struct UngatedSpec {}
+
+/// Runs a controller whose passes are done and one whose passes fail for 25 s, and counts each one's status writes.
+async fn disagree<K>(object: K, names: [&str; 2], set_gates: fn(&mut Pass<K>)) -> Test<Vec<usize>>
+where
+    K: ReportedKind<Scope = k8s_openapi::NamespaceResourceScope> + Serialize + DeserializeOwned + Debug,
+{
+    let plane = ControlPlane::shared().await?;
+    plane.install_crd(&kube_conditions::crd::<Ungated>()).await?;
+    plane.install_crd(&kube_conditions::crd::<Widget>()).await?;
+    let namespace = &plane.namespace("disagree").await?;
+    Api::namespaced(plane.client(), namespace).create(&Default::default(), &object).await?;
+    let process = async |(name, is_broken): (&str, bool)| {
+        let rules = [
+            RbacRule::new("test.example.com", &[&K::plural(&())], &["get", "list", "watch"]),
+            RbacRule::new("test.example.com", &[&format!("{}/status", K::plural(&()))], &["patch"]),
+        ];
+        let user = plane.user("operator", rules).await?;
+        let reconcile = move |object: Arc<K>, reporter: Arc<StatusReporter<K>>| async move {
+            let apply = async |pass: &mut Pass<K>| {
+                set_gates(pass);
+                if is_broken { Err("a bug".into()) } else { Ok(Outcome::Done) }
+            };
+            reporter.reconcile(&object, apply).await
+        };
+        let controller = Controller::new(Api::<K>::namespaced(user.client(), namespace), Default::default());
+        let passes =
+            controller.run(reconcile, error_policy, Arc::new(StatusReporter::new(user.client(), name)));
+        passes.take_until(tokio::time::sleep(Duration::from_secs(25))).count().await;
+        let requests = plane.audit_log().entries()?;
+        Test::Ok(requests.iter().filter(|it| it.user() == user.name() && it.is_status_write()).count())
+    };
+    try_join_all(names.into_iter().zip([false, true]).map(process)).await
+}
+
 #[tokio::test]
 async fn two_processes_that_disagree_are_paced_and_say_so() -> Test {
-    for name in ["widget-operator", "another-operator"] {
-        let (bench, log) = (Bench::new().await?, Log::capture());
-        let failing = StatusReporter::new(bench.operator.client(), name);
-        for _ in 0..30 {
-            // Each also has a pass on its own echo, which finds nothing to do.
-            for _ in 0..2 {
-                bench.pass(done).await?.ok();
-            }
-            for _ in 0..2 {
-                failing.reconcile(&bench.get().await?, async |_| Err("a bug".into())).await.ok();
-            }
-        }
-        assert!(bench.writes("status")? <= 30, "{} writes", bench.writes("status")?);
-        assert!(log.text().contains("somebody else writes"), "{}", log.text());
-    }
+    let log = Log::capture();
+    let gated = |names| {
+        disagree(Widget::new(ONE, Default::default()), names, |pass| pass.set(Available.is(true, "Up")))
+    };
+    let ungated = |names| disagree(Ungated::new(ONE, UngatedSpec {}), names, |_| {});
+    let (one_name, two_names) = (["operator", "operator"], ["operator", "another"]);
+    let counts = tokio::try_join!(gated(one_name), gated(two_names), ungated(one_name), ungated(two_names))?;
+    let counts = <[_; 4]>::from(counts).concat();
+    println!("status writes: {counts:?}");
+    assert!(counts.iter().all(|count| (2..=15).contains(count)), "{counts:?}");
+    assert!(log.text().contains("somebody else writes"), "{}", log.text());
     Ok(())
 }
 

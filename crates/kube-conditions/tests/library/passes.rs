@@ -119,6 +119,7 @@ async fn backoff_is_each_objects_own_and_starts_over_after_a_success_or_a_retry(
     let (shortest, mut last) = (Duration::from_millis(130), Duration::ZERO);
     for fresh_start in ["success", "retry"] {
         while last < shortest * 2 {
+            // The backoff goes by the wall clock, so the test comes back when it is told to, as a controller would.
             tokio::time::sleep(last).await;
             last = delay(&bench.pass(refused).await?);
         }

@@ -1,5 +1,6 @@
 //! Putting the library's own conditions into a status.
 
+use super::PlanInput;
 use crate::{
     model::{
         CommonStatus, ConditionFields, ConditionList, ConditionStatus, message,
@@ -7,38 +8,44 @@ use crate::{
         record::{Record, State},
     },
     policy::{
-        report::{Explanation, ObjectSnapshot, ObservedCondition, StatusRules},
+        report::{Explanation, ObservedCondition},
         table::{AWAITING_FINALIZERS, Row},
-        timing::Now,
     },
 };
 use ConditionStatus::{False, True, Unknown};
+use std::sync::Arc;
 
-const OWN_TYPES: [&str; 6] = [
-    names::READY,
-    names::RECONCILING,
-    names::STALLED,
-    names::PAUSED,
-    names::ASYNC_OPERATION,
-    names::LAST_ASYNC_OPERATION,
-];
-
-/// The status to store. Each type is put once, so that its time moves only against the stored one.
+/// The status of one plan while it is made.
+///
+/// It begins as the stored status, so other writers' entries stay. Each of our types is put once,
+/// so that its time moves only against the stored one.
 pub(super) struct StatusBuilder<'a> {
     pub(super) status: CommonStatus,
-    rules: &'a StatusRules,
-    now: Now,
+    input: PlanInput<'a>,
 }
 
 impl<'a> StatusBuilder<'a> {
-    /// The stored status, with our own entries mended.
-    pub(super) fn new(rules: &'a StatusRules, snapshot: &ObjectSnapshot, now: Now) -> Self {
-        let mut status = snapshot.status.clone();
-        let declared = rules.declaration.types().iter().map(|type_| type_.name());
-        for type_ in OWN_TYPES.into_iter().chain([rules.declaration.synced()]).chain(declared) {
-            status.conditions.mend(type_, snapshot.generation, now.at);
+    /// The stored status, with our own entries made valid.
+    pub(super) fn new(input: PlanInput<'a>) -> Self {
+        let mut status = input.snapshot.status.clone();
+        for type_ in input.rules.own_types() {
+            status.conditions.mend(type_, input.snapshot.generation, input.now.at);
         }
-        Self { status, rules, now }
+        Self { status, input }
+    }
+
+    /// Gives the record back as it will be stored.
+    pub(super) fn put_record(&mut self, mut record: Option<Arc<Record>>) -> Option<Arc<Record>> {
+        let limit = self.input.message_limit;
+        let is_too_long =
+            |record: &&mut Arc<Record>| record.failure.as_ref().is_some_and(|it| it.message.len() > limit);
+        if let Some(failure) =
+            record.as_mut().filter(is_too_long).and_then(|it| Arc::make_mut(it).failure.as_mut())
+        {
+            failure.message = message::cut(&failure.message, limit).into_owned();
+        }
+        self.status.operation.clone_from(&record);
+        record
     }
 
     pub(super) fn put(
@@ -49,58 +56,61 @@ impl<'a> StatusBuilder<'a> {
         message: &str,
         generation: i64,
     ) {
-        let message = &message::cut(message, self.rules.message_limit);
+        let message = &message::cut(message, self.input.message_limit);
         self.status.conditions.put(
             ConditionFields { type_, status, reason, message, generation: Some(generation) },
-            self.now.at,
+            self.input.now.at,
         );
     }
 
-    fn put_or_remove(&mut self, type_: &str, note: Option<(&str, &str)>, generation: i64) {
-        match note {
+    fn put_or_remove(&mut self, type_: &str, explanation: Option<(&str, &str)>, generation: i64) {
+        match explanation {
             Some((reason, message)) => self.put(type_, True, reason, message, generation),
             None => drop(self.status.conditions.remove_condition(type_)),
         }
     }
 
     pub(super) fn put_declared(&mut self, seen: &[ObservedCondition], generation: i64) {
-        for type_ in self.rules.declaration.types() {
+        for type_ in self.input.rules.declaration.types() {
             match seen.iter().find(|seen| seen.type_ == type_.name()) {
-                Some(ObservedCondition { type_, status, note, generation }) => {
-                    self.put(type_, *status, note.reason.as_str(), &note.message, *generation);
+                Some(ObservedCondition { type_, status, explanation, generation }) => {
+                    self.put(type_, *status, explanation.reason.as_str(), &explanation.message, *generation);
                 }
                 None if self.status.conditions.get(type_.name()).is_some() => {}
                 None => self.put(type_.name(), Unknown, reason::PENDING, "", generation),
             }
         }
-        for retired in self.rules.declaration.retired.iter() {
+        for retired in self.input.rules.declaration.retired.iter() {
             self.status.conditions.remove_condition(retired);
         }
     }
 
     pub(super) fn put_synced(&mut self, complaint: Option<&(Explanation, i64)>, generation: i64) {
-        let synced = self.rules.declaration.synced();
+        let synced = self.input.rules.declaration.synced();
         match complaint {
-            Some((note, generation)) => {
-                self.put(synced, False, note.reason.as_str(), &note.message, *generation)
+            Some((explanation, generation)) => {
+                self.put(synced, False, explanation.reason.as_str(), &explanation.message, *generation)
             }
             None => self.put(synced, True, reason::RECONCILE_SUCCESS, "", generation),
         }
     }
 
-    pub(super) fn put_row(&mut self, row: &Row, deleting: bool, generation: i64) {
+    pub(super) fn put_row(&mut self, row: &Row, generation: i64) {
         let (reconciling, stalled) = match row {
-            Row::Done if deleting => (Some((reason::DELETING, AWAITING_FINALIZERS)), None),
+            Row::Done if self.input.snapshot.deleting => {
+                (Some((reason::DELETING, AWAITING_FINALIZERS)), None)
+            }
             Row::Done => (None, None),
-            Row::Waiting(note) => (Some((note.reason.as_str(), &*note.message)), None),
-            Row::Retrying(note) => (Some((reason::RETRYING, &*note.message)), None),
-            Row::Stalled(note) => (None, Some((note.reason.as_str(), &*note.message))),
+            Row::Waiting(explanation) => (Some((explanation.reason.as_str(), &*explanation.message)), None),
+            Row::Retrying(explanation) => (Some((reason::RETRYING, &*explanation.message)), None),
+            Row::Stalled(explanation) => (None, Some((explanation.reason.as_str(), &*explanation.message))),
         };
         self.put_or_remove(names::RECONCILING, reconciling, generation);
         self.put_or_remove(names::STALLED, stalled, generation);
     }
 
-    pub(super) fn put_paused(&mut self, snapshot: &ObjectSnapshot) {
+    pub(super) fn put_paused(&mut self) {
+        let snapshot = self.input.snapshot;
         let message = snapshot.paused.then(|| {
             let held = if snapshot.deleting { "Deletion waits" } else { "Nothing is reconciled" };
             format!("{held} until the annotation {} is removed", names::PAUSED_ANNOTATION)
@@ -144,8 +154,8 @@ impl<'a> StatusBuilder<'a> {
                 if shown.is_none() || (*state == State::Failed && (!resumable || failure.name == *name)) =>
             {
                 let reason = failure.reason.clone().unwrap_or_else(|| format!("{}Failure", failure.name));
-                let note = Explanation::new(&reason, &failure.message);
-                self.put(LAST, False, note.reason.as_str(), &note.message, failure.generation);
+                let explanation = Explanation::new(&reason, &failure.message);
+                self.put(LAST, False, explanation.reason.as_str(), &explanation.message, failure.generation);
             }
             _ => {}
         }

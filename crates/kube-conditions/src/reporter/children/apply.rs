@@ -1,12 +1,13 @@
 use super::{
-    Applied, ChildOptions, cache,
+    ChildOptions,
+    cache::{self, Applied},
     manifest::{self, Address, INVALID_CHILD},
     refusal,
 };
 use crate::{
     policy::Failure,
     reporter::{Pass, ReportedKind},
-    store::{retry::RetryBudget, target::send},
+    store::lock,
 };
 use kube::{
     Resource,
@@ -87,7 +88,7 @@ impl<K: ReportedKind> Pass<K> {
         &mut self,
         child: &C,
     ) -> Result<(), Failure> {
-        let address = Address::of(child, &(), &self.target)?;
+        let address = Address::of(child, &(), &self.object.target)?;
         let unless_gone = |result| match result {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
             result => result.map(Some).map_err(|error| refusal::failure(&address, "delete", error)),
@@ -100,8 +101,8 @@ impl<K: ReportedKind> Pass<K> {
                 .managed_fields
                 .iter()
                 .flatten()
-                .any(|entry| entry.manager.as_ref() == Some(&self.target.connection.manager)),
-            owners => owners.iter().any(|owner| owner.uid == self.target.uid),
+                .any(|entry| entry.manager.as_ref() == Some(&self.object.context.backend.manager)),
+            owners => owners.iter().any(|owner| owner.uid == self.object.target.uid),
         };
         if !ours {
             return Err(Failure::terminal(
@@ -119,18 +120,7 @@ impl<K: ReportedKind> Pass<K> {
     }
 
     fn forget_child(&self, address: &Address) {
-        let place = address.place();
-        self.reporter
-            .0
-            .objects
-            .with_children(&self.target.uid, |all| all.retain(|applied| applied.place != place));
-    }
-
-    /// Keeps what we know of children from growing with each one that was ever applied.
-    pub(in crate::reporter) fn forget_other_children(&self) {
-        let keep =
-            |all: &mut Vec<Applied>| all.retain(|applied| self.family.manifests.contains(&applied.manifest));
-        self.reporter.0.objects.with_children(&self.target.uid, keep);
+        lock(&self.object.children.applied).retain(|applied| applied.place != address.place());
     }
 
     fn prepare<C>(
@@ -142,14 +132,14 @@ impl<K: ReportedKind> Pass<K> {
     where
         C: Resource<Scope: 'static> + Serialize,
     {
-        let address = Address::of(child, kind, &self.target)?;
-        if self.pass_start.deleting && !options.without_owner {
+        let address = Address::of(child, kind, &self.object.target)?;
+        if self.start.deleting && !options.without_owner {
             let message = format!(
                 "{address} is not applied: a child of an object that is being deleted would hold that up"
             );
             return Err(Failure::terminal(INVALID_CHILD, message));
         }
-        let manifest = manifest::build(child, kind, &address, &self.target, options)?;
+        let manifest = manifest::build(child, kind, &address, &self.object.target, options)?;
         if address.is_secret {
             manifest::secrets(&manifest).for_each(|secret| self.redactor.add(secret));
         }
@@ -175,32 +165,30 @@ impl<K: ReportedKind> Pass<K> {
         C: Resource<DynamicType = ()> + DeserializeOwned + Clone + 'static,
     {
         let hash = cache::hash(manifest);
-        self.family.manifests.push(hash);
-        let (shared, parent) = (&self.reporter.0, &self.target.uid);
-        let known = |all: &mut Vec<Applied>| {
-            let last = all.iter().find(|applied| applied.manifest == hash)?;
-            let cached_meta = cached.as_deref().map(C::meta);
-            Some((cached_meta.is_some_and(|meta| last.is(meta)), last.reply_ahead_of(cached_meta)))
-        };
-        match (shared.objects.with_children(parent, known).flatten(), cached) {
+        self.children.manifests.push(hash);
+        let known =
+            lock(&self.object.children.applied).iter().find(|applied| applied.manifest == hash).map(|last| {
+                let cached_meta = cached.as_deref().map(C::meta);
+                (cached_meta.is_some_and(|meta| last.is(meta)), last.reply_ahead_of(cached_meta))
+            });
+        match (known, cached) {
             (Some((true, _)), Some(cached)) => return Ok(Arc::unwrap_or_clone(cached)),
             (Some((_, Some(reply))), _) => return parse(address, &reply),
             _ => {}
         }
 
-        let _echo_waits = shared.objects.between_applies(parent).await;
+        let _in_flight = self.object.children.begin_apply(&address.name);
         // A request whose reply is lost may change the child, and the cache may not show that yet.
         self.forget_child(address);
         let reply = self.send_apply(address, manifest, options).await?;
         let child: C = parse(address, &reply)?;
         let mut applied = Applied::new(address.place(), hash, child.meta());
-        if !options.without_owner && shared.child_stores.has_filter::<C>() {
+        if !options.without_owner && self.reporter.0.child_stores.has_filter::<C>() {
             applied.keep_reply(reply, self.cached::<C>(address).flatten().as_deref().map(C::meta));
         }
-        shared.objects.with_children(parent, |all| {
-            all.reserve_exact(1);
-            all.push(applied);
-        });
+        let mut all = lock(&self.object.children.applied);
+        all.reserve_exact(1);
+        all.push(applied);
         Ok(child)
     }
 
@@ -210,7 +198,7 @@ impl<K: ReportedKind> Pass<K> {
         manifest: &Value,
         options: &ChildOptions,
     ) -> Result<String, Failure> {
-        let manager = &self.target.connection.manager;
+        let manager = &self.object.context.backend.manager;
         let refused = |error| refusal::failure(address, "apply", error);
         let apply = || {
             address.request.patch(
@@ -241,19 +229,9 @@ impl<K: ReportedKind> Pass<K> {
         &self,
         request: Result<http::Request<Vec<u8>>, request::Error>,
     ) -> Result<String, kube::Error> {
-        let (request, mut retry) = (request.map_err(kube::Error::BuildRequest)?, RetryBudget::default());
-        loop {
-            let reply = send(&self.target.connection.client, Ok(request.clone())).await;
-            match reply.as_ref().err().filter(|error| is_outage(error)).and_then(|_| retry.after_outage()) {
-                Some(pause) => tokio::time::sleep(pause).await,
-                None => return reply,
-            }
-        }
+        let backend = &self.object.context.backend;
+        backend.api.send_idempotent(request, &*backend.clock).await
     }
-}
-
-fn is_outage(error: &kube::Error) -> bool {
-    !matches!(error, kube::Error::Api(status) if status.code < 500)
 }
 
 fn parse<T: DeserializeOwned>(address: &Address, text: &str) -> Result<T, Failure> {

@@ -1,6 +1,6 @@
 //! Knowing that an apply would change nothing.
 
-use crate::store::{ledger::LONGEST_LAG, lock, version::predates};
+use crate::store::{lock, version::predates, versions::MAX_CACHE_LAG};
 use kube::{
     Resource,
     api::ObjectMeta,
@@ -11,7 +11,7 @@ use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
     sync::{Arc, Mutex},
 };
-use tokio::time::Instant;
+use tokio::{sync::Notify, time::Instant};
 
 #[derive(Default)]
 pub(in crate::reporter) struct ChildStores {
@@ -47,6 +47,59 @@ impl ChildStores {
         let mut key = ObjectRef::new(name);
         key.namespace = namespace.map(str::to_owned);
         Some(stores.find_map(|store| store.get(&key)))
+    }
+}
+
+/// What the applies of one parent's children last returned, and which are on their way.
+#[derive(Default)]
+pub(in crate::reporter) struct AppliedChildren {
+    pub(super) applied: Mutex<Vec<Applied>>,
+    /// The hash of each name that is being applied, and whether an event waits for that reply.
+    in_flight: Mutex<Vec<(u64, bool)>>,
+    replied: Notify,
+}
+
+/// Marks an apply as on its way, until it is dropped.
+pub(super) struct InFlight<'a>(&'a AppliedChildren, u64);
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.in_flight).retain(|(name, _)| *name != self.1);
+        self.0.replied.notify_waiters();
+    }
+}
+
+impl AppliedChildren {
+    pub(super) fn begin_apply(&self, name: &str) -> InFlight<'_> {
+        lock(&self.in_flight).push((hash(name), false));
+        InFlight(self, hash(name))
+    }
+
+    /// Whether this version from the watch is what our own apply returned.
+    ///
+    /// The event often comes before that reply, and then waits for it. Only one for each child does,
+    /// so that a request that hangs holds up nothing else.
+    pub(in crate::reporter) async fn is_echo(&self, child: &ObjectMeta) -> bool {
+        let name = hash(child.name.as_deref().unwrap_or_default());
+        let is_first = |(it, waits): &mut (u64, bool)| *it == name && !std::mem::replace(waits, true);
+        let mut waits = lock(&self.in_flight).iter_mut().any(is_first);
+        while waits {
+            let replied = self.replied.notified();
+            waits = lock(&self.in_flight).contains(&(name, true));
+            if waits {
+                replied.await;
+            }
+        }
+        lock(&self.applied).iter_mut().fold(false, |is_echo, applied| applied.hear(child) | is_echo)
+    }
+
+    /// Keeps what we know from growing with each child that was ever applied.
+    pub(in crate::reporter) fn retain_manifests(&self, manifests: &[u64]) {
+        lock(&self.applied).retain(|applied| manifests.contains(&applied.manifest));
+    }
+
+    pub(in crate::reporter) fn expire_replies(&self) {
+        lock(&self.applied).iter_mut().for_each(Applied::expire_reply);
     }
 }
 
@@ -95,7 +148,7 @@ impl Applied {
 
     /// A watch that broke, or that selects by label, may never bring the child.
     pub(in crate::reporter) fn expire_reply(&mut self) {
-        self.reply.take_if(|(_, since)| since.elapsed() > LONGEST_LAG);
+        self.reply.take_if(|(_, since)| since.elapsed() > MAX_CACHE_LAG);
     }
 }
 

@@ -16,9 +16,9 @@ const SHARE: usize = 300;
 /// What a pass has seen of its children.
 #[derive(Default)]
 pub(in crate::reporter) struct ChildSummary {
-    rolling: Vec<Complaint>,
+    unready: Vec<Complaint>,
     failed: Vec<Complaint>,
-    pub(super) manifests: Vec<u64>,
+    pub(in crate::reporter) manifests: Vec<u64>,
 }
 
 /// Ordered by kind and name, so that a message doesn't depend on the order of the children.
@@ -29,8 +29,8 @@ pub(in crate::reporter) struct Complaint {
 }
 
 impl ChildSummary {
-    pub(in crate::reporter) fn rolling(&self, redactor: &Redactor) -> Option<String> {
-        (!self.rolling.is_empty()).then(|| list(&self.rolling, redactor))
+    pub(in crate::reporter) fn unready(&self, redactor: &Redactor) -> Option<String> {
+        (!self.unready.is_empty()).then(|| list(&self.unready, redactor))
     }
 
     pub(in crate::reporter) fn failure(&self, redactor: &Redactor) -> Option<Failure> {
@@ -62,8 +62,8 @@ impl<K: ReportedKind> Pass<K> {
     pub fn observe(&mut self, child: &(impl Resource + Serialize)) -> Verdict {
         let (verdict, complaint) = read(child);
         match verdict.health() {
-            Health::Failed => self.family.failed.extend(complaint),
-            _ => self.family.rolling.extend(complaint),
+            Health::Failed => self.children.failed.extend(complaint),
+            _ => self.children.unready.extend(complaint),
         }
         verdict
     }

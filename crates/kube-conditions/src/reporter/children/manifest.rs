@@ -90,8 +90,8 @@ pub(super) fn build<C: Resource + Serialize>(
         let owners = meta.owner_references.get_or_insert_default();
         owners.retain(|owner| owner.uid != parent.uid);
         owners.push(k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference {
-            api_version: parent.connection.resource.api_version.clone(),
-            kind: parent.connection.resource.kind.clone(),
+            api_version: parent.resource.api_version.clone(),
+            kind: parent.resource.kind.clone(),
             name: parent.name.clone(),
             uid: parent.uid.clone(),
             controller: Some(true),

@@ -6,7 +6,7 @@ mod health;
 mod manifest;
 mod refusal;
 
-pub(super) use cache::{Applied, ChildStores};
+pub(super) use cache::{AppliedChildren, ChildStores};
 pub(super) use health::{ChildSummary, Complaint, list};
 
 /// How [`Pass::apply_with`](crate::Pass::apply_with) treats a child.

@@ -1,13 +1,15 @@
-use super::TrackedObject;
+use super::Cancellation;
 use crate::{
-    model::{Redactor, record::Record},
+    model::{Redactor, names::reason, record::Record},
     policy::Failure,
+    reporter::{
+        commit::Write,
+        object::{ReportedStatus, TrackedObject, own_fields},
+    },
     store::{
-        WriteErrorKind,
-        ledger::{ReportedStatus, own_fields},
-        lock,
+        WriteErrorKind, lock,
         merge::{self, Fields},
-        now,
+        retry::RetryBudget,
     },
 };
 use std::{
@@ -16,35 +18,44 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
 };
 use tokio::sync::watch;
 
 const CHECKPOINT_LIMIT: usize = 16 * 1024;
 
 /// What the work of a long operation is given. `S` is the kind's status. Clones are cheap.
-pub struct OperationHandle<S>(pub(super) Arc<SharedWithWork<S>>);
+pub struct OperationHandle<S>(pub(super) Arc<RunningOperation<S>>);
 
-/// What the work and its supervisor share.
-pub(super) struct SharedWithWork<S> {
-    pub(super) tracked: Arc<TrackedObject<S>>,
+/// One attempt, as its work and its supervisor share it. The work may keep it after the attempt has ended.
+pub(super) struct RunningOperation<S> {
+    pub(super) object: Arc<TrackedObject<S>>,
+    /// As it was stored at the start.
     pub(super) record: Record,
-    pub(super) redactor: Mutex<Redactor>,
+    redactor: Mutex<Redactor>,
     pub(super) progress: watch::Sender<String>,
-    pub(super) stop: watch::Sender<Option<Stop>>,
-    /// The work has asked whether it is cancelled.
-    pub(super) listens: AtomicBool,
-    /// The work was told that it is cancelled, so its error is no failure of its own.
-    pub(super) told: AtomicBool,
-    pub(super) over: AtomicBool,
+    pub(super) cancellation: Arc<Cancellation>,
+    /// The work has had an error from us, so an error that it returns says nothing of its effect.
+    pub(super) could_not_store: AtomicBool,
+    pub(super) has_ended: AtomicBool,
 }
 
-/// Why the work is asked to stop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stop {
-    Changed,
-    TimedOut,
-    Shutdown,
+impl<S> RunningOperation<S> {
+    pub(super) fn new(object: Arc<TrackedObject<S>>, record: Record, redactor: Redactor) -> Self {
+        Self {
+            object,
+            record,
+            redactor: redactor.into(),
+            progress: watch::Sender::default(),
+            cancellation: Arc::default(),
+            could_not_store: false.into(),
+            has_ended: false.into(),
+        }
+    }
+
+    /// With the secrets that are registered by now.
+    pub(super) fn redactor(&self) -> Redactor {
+        lock(&self.redactor).clone()
+    }
 }
 
 impl<S: ReportedStatus> OperationHandle<S> {
@@ -81,59 +92,81 @@ impl<S: ReportedStatus> OperationHandle<S> {
     ///
     /// After this was true, an error from the work means that it stopped, not that it failed.
     pub fn is_cancelled(&self) -> bool {
-        self.0.listens.store(true, Ordering::SeqCst);
-        let cancelled = self.0.stop.borrow().is_some();
-        self.0.told.fetch_or(cancelled, Ordering::SeqCst);
-        cancelled
+        self.0.cancellation.check()
     }
 
     /// Waits until [`is_cancelled`](Self::is_cancelled) is true.
     pub async fn cancelled(&self) {
-        let mut stop = self.0.stop.subscribe();
-        while !self.is_cancelled() && stop.changed().await.is_ok() {}
+        self.0.cancellation.wait().await;
     }
 
     /// Stores where an attempt after an interruption should resume, and returns once that is stored.
     ///
     /// It is at most 16 KiB, and is not redacted: all who can read the object can read it.
+    ///
+    /// It waits for as long as the API server is away or the operator's rights are. It fails if
+    /// the server refuses the content, the object is gone, or another process has taken the
+    /// operation over. Return that error: the operation then counts as interrupted, not as failed.
     pub async fn checkpoint(&self, checkpoint: impl Into<String>) -> Result<(), Failure> {
         let checkpoint = checkpoint.into();
-        if checkpoint.len() > CHECKPOINT_LIMIT {
-            let message =
-                format!("a checkpoint holds at most {CHECKPOINT_LIMIT} bytes, not {}", checkpoint.len());
-            return Err(Failure::terminal("CheckpointTooLarge", message));
-        }
-        self.persist(Some(checkpoint), None).await
+        let stored = match checkpoint.len() {
+            ..=CHECKPOINT_LIMIT => self.persist(Some(checkpoint), None).await,
+            size => {
+                let message = format!("a checkpoint holds at most {CHECKPOINT_LIMIT} bytes, not {size}");
+                Err(Failure::terminal("CheckpointTooLarge", message))
+            }
+        };
+        self.note_failure(stored)
     }
 
     /// Changes your own status fields, for a result such as the cloud's id, and returns once that is stored.
     ///
-    /// It waits for as long as the API server is away. Status is no backup: a restore may lose it.
+    /// It waits and fails as [`checkpoint`](Self::checkpoint) does. Status is no backup: a restore may lose it.
     pub async fn store(&self, change: impl FnOnce(&mut S)) -> Result<(), Failure> {
-        let mut status = self.0.tracked.state.lock().await.stored_status().clone();
-        let before = own_fields(&status)?;
-        change(&mut status);
-        self.persist(None, Some(merge::diff(&before, &own_fields(&status)?))).await
+        let stored = async {
+            let mut status = self.0.object.state.lock().await.newest().status.clone();
+            let before = own_fields(&status)?;
+            change(&mut status);
+            self.persist(None, Some(merge::diff(&before, &own_fields(&status)?))).await
+        };
+        self.note_failure(stored.await)
+    }
+
+    fn note_failure(&self, stored: Result<(), Failure>) -> Result<(), Failure> {
+        stored.inspect_err(|_| self.0.could_not_store.store(true, Ordering::SeqCst))
     }
 
     async fn persist(&self, checkpoint: Option<String>, fields: Option<Fields>) -> Result<(), Failure> {
-        let redactor = lock(&self.0.redactor).clone();
+        let (object, redactor) = (&self.0.object, self.0.redactor());
+        let write = Write { fields: fields.as_ref(), ..Write::progress(&redactor) };
+        let mut retry = RetryBudget::unlimited(&*object.context.backend.clock);
         loop {
-            let mut state = self.0.tracked.state.lock().await;
-            if self.0.over.load(Ordering::SeqCst) {
+            let mut state = object.state.lock().await;
+            if self.0.has_ended.load(Ordering::SeqCst) {
                 return Err("the operation has ended, so its handle stores nothing".into());
             }
-            if let Some(checkpoint) = &checkpoint {
-                state.pending.set_checkpoint(checkpoint.clone());
-            }
-            match state.commit_in_background(false, fields.as_ref(), &redactor).await {
-                Err(error) if error.is_transient() => drop(state),
-                Err(error) if error.kind() == WriteErrorKind::Refused => {
-                    return Err(Failure::retryable("StatusRefused", error.to_string()));
+            let replaced = checkpoint.is_some().then(|| state.pending.replace_checkpoint(checkpoint.clone()));
+            let error = match Box::pin(state.commit(write)).await {
+                Ok(_) if checkpoint.is_none() || state.pending.owns_record() => return Ok(()),
+                Ok(_) => return Err("another process has taken the operation over".into()),
+                Err(error) => error,
+            };
+            match error.kind() {
+                WriteErrorKind::Gone => return Err(error.into()),
+                WriteErrorKind::Refused => {
+                    // Otherwise it would get the operation's result refused too.
+                    if let Some(earlier) = replaced {
+                        state.pending.replace_checkpoint(earlier);
+                    }
+                    return Err(Failure::retryable(reason::STATUS_REFUSED, error.to_string()));
                 }
-                result => return Ok(result?),
+                _ => tracing::warn!(
+                    error = redactor.message(&error.to_string()),
+                    "the operation waits to store its state"
+                ),
             }
-            tokio::time::sleep(now().jitter(Duration::from_secs(1))).await;
+            drop(state);
+            retry.wait(error.setback()).await;
         }
     }
 }

@@ -1,7 +1,7 @@
 use super::OperationHandle;
 use crate::{
     model::{Redactor, message},
-    policy::{Failure, operation::OperationRequest},
+    policy::Failure,
 };
 use futures::future::BoxFuture;
 use std::time::Duration;
@@ -17,7 +17,8 @@ use std::time::Duration;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct OperationSpec {
-    pub(crate) request: OperationRequest,
+    pub(in crate::reporter) name: String,
+    pub(in crate::reporter) unsafe_to_repeat: bool,
     pub(super) timeout: Option<Duration>,
     pub(super) grace: Duration,
     pub(super) cancel_on_change: bool,
@@ -29,8 +30,13 @@ impl OperationSpec {
     /// `name` is one CamelCase word, such as `Apply`. It shows in status, and labels metrics.
     pub fn new(name: impl AsRef<str>) -> Self {
         let name = message::clip(&message::clean(name.as_ref()), 128).to_owned();
-        let request = OperationRequest { name, unsafe_to_repeat: false };
-        Self { request, timeout: None, grace: Duration::from_secs(30), cancel_on_change: false }
+        Self {
+            name,
+            unsafe_to_repeat: false,
+            timeout: None,
+            grace: Duration::from_secs(30),
+            cancel_on_change: false,
+        }
     }
 
     /// After `limit` the operation is cancelled, and counts as failed. The next attempt has the same id.
@@ -56,10 +62,11 @@ impl OperationSpec {
     ///
     /// If it is interrupted, times out, panics or is cancelled, the object stalls with
     /// `OutcomeUnknown` until the retry annotation changes or a pass is done. Once it has
-    /// succeeded, it is never repeated for that generation. An error that it returns is definite,
-    /// and is retried as usual.
+    /// succeeded, it is never repeated for that generation. An error of its own is definite, and
+    /// is retried as usual. One that follows a failed [`checkpoint`](OperationHandle::checkpoint)
+    /// or [`store`](OperationHandle::store) counts as an interruption.
     pub fn unsafe_to_repeat(mut self) -> Self {
-        self.request.unsafe_to_repeat = true;
+        self.unsafe_to_repeat = true;
         self
     }
 }
@@ -76,11 +83,16 @@ impl From<String> for OperationSpec {
     }
 }
 
-pub(crate) type Work<S> =
+/// The author's closure, which makes the future of one attempt.
+pub(in crate::reporter) type Work<S> =
     Box<dyn FnOnce(OperationHandle<S>) -> BoxFuture<'static, Result<(), Failure>> + Send>;
 
-pub(crate) struct Job<S> {
-    pub(crate) spec: OperationSpec,
-    pub(crate) work: Work<S>,
-    pub(crate) redactor: Redactor,
+/// What a pass hands over when its operation starts.
+pub(in crate::reporter) struct Job<S> {
+    pub(in crate::reporter) spec: OperationSpec,
+    pub(in crate::reporter) work: Work<S>,
+    /// With the secrets that the pass registered.
+    pub(in crate::reporter) redactor: Redactor,
+    /// Whether a pass or the registry will say so when the object is deleted.
+    pub(in crate::reporter) hears_of_deletion: bool,
 }

@@ -1,248 +1,256 @@
-//! One operation, from its stored record to its stored outcome.
+//! One operation, from its stored record to its stored result.
 
-use super::{
-    Job, OperationHandle, OperationSpec, Phase, Runner, TrackedObject,
-    handle::{SharedWithWork, Stop},
-    panicked,
-};
+use super::{Job, OperationHandle, OperationSpec, Permit, StopCause, handle::RunningOperation};
 use crate::{
     metrics::Measure,
     model::record::Record,
     policy::{Failure, operation::OperationResult},
-    store::{WriteErrorKind, ledger::ReportedStatus, lock, now},
+    reporter::{
+        commit::Write,
+        context::{ReporterContext, panicked},
+        object::{ReportedStatus, TrackedObject},
+    },
+    store::{WriteErrorKind, lock, retry::RetryBudget},
 };
 use std::{
-    convert::Infallible,
     future::pending,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 use tokio::{
-    sync::{Notify, OwnedSemaphorePermit, oneshot, watch},
+    sync::oneshot,
     task::{JoinError, JoinHandle},
     time::{Instant, sleep, sleep_until, timeout},
 };
 use tracing::Instrument;
 
-/// What shutdown allows for storing outcomes, after its grace.
-pub(super) const LAST_WRITE: Duration = Duration::from_secs(5);
-const PROGRESS_PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(16));
-/// How long a success waits for a pass that has begun.
-const PASS_WAIT: Duration = Duration::from_secs(1);
-/// How long it waits for a pass to begin, and how many times if the controller is working off a queue.
-const QUEUE_WAITS: (Duration, u32) = (Duration::from_secs(30), 10);
+const FIRST_PROGRESS_DELAY: Duration = Duration::from_millis(500);
+const SHORTEST_PROGRESS_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PROGRESS_PAUSE: Duration = Duration::from_secs(16);
+/// How often we look whether the object still exists, where nothing else would tell us.
+const DELETION_POLL: Duration = Duration::from_secs(5);
+/// How long a success waits for a pass to begin, and how many times while the controller is working off a queue.
+const WAIT_FOR_PASS: Duration = Duration::from_secs(30);
+const MAX_WAITS_FOR_PASS: u32 = 10;
+/// How long it then waits for that pass to store it.
+const WAIT_DURING_PASS: Duration = Duration::from_secs(1);
 
-pub(super) struct Supervisor<S> {
-    runner: Arc<Runner>,
-    link: Arc<SharedWithWork<S>>,
-    phase: watch::Receiver<Phase>,
-    changed: Arc<Notify>,
+type Joined = Result<Result<(), Failure>, JoinError>;
+
+/// Runs `job` in the background. Its `record` is stored.
+pub(in crate::reporter) fn start<S: ReportedStatus>(
+    object: &Arc<TrackedObject<S>>,
+    job: Job<S>,
+    record: &Record,
+    permit: Permit,
+) {
+    let span = tracing::info_span!(parent: None, "operation", object = %object.target, name = record.name, id = record.id, attempt = record.attempt);
+    let Job { spec, work, redactor, hears_of_deletion } = job;
+    let operation = Arc::new(RunningOperation::new(object.clone(), record.clone(), redactor));
+    lock(&object.signals).cancel_on_change =
+        spec.cancel_on_change.then(|| (record.generation, operation.cancellation.clone()));
+    let handle = OperationHandle(operation.clone());
+    let supervisor =
+        Supervisor { polls_for_deletion: spec.cancel_on_change && !hears_of_deletion, operation, spec };
+    tokio::spawn(supervisor.run(async move { work(handle).await }, permit).instrument(span));
+}
+
+/// The task that watches over one attempt's work, and sees to it that its result is stored.
+///
+/// The result first goes into the object's pending changes, and only then to the server. So it is
+/// not lost when a write fails or meets a conflict: any later write, by anybody, has it too.
+struct Supervisor<S> {
+    operation: Arc<RunningOperation<S>>,
+    spec: OperationSpec,
+    polls_for_deletion: bool,
 }
 
 impl<S: ReportedStatus> Supervisor<S> {
-    pub(super) fn new(
-        runner: Arc<Runner>,
-        tracked: Arc<TrackedObject<S>>,
-        job: &Job<S>,
-        record: &Record,
-    ) -> Self {
-        let changed = Arc::new(Notify::new());
-        lock(&tracked.signals).stops_after =
-            job.spec.cancel_on_change.then(|| (record.generation, changed.clone()));
-        let link = SharedWithWork {
-            tracked,
-            record: record.clone(),
-            redactor: job.redactor.clone().into(),
-            progress: watch::Sender::default(),
-            stop: watch::Sender::default(),
-            listens: false.into(),
-            told: false.into(),
-            over: false.into(),
-        };
-        Self { phase: runner.phase.subscribe(), runner, link: Arc::new(link), changed }
+    fn object(&self) -> &TrackedObject<S> {
+        &self.operation.object
     }
 
-    pub(super) async fn run(mut self, Job { spec, work, .. }: Job<S>, slot: Option<OwnedSemaphorePermit>) {
+    fn context(&self) -> &ReporterContext {
+        &self.object().context
+    }
+
+    async fn run(self, work: impl Future<Output = Result<(), Failure>> + Send + 'static, mut permit: Permit) {
         tracing::info!("started");
-        let (began, handle) = (Instant::now(), OperationHandle(self.link.clone()));
-        self.runner.context.meter.record(|| Measure::Started { name: &self.link.record.name });
-        // A task of its own, so that it can panic, be dropped, and hold the state while we wait for that.
-        let joined =
-            self.watch(tokio::spawn(async move { work(handle).await }.in_current_span()), &spec).await;
-        self.link.over.store(true, Ordering::SeqCst);
-        drop(slot);
-        let ending = self.ending(joined, &spec);
-        let outcome = match &ending {
+        let (name, meter) = (&self.operation.record.name, &self.context().backend.meter);
+        let began = Instant::now();
+        meter.record(|| Measure::Started { name });
+        // A task of its own, so that it can panic, be dropped, and hold the object's state while we wait for that.
+        let joined = self.watch(tokio::spawn(work.in_current_span())).await;
+        self.operation.has_ended.store(true, Ordering::SeqCst);
+        drop(permit.slot.take());
+
+        let result = self.result(joined);
+        let outcome = match &result {
             Some(OperationResult::Succeeded) => "succeeded",
             Some(OperationResult::Failed(_) | OperationResult::Interrupted(_)) => "failed",
             Some(OperationResult::Cancelled) | None => "cancelled",
         };
         tracing::info!("{outcome}");
-        self.runner.context.meter.record(|| Measure::Ended {
-            name: &self.link.record.name,
-            outcome,
-            took: began.elapsed(),
-        });
-        if let Some(ending) = ending {
-            // Running again is all that a lost success costs, so it can save a write by waiting for a pass.
-            let may_ride = ending == OperationResult::Succeeded && !spec.request.unsafe_to_repeat;
-            let pass_begins = self.hand_in(ending).await;
-            if !(may_ride && self.rides_with_a_pass(pass_begins).await) {
-                self.store_outcome().await;
-            }
+        meter.record(|| Measure::Ended { name, outcome, took: began.elapsed() });
+        let Some(result) = result else { return };
+        // Running again is all that a lost success costs, so it can save a write by waiting for a pass.
+        let may_wait = result == OperationResult::Succeeded && !self.spec.unsafe_to_repeat;
+        let pass_begins = self.record_result(result).await;
+        if !(may_wait && self.is_stored_by_a_pass(pass_begins).await) {
+            self.store_result().await;
         }
     }
 
-    async fn watch(
-        &self,
-        mut work: JoinHandle<Result<(), Failure>>,
-        spec: &OperationSpec,
-    ) -> Result<Result<(), Failure>, JoinError> {
-        let (abort, mut phase) = (work.abort_handle(), self.phase.clone());
-        let overdue = async {
-            let Some(limit) = spec.timeout else { return pending().await };
+    /// Waits for the work to end, and drops it if it outlasts its timeout or the shutdown's grace.
+    async fn watch(&self, mut work: JoinHandle<Result<(), Failure>>) -> Joined {
+        let (cancellation, operations) = (&self.operation.cancellation, &self.context().operations);
+        let timed_out = async {
+            let Some(limit) = self.spec.timeout else { return pending().await };
             sleep(limit).await;
-            self.ask_to_stop(Stop::TimedOut);
-            sleep(if self.link.listens.load(Ordering::SeqCst) { spec.grace } else { Duration::ZERO }).await;
+            cancellation.request(StopCause::TimedOut);
+            sleep(if cancellation.is_watched() { self.spec.grace } else { Duration::ZERO }).await;
         };
-        let shutdown = async {
-            phase.wait_for(|phase| *phase >= Phase::Closing).await.ok();
-            self.ask_to_stop(Stop::Shutdown);
-            phase.wait_for(|phase| *phase == Phase::Closed).await.ok();
+        let shut_down = async {
+            operations.stopping.cancelled().await;
+            cancellation.request(StopCause::Shutdown);
+            operations.aborting.cancelled().await;
         };
-        let change = async {
-            self.changed.notified().await;
-            self.ask_to_stop(Stop::Changed);
-            pending::<()>().await;
+        let never_ending = async {
+            tokio::join!(self.show_progress(), self.cancel_when_deleted());
+            pending().await
         };
         tokio::select! {
+            biased;
             joined = &mut work => return joined,
-            never = self.show_progress() => match never {},
-            () = overdue => {}
-            () = shutdown => {}
-            () = change => {}
+            () = timed_out => {}
+            () = shut_down => {}
+            () = never_ending => {}
         }
-        abort.abort();
+        work.abort();
         // Until it has really stopped, no other may start.
         work.await
     }
 
-    /// The first cause counts, unless the work ignored it until it was dropped for another.
-    fn ask_to_stop(&self, cause: Stop) {
-        let told = self.link.told.load(Ordering::SeqCst);
-        self.link.stop.send_modify(|stop| *stop = stop.filter(|_| told).or(Some(cause)));
-    }
-
-    async fn show_progress(&self) -> Infallible {
-        let (mut progress, mut pause) = (self.link.progress.subscribe(), PROGRESS_PAUSES.0);
-        // Also spares an operation that ends at once a write.
-        let earliest = Instant::now() + pause / 2;
+    async fn show_progress(&self) {
+        let mut progress = self.operation.progress.subscribe();
+        // This spares an operation that ends at once a write.
+        let earliest = Instant::now() + FIRST_PROGRESS_DELAY;
         progress.wait_for(|text| !text.is_empty()).await.ok();
         sleep_until(earliest).await;
         progress.mark_changed();
+        let mut pause = SHORTEST_PROGRESS_PAUSE;
         while progress.changed().await.is_ok() {
-            let (text, redactor) = (progress.borrow_and_update().clone(), lock(&self.link.redactor).clone());
-            let mut state = self.link.tracked.state.lock().await;
+            let redactor = self.operation.redactor();
+            let text = progress.borrow_and_update().clone();
+            let mut state = self.object().state.lock().await;
             state.pending.set_progress(redactor.message(&text));
-            if state
-                .commit_in_background(false, None, &redactor)
-                .await
-                .is_err_and(|error| error.is_transient())
-            {
+            let committed = Box::pin(state.commit(Write::progress(&redactor))).await;
+            drop(state);
+            if committed.is_err_and(|error| error.is_transient()) {
                 progress.mark_changed();
             }
-            drop(state);
-            pause = (pause * 2).min(PROGRESS_PAUSES.1);
             sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_PROGRESS_PAUSE);
         }
-        pending().await
+    }
+
+    /// kube runs no pass over an object that is gone.
+    async fn cancel_when_deleted(&self) {
+        while self.polls_for_deletion {
+            sleep(DELETION_POLL).await;
+            let read = Box::pin(self.object().target.read::<Option<serde::de::IgnoredAny>>()).await;
+            if read.is_err_and(|error| error.kind() == WriteErrorKind::Gone) {
+                return self.object().signal_deletion();
+            }
+        }
     }
 
     /// `None`: shutdown stopped it. Its record stays `Running`, and the next process resumes it.
-    fn ending(
-        &self,
-        joined: Result<Result<(), Failure>, JoinError>,
-        spec: &OperationSpec,
-    ) -> Option<OperationResult> {
-        let name = &self.link.record.name;
-        let fault = |failure| self.runner.fault(&failure, &lock(&self.link.redactor));
+    fn result(&self, joined: Joined) -> Option<OperationResult> {
+        let RunningOperation { record, cancellation, could_not_store, .. } = &*self.operation;
+        let summarize = |failure| self.context().summarize(failure, &self.operation.redactor());
         match joined.map_err(JoinError::try_into_panic) {
-            Ok(Ok(())) => return Some(OperationResult::Succeeded),
-            Ok(Err(failure)) if !self.link.told.load(Ordering::SeqCst) => {
-                return Some(OperationResult::Failed(fault(failure)));
+            Ok(Ok(())) => Some(OperationResult::Succeeded),
+            // The work may only be passing our own error on, half-way through.
+            Ok(Err(failure)) if !cancellation.is_noticed() => {
+                Some(match could_not_store.load(Ordering::SeqCst) {
+                    true => OperationResult::Interrupted(summarize(failure)),
+                    false => OperationResult::Failed(summarize(failure)),
+                })
             }
-            Err(Ok(payload)) => return Some(OperationResult::Interrupted(fault(panicked(name, &*payload)))),
-            Ok(Err(_)) | Err(Err(_)) => {}
-        }
-        match *self.link.stop.borrow() {
-            Some(Stop::Changed) => Some(OperationResult::Cancelled),
-            Some(Stop::TimedOut) => Some(OperationResult::Interrupted(fault(
-                format!("{name} timed out after {:?}", spec.timeout.unwrap_or_default()).into(),
-            ))),
-            Some(Stop::Shutdown) | None => None,
+            Err(Ok(payload)) => {
+                Some(OperationResult::Interrupted(summarize(panicked(&record.name, &*payload))))
+            }
+            // It stopped as it was asked to, or we dropped it.
+            Ok(Err(_)) | Err(Err(_)) => match cancellation.cause()? {
+                StopCause::Changed => Some(OperationResult::Cancelled),
+                StopCause::TimedOut => {
+                    let message = format!(
+                        "{} timed out after {:?}",
+                        record.name,
+                        self.spec.timeout.unwrap_or_default()
+                    );
+                    Some(OperationResult::Interrupted(summarize(message.into())))
+                }
+                StopCause::Shutdown => None,
+            },
         }
     }
 
-    /// Gives word of the next pass to begin.
-    async fn hand_in(&self, ending: OperationResult) -> oneshot::Receiver<()> {
-        let mut state = self.link.tracked.state.lock().await;
-        state.pending.end(ending, now());
-        let mut signals = lock(&self.link.tracked.signals);
+    /// Records the result in memory. The receiver fires when the object's next pass starts.
+    async fn record_result(&self, result: OperationResult) -> oneshot::Receiver<()> {
+        let mut state = self.object().state.lock().await;
+        state.pending.end_operation(result, self.object().target.now());
         let (sender, pass_begins) = oneshot::channel();
-        (signals.stops_after, signals.ended_unseen) = (None, Some(sender));
+        let mut signals = lock(&self.object().signals);
+        signals.cancel_on_change = None;
+        signals.awaits_pass = Some(sender);
         pass_begins
     }
 
-    /// Wakes the controller, if it listens, and tells whether its pass stored the outcome in time.
-    async fn rides_with_a_pass(&mut self, mut pass_begins: oneshot::Receiver<()>) -> bool {
-        let (tracked, answered) = (&self.link.tracked, &self.runner.wakeups_answered);
-        if !self.runner.wake(&tracked.target) {
+    /// Wakes the controller, if it listens, and tells whether its pass stored the result in time.
+    async fn is_stored_by_a_pass(&self, mut pass_begins: oneshot::Receiver<()>) -> bool {
+        let ReporterContext { wakeups, operations, .. } = self.context();
+        if !wakeups.wake(&self.object().target) {
             return false;
         }
-        let ride = async {
-            for _ in 0..QUEUE_WAITS.1 {
-                let before = answered.load(Ordering::Relaxed);
-                if timeout(QUEUE_WAITS.0, &mut pass_begins).await.is_ok() {
-                    answered.fetch_add(1, Ordering::Relaxed);
-                    return sleep(PASS_WAIT).await;
-                } else if answered.load(Ordering::Relaxed) == before {
+        let wait_for_pass = async {
+            for _ in 0..MAX_WAITS_FOR_PASS {
+                let answered_before = wakeups.answered();
+                if timeout(WAIT_FOR_PASS, &mut pass_begins).await.is_ok() {
+                    wakeups.count_answer();
+                    return sleep(WAIT_DURING_PASS).await;
+                }
+                if wakeups.answered() == answered_before {
                     return;
                 }
             }
         };
-        tokio::select! {
-            () = ride => {}
-            _ = self.phase.wait_for(|phase| *phase >= Phase::Closing) => return false,
-        }
-        !tracked.state.lock().await.pending.has_outcome()
+        operations.stopping.run_until_cancelled(wait_for_pass).await;
+        !self.object().state.lock().await.pending.has_result()
     }
 
-    async fn store_outcome(&mut self) {
-        let (tracked, redactor) = (&self.link.tracked, lock(&self.link.redactor).clone());
-        let mut pause = Duration::from_millis(250);
+    /// Tries until the result is stored, here or by a pass, or until the object or the process ends.
+    async fn store_result(&self) {
+        let ReporterContext { backend, wakeups, operations, .. } = self.context();
+        let redactor = self.operation.redactor();
+        let mut retry = RetryBudget::unlimited(&*backend.clock);
         loop {
-            let mut state = tracked.state.lock().await;
-            if !state.pending.has_outcome() {
+            let mut state = self.object().state.lock().await;
+            if !state.pending.has_result() {
                 break;
             }
-            let longest = match state.commit_in_background(true, None, &redactor).await {
-                Ok(()) => break,
-                Err(error) if error.kind() == WriteErrorKind::Gone => return,
-                Err(error) => {
-                    tracing::warn!(
-                        error = redactor.message(&error.to_string()),
-                        "the outcome is not stored yet"
-                    );
-                    Duration::from_secs(if error.is_transient() { 4 } else { 60 })
-                }
-            };
+            let Err(error) = Box::pin(state.commit(Write::waking(&redactor))).await else { break };
             drop(state);
-            tokio::select! {
-                () = sleep(now().jitter(pause)) => pause = (pause * 2).min(longest),
-                _ = self.phase.wait_for(|phase| *phase == Phase::Closed) => return,
+            if error.kind() == WriteErrorKind::Gone {
+                return;
+            }
+            tracing::warn!(error = redactor.message(&error.to_string()), "the outcome is not stored yet");
+            if operations.aborting.run_until_cancelled(retry.wait(error.setback())).await.is_none() {
+                return;
             }
         }
         // The write wakes a controller too, but not through a filter of the author's own.
-        self.runner.wake(&tracked.target);
+        wakeups.wake(&self.object().target);
     }
 }

@@ -1,0 +1,199 @@
+//! The part of a plan that follows from the last pass's report.
+
+use super::{Cause, Plan, PlanInput, Slot, StatusBuilder};
+use crate::{
+    model::{
+        ConditionStatus,
+        names::{self, reason},
+        record::Record,
+        similarity,
+    },
+    policy::{
+        Notice,
+        operation::{OperationRequest, StartDecision},
+        pending::PendingChanges,
+        report::{Explanation, PassReport},
+        table::{Gates, OperationActivity, Row, TableInput},
+        timing::Now,
+    },
+};
+use std::sync::Arc;
+
+/// Brings one report into one plan: it moves the record on, looks the row up in the outcome table, and puts the conditions.
+pub(super) struct ReportPlanner<'a> {
+    pub(super) pending: &'a PendingChanges,
+    pub(super) report: &'a PassReport,
+    pub(super) input: PlanInput<'a>,
+}
+
+impl ReportPlanner<'_> {
+    /// `last` is the record with all that we know in it, before this plan starts another operation or closes it.
+    pub(super) fn plan(&self, last: Option<Arc<Record>>, builder: &mut StatusBuilder<'_>, plan: &mut Plan) {
+        let Self { pending, report, input: PlanInput { rules, snapshot, .. } } = *self;
+        let generation = report.start.generation;
+        let mut record = last.clone();
+        let activity = self.advance(&mut record, plan);
+        let last_done = self.last_done();
+        let operation = pending.operation.as_ref().filter(|_| plan.start.is_none());
+        let progress = operation.and_then(|operation| operation.progress.as_deref());
+
+        builder.put_declared(&pending.conditions, generation);
+        let declared = builder.status.conditions.clone();
+        let table = TableInput {
+            report,
+            record: record.as_deref(),
+            activity,
+            progress,
+            gates: Gates::read(rules, &declared, generation),
+            deleting: snapshot.deleting,
+            error: self.error(),
+        };
+        let row = table.row();
+        let done = row == Row::Done;
+        let (ready, explanation, ready_generation) = table.ready(rules, &row, last_done);
+        builder.put(names::READY, ready, explanation.reason.as_str(), &explanation.message, ready_generation);
+        builder.put_synced(table.complaint(&row).as_ref(), generation);
+        builder.put_row(&row, generation);
+        plan.notices.extend(self.error_notice(table.error, builder));
+
+        if let Some(record) = record.as_mut().filter(|record| done && !record.closed) {
+            Arc::make_mut(record).close();
+        }
+        builder.put_async_operation(record.as_deref(), progress);
+        builder.put_last_operation(last.as_deref(), done.then_some(generation));
+        plan.record = builder.put_record(record);
+        let status = &mut builder.status;
+        status.observed_generation = Some(generation);
+        status.last_done_generation =
+            if done && !report.start.deleting { Some(generation) } else { last_done };
+        if let Some(handled) = report.start.retry.as_ref().or(pending.handled_retry.as_ref()) {
+            status.last_handled_retry = Some(handled.clone());
+        }
+        plan.cleaned_up = done && report.start.deleting;
+        plan.queued = matches!(activity, OperationActivity::Queued | OperationActivity::NextInQueue);
+    }
+
+    /// Moves the record on, and says when the next pass is due.
+    fn advance(&self, record: &mut Option<Arc<Record>>, plan: &mut Plan) -> OperationActivity {
+        let Self { pending, report, input: PlanInput { snapshot, now, .. } } = *self;
+        let record_has_moved = match (&report.start.record, &*record) {
+            (Some(then), Some(now)) => !then.is_at(now),
+            (then, now) => then.is_some() != now.is_some(),
+        };
+        // What the pass saw of the outside world may predate that operation's effect.
+        let overlapped = report.start.running || record_has_moved;
+        if let Some(record) = record {
+            if snapshot.deleting && !record.cleanup && record.failure.is_some() {
+                Arc::make_mut(record).failure = None;
+            }
+            if report.start.retry.is_some() && report.start.retry != pending.handled_retry && !overlapped {
+                Arc::make_mut(record).allow_retry();
+            }
+        }
+        plan.next_pass = match pending.backoff {
+            Some(backoff) => now.until(backoff.due),
+            None => report.recheck.unwrap_or(plan.next_pass),
+        };
+        if pending.is_running() {
+            return OperationActivity::Running;
+        }
+        if overlapped {
+            plan.next_pass = std::time::Duration::ZERO;
+            return OperationActivity::Ended;
+        }
+        match report.request.as_ref().filter(|_| report.failure().is_none()) {
+            Some(request) => self.answer(request, record, plan),
+            None => OperationActivity::Idle,
+        }
+    }
+
+    fn answer(
+        &self,
+        request: &OperationRequest,
+        record: &mut Option<Arc<Record>>,
+        plan: &mut Plan,
+    ) -> OperationActivity {
+        let PlanInput { rules, now, .. } = self.input;
+        match request.decide(record.as_deref(), &self.report.start, now) {
+            StartDecision::OutcomeUnknown => OperationActivity::Held,
+            StartDecision::NotBefore(at) => {
+                plan.next_pass = plan.next_pass.min(now.until(at));
+                OperationActivity::Held
+            }
+            StartDecision::AlreadySucceeded => {
+                // Looking again after as long as it has taken so far doubles the delay each time.
+                let since = record.as_ref().and_then(|record| record.started_at).unwrap_or(now.at);
+                let waited = Now { at: since, ..now }.until(now.at);
+                plan.next_pass = plan.next_pass.min(waited.max(rules.timing.shortest));
+                OperationActivity::AlreadySucceeded
+            }
+            StartDecision::Start => self.start(request, record, plan),
+        }
+    }
+
+    fn start(
+        &self,
+        request: &OperationRequest,
+        record: &mut Option<Arc<Record>>,
+        plan: &mut Plan,
+    ) -> OperationActivity {
+        let PlanInput { snapshot, cause, slot, now, .. } = self.input;
+        let pass = &self.report.start;
+        if snapshot.paused || snapshot.generation != pass.generation || snapshot.deleting != pass.deleting {
+            return OperationActivity::Due;
+        }
+        match (slot, cause) {
+            (Slot::Queued, _) => OperationActivity::Queued,
+            (Slot::Reserved, _) => OperationActivity::NextInQueue,
+            (Slot::Closed, _) | (_, Cause::Pause | Cause::Background) => OperationActivity::Due,
+            (Slot::Unclaimed, Cause::Pass) => {
+                plan.needs_slot = true;
+                OperationActivity::Due
+            }
+            (Slot::Claimed, Cause::Pass) => {
+                let start = Arc::new(request.start(record.as_deref(), &self.pending.uid, pass, now));
+                let Record { name, attempt, generation, .. } = &*start;
+                let note = format!("{name} started (attempt {attempt}, generation {generation})");
+                plan.notices.push(Notice::normal("OperationStarted", note));
+                plan.before_start = record.replace(start.clone());
+                plan.start = Some(start);
+                OperationActivity::Running
+            }
+        }
+    }
+
+    /// The newest generation for which a pass was done.
+    ///
+    /// One above the object's own came with a backup. Where there is none, an operator's earlier
+    /// release may have left `Ready=True`, and adopting the object must not look like an outage.
+    fn last_done(&self) -> Option<i64> {
+        let snapshot = self.input.snapshot;
+        let status = &snapshot.status;
+        let ready =
+            status.conditions.get(names::READY).filter(|ready| ready.status() == ConditionStatus::True);
+        let adopted = || ready?.observed_generation().or(status.observed_generation()).or(Some(0));
+        status.last_done_generation.or_else(adopted).filter(|done| *done <= snapshot.generation)
+    }
+
+    /// The pass's error, in the words that are stored if those say the same.
+    fn error(&self) -> Option<Explanation> {
+        let failure = self.report.failure()?;
+        let reason = failure.reason.as_ref().map_or(reason::RECONCILE_ERROR, |reason| reason.as_str());
+        let synced = self.input.snapshot.status.conditions.get(self.input.rules.declaration.synced());
+        let same = synced.filter(|stored| {
+            (stored.status(), stored.reason(), stored.observed_generation())
+                == (ConditionStatus::False, reason, Some(self.report.start.generation))
+                && stored.is_valid()
+                && similarity::eq_ignoring_ids(stored.message(), &failure.message)
+        });
+        Some(Explanation::new(reason, same.map_or(&*failure.message, |stored| stored.message())))
+    }
+
+    /// A warning for the pass's error, unless status shows it already.
+    fn error_notice(&self, error: Option<Explanation>, builder: &StatusBuilder<'_>) -> Option<Notice> {
+        let synced = self.input.rules.declaration.synced();
+        let [old, new] = [&self.input.snapshot.status, &builder.status]
+            .map(|status| status.conditions.get(synced).map(|entry| entry.fields()));
+        error.filter(|_| old != new).map(|error| Notice::warning(error.reason, error.message))
+    }
+}

@@ -1,0 +1,294 @@
+//! Storing what is pending for one object, and what to do when the server won't take it.
+
+use super::{
+    object::{ObjectState, ReportedStatus, add_notices, snapshot},
+    patch,
+};
+use crate::{
+    model::{
+        Redactor,
+        names::{self, reason},
+    },
+    policy::{
+        Cause, FailureSummary, Notice, Plan, PlanInput, Slot,
+        pace::{Change, Hold, Pacing, Trigger},
+    },
+    store::{
+        WriteError, WriteErrorKind,
+        commit::{Attempt, Proposal},
+        merge::Fields,
+        versions::Versions,
+    },
+};
+use std::time::Duration;
+
+/// Nothing tells a controller that its CRD has changed.
+const SCHEMA_RECHECK: Duration = Duration::from_secs(30);
+/// The limits on a message that are tried in turn where the object is nearly too large to store.
+const SHORTER_MESSAGES: [usize; 2] = [256, 40];
+
+/// One wish to bring the stored status up to date. It says who asks, not what to write.
+#[derive(Clone, Copy)]
+pub(super) struct Write<'a> {
+    pub(super) cause: Cause,
+    pub(super) slot: Slot,
+    /// No operation starts without it, though it was there when the pass began.
+    pub(super) finalizer: Option<&'a str>,
+    /// What set the pass off. A write without a pass has none, and is never paced.
+    pub(super) trigger: Option<Trigger>,
+    /// The write has to set off a pass, so the echo filter must let it through.
+    pub(super) wakes: bool,
+    /// An operation's own change to the author's fields.
+    pub(super) fields: Option<&'a Fields>,
+    pub(super) redactor: &'a Redactor,
+}
+
+impl<'a> Write<'a> {
+    /// Progress or a checkpoint of the running operation.
+    pub(super) fn progress(redactor: &'a Redactor) -> Self {
+        Self {
+            cause: Cause::Background,
+            slot: Slot::Unclaimed,
+            finalizer: None,
+            trigger: None,
+            wakes: false,
+            fields: None,
+            redactor,
+        }
+    }
+
+    /// News that the next pass must act on, such as an operation's result.
+    pub(super) fn waking(redactor: &'a Redactor) -> Self {
+        Self { wakes: true, ..Self::progress(redactor) }
+    }
+}
+
+/// How a [`Write`] ended, if the server could be reached and had no objection.
+pub(super) enum Committed {
+    /// The server has all that the plan says, whether or not anything had to be sent.
+    Stored(Plan),
+    /// It is paced, and stays pending. The plan's `next_pass` is no later than when it may be sent.
+    Deferred(Plan),
+    /// Nothing was sent, since the plan would start an operation. Claim a slot, and commit again.
+    NeedsSlot,
+}
+
+/// What a commit has learned from the server's objections so far.
+struct Fallbacks {
+    message_limit: usize,
+    schema_keeps_record: bool,
+}
+
+impl<S: ReportedStatus> ObjectState<S> {
+    /// Stores all that is pending.
+    ///
+    /// Conflicts and lost replies are the store's business: it reads again and asks for a new plan.
+    /// This loop only goes round when the server objects to the content, each time with less of it.
+    pub(super) async fn commit(&mut self, write: Write<'_>) -> Result<Committed, WriteError> {
+        let mut fallbacks =
+            Fallbacks { message_limit: self.context.rules.message_limit, schema_keeps_record: false };
+        loop {
+            let (attempt, mut plan) = match self.plan_and_send(write, &fallbacks).await {
+                Ok(sent) => sent,
+                Err(error) if self.give_way(&error, write, &mut fallbacks) => continue,
+                Err(error) => return Err(error),
+            };
+            let has_record = |status: &S| status.common().operation.is_some();
+            match attempt {
+                Attempt::Stopped => return Ok(Committed::NeedsSlot),
+                Attempt::Deferred(hold) => {
+                    self.defer(hold, &mut plan);
+                    return Ok(Committed::Deferred(plan));
+                }
+                Attempt::WouldStore(status) if has_record(&status) => fallbacks.schema_keeps_record = true,
+                Attempt::WouldStore(_) => self.report_outdated_schema(),
+                Attempt::Stored if plan.start.is_some() && !has_record(&self.newest().status) => {
+                    self.report_outdated_schema();
+                }
+                Attempt::Stored | Attempt::Unchanged => {
+                    if write.wakes && matches!(attempt, Attempt::Stored) {
+                        self.store.versions.expect_no_echo();
+                    }
+                    self.settle(&mut plan);
+                    return Ok(Committed::Stored(plan));
+                }
+            }
+        }
+    }
+
+    /// Runs the store's loop, and gives the plan that its last attempt was made from.
+    async fn plan_and_send(
+        &mut self,
+        write: Write<'_>,
+        fallbacks: &Fallbacks,
+    ) -> Result<(Attempt<S>, Plan), WriteError> {
+        let Self { context, target, store, pending, pending_fields, pending_notices, .. } = self;
+        let rules = &context.rules;
+        // If a write was applied although it failed, the next plan finds its warning stored, and doesn't tell of it.
+        let mut keep_warnings =
+            |plan: &mut Plan| add_notices(pending_notices, plan.notices.drain(..).filter(|it| it.warning));
+        let mut plan = Plan::default();
+        let propose = |versions: &Versions<S>, now| {
+            keep_warnings(&mut plan);
+            let snapshot = &snapshot(versions.newest());
+            pending.observe(snapshot, &rules.timing, now);
+            let has_finalizer =
+                write.finalizer.is_none_or(|name| versions.newest().metadata.has_finalizer(name));
+            let (cause, slot) = (write.cause, if has_finalizer { write.slot } else { Slot::Closed });
+            plan = pending.plan(PlanInput {
+                rules,
+                snapshot,
+                cause,
+                slot,
+                message_limit: fallbacks.message_limit,
+                now,
+            });
+            if plan.needs_slot {
+                return Ok(Proposal::Stop);
+            }
+            if plan.superseded {
+                pending_fields.clear();
+            }
+            let (patch, change) = patch::status_patch(
+                &versions.newest().status,
+                &plan.status,
+                [Some(pending_fields), write.fields],
+            )
+            .map_err(|error| target.malformed(&error))?;
+            // A real write would show an operation that never runs, at each check.
+            let stalled = snapshot.status.conditions.get(names::STALLED).map(|stalled| stalled.reason());
+            if plan.start.is_some()
+                && stalled == Some(reason::STATUS_SCHEMA_OUTDATED)
+                && !fallbacks.schema_keeps_record
+            {
+                return Ok(Proposal::DryRun(patch));
+            }
+            pending.sending(&plan, snapshot);
+            // Work that begins or ends has a pace of its own, so it is no answer to anybody.
+            let is_own_news = plan.start.is_some() || plan.cleaned_up || pending.has_result();
+            let before = versions.before_others().filter(|_| change != Change::Nothing && !is_own_news);
+            let answers = before.and_then(|before| patch::interference(before, versions.newest(), rules));
+            Ok(Proposal::Status {
+                patch,
+                change,
+                pacing: write.trigger.map(|trigger| Pacing { trigger, answers }),
+            })
+        };
+        match store.commit(propose).await {
+            Ok(attempt) => Ok((attempt, plan)),
+            Err(error) => {
+                keep_warnings(&mut plan);
+                Err(error)
+            }
+        }
+    }
+
+    /// After the server has refused the content: arranges for less of it, and tells whether there is less.
+    fn give_way(&mut self, error: &WriteError, write: Write<'_>, fallbacks: &mut Fallbacks) -> bool {
+        if error.kind() != WriteErrorKind::Refused {
+            return false;
+        }
+        let message = write.redactor.message(&error.to_string());
+        if !self.pending_fields.is_empty() {
+            // The rest of the status can still tell the user what is wrong.
+            self.pending_fields.clear();
+            self.overrule(FailureSummary {
+                reason: Some(reason::STATUS_REFUSED.into()),
+                message,
+                ..Default::default()
+            });
+            return true;
+        }
+        let shorter = SHORTER_MESSAGES.into_iter().find(|limit| *limit < fallbacks.message_limit);
+        if let Some(limit) = shorter.filter(|_| error.is_too_large()) {
+            fallbacks.message_limit = limit;
+            return true;
+        }
+        // Status can't say anything, so events have to.
+        add_notices(&mut self.pending_notices, [Notice::warning(reason::STATUS_REFUSED, message)]);
+        let warnings: Vec<_> = self.pending_notices.extract_if(.., |notice| notice.warning).collect();
+        self.publish(warnings);
+        false
+    }
+
+    fn report_outdated_schema(&mut self) {
+        let resource = &self.target.resource;
+        self.overrule(FailureSummary {
+            reason: Some(reason::STATUS_SCHEMA_OUTDATED.into()),
+            terminal: true,
+            retry_after: Some(SCHEMA_RECHECK),
+            message: format!(
+                "the CRD {}.{} drops status.operation, so no operation can start: apply the CRD of this release",
+                resource.plural, resource.group,
+            ),
+        });
+    }
+
+    fn overrule(&mut self, failure: FailureSummary) {
+        self.pending.overrule(failure, &self.context.rules.timing, self.target.now());
+    }
+
+    fn defer(&mut self, hold: Hold, plan: &mut Plan) {
+        plan.next_pass = plan.next_pass.min(hold.delay(self.target.now()));
+        if let Hold::Contested { first: true, .. } = hold {
+            let note = "somebody else writes these conditions too: look for a second process of this operator, \
+                        or a controller that replaces the whole status";
+            self.publish([Notice::warning("StatusContested", note)]);
+        }
+    }
+
+    /// The server has the plan, so nothing of it is pending any more.
+    fn settle(&mut self, plan: &mut Plan) {
+        self.pending.stored(plan);
+        self.pending_fields = Fields::new();
+        self.store.versions.accept_others();
+        let mut notices = std::mem::take(&mut self.pending_notices);
+        plan.notices.retain(|notice| !notices.contains(notice));
+        notices.append(&mut plan.notices);
+        self.publish(notices);
+    }
+
+    fn publish(&mut self, notices: impl IntoIterator<Item = Notice>) {
+        for notice in notices {
+            if self.event_budget.take(self.newest().metadata.generation, self.target.now()) {
+                self.context.backend.events.publish(&self.target, notice);
+            }
+        }
+    }
+
+    /// Whether the last pass finished the clean-up, stored or not.
+    pub(super) fn is_cleaned_up(&self) -> bool {
+        let rules = &self.context.rules;
+        let input = PlanInput {
+            rules,
+            snapshot: &snapshot(self.newest()),
+            cause: Cause::Background,
+            slot: Slot::Closed,
+            message_limit: rules.message_limit,
+            now: self.target.now(),
+        };
+        self.pending.plan(input).cleaned_up
+    }
+
+    /// Adds or removes a finalizer. A paused object is left alone, and none is added to one that is being deleted.
+    pub(super) async fn set_finalizer(&mut self, name: &str, wanted: bool) -> Result<(), WriteError> {
+        let mut removes_last = false;
+        let propose = |versions: &Versions<S>, _| {
+            let meta = &versions.newest().metadata;
+            if meta.has_finalizer(name) == wanted
+                || meta.is_paused()
+                || (wanted && meta.deletion_timestamp.is_some())
+            {
+                return Ok(Proposal::Stop);
+            }
+            let others = meta.finalizers.iter().filter(|finalizer| *finalizer != name).cloned();
+            let finalizers: Vec<_> = others.chain(wanted.then(|| name.to_owned())).collect();
+            removes_last = finalizers.is_empty() && meta.deletion_timestamp.is_some();
+            Ok(Proposal::Finalizers(finalizers))
+        };
+        if matches!(self.store.commit(propose).await?, Attempt::Stored) && removes_last {
+            self.store.versions.mark_gone();
+        }
+        Ok(())
+    }
+}

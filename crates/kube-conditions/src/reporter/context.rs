@@ -1,0 +1,51 @@
+//! What all objects of one reporter share.
+
+use super::operations::{Operations, Wakeups};
+use crate::{
+    model::{Redactor, message},
+    policy::{Classifier, Failure, FailureSummary, report::StatusRules},
+    store::Backend,
+};
+use kube::api::ApiResource;
+use std::{
+    any::Any,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+/// What an error may fill of a log line. The cause is in there even when status has to cut it.
+const LOG_LIMIT: usize = 256 * 1024;
+
+/// The options of one reporter, and what its objects compete for or signal through.
+///
+/// The reporter, its objects and their operations' tasks all hold it, so it outlives a reporter
+/// that is dropped while work still runs. It doesn't depend on the kind.
+pub(super) struct ReporterContext {
+    pub(super) backend: Arc<Backend>,
+    pub(super) resource: Arc<ApiResource>,
+    pub(super) rules: StatusRules,
+    /// What every pass's redaction starts from.
+    pub(super) redactor: Redactor,
+    pub(super) classifiers: Vec<Classifier>,
+    pub(super) operations: Operations,
+    pub(super) wakeups: Wakeups,
+}
+
+impl ReporterContext {
+    /// Logs the failure whole, and gives it as status may show it.
+    pub(super) fn summarize(&self, failure: Failure, redactor: &Redactor) -> FailureSummary {
+        // This runs the author's `Display`, `source` and `Drop`.
+        let summary = catch_unwind(AssertUnwindSafe(move || failure.classify(&self.classifiers)))
+            .unwrap_or_else(|payload| panicked("printing an error", &*payload).classify(&[]));
+        let whole = redactor.whole(&summary.message);
+        let reason = summary.reason.as_ref().map(|reason| reason.as_str());
+        tracing::warn!(reason, terminal = summary.terminal, error = ?message::cut(&whole, LOG_LIMIT), "failed");
+        FailureSummary { message: redactor.shorten(&whole, usize::MAX), ..summary }
+    }
+}
+
+pub(super) fn panicked(who: &str, payload: &(dyn Any + Send)) -> Failure {
+    let text =
+        payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+    format!("{who} panicked: {}", text.unwrap_or("no message")).into()
+}

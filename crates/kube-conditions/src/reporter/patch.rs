@@ -1,0 +1,79 @@
+//! From a plan to the patch that stores it. No I/O.
+
+use super::object::{ReportedStatus, own_fields};
+use crate::{
+    model::{CommonStatus, record::Record},
+    policy::{
+        pace::{Change, Interference},
+        report::StatusRules,
+    },
+    store::{
+        merge::{self, Fields},
+        version::Version,
+    },
+};
+use serde_json::Value;
+
+/// The least merge patch that gives `stored` the library's part `planned`, and these changes to the author's fields.
+pub(super) fn status_patch<S: ReportedStatus>(
+    stored: &S,
+    planned: &CommonStatus,
+    field_changes: [Option<&Fields>; 2],
+) -> serde_json::Result<(Fields, Change)> {
+    let common: CommonStatus = stored.common().retype();
+    let mut change = Change::between(&common, planned);
+    if change == Change::Nothing && field_changes.iter().flatten().all(|fields| fields.is_empty()) {
+        return Ok((Fields::new(), change));
+    }
+    let stored = own_fields(stored)?;
+    let mut wanted = stored.clone();
+    field_changes.into_iter().flatten().for_each(|fields| merge::apply(&mut wanted, fields));
+    let mut patch = merge::diff(&stored, &wanted);
+    if !patch.is_empty() {
+        change = change.max(Change::Detail);
+    }
+    if common == CommonStatus::default() {
+        // A first status goes whole, since the schema may require fields that are still at their defaults.
+        patch.append(&mut wanted);
+    }
+    patch.append(&mut common_patch(&common, planned)?);
+    Ok((patch, change))
+}
+
+fn common_patch(old: &CommonStatus, new: &CommonStatus) -> serde_json::Result<Fields> {
+    // The list goes whole or not at all, so the old one needn't be spelled out.
+    let without_list = |status: &CommonStatus| {
+        merge::fields_of(&CommonStatus { conditions: Default::default(), ..status.clone() })
+    };
+    let mut patch = merge::diff(&without_list(old)?, &without_list(new)?);
+    if old.conditions != new.conditions {
+        patch.insert("conditions".into(), serde_json::to_value(&new.conditions)?);
+    }
+    if let (None, Some(Value::Object(record))) = (&old.operation, patch.get_mut("operation")) {
+        // A record that we couldn't read may be stored there.
+        for key in Record::OPTIONAL_KEYS {
+            record.entry(key).or_insert(Value::Null);
+        }
+    }
+    Ok(patch)
+}
+
+/// What other writers did between two versions. `None` if a user asked for something, which is never paced.
+pub(super) fn interference<S: ReportedStatus>(
+    before: &Version<S>,
+    now: &Version<S>,
+    rules: &StatusRules,
+) -> Option<Interference> {
+    if before.metadata.generation != now.metadata.generation
+        || before.metadata.annotations != now.metadata.annotations
+    {
+        return None;
+    }
+    let (old, new) = (before.status.common(), now.status.common());
+    let overwrote = old.operation != new.operation
+        || old.observed_generation != new.observed_generation
+        || old.last_done_generation != new.last_done_generation
+        || rules.own_types().any(|type_| old.conditions.get(type_) != new.conditions.get(type_))
+        || own_fields(&before.status).ok() != own_fields(&now.status).ok();
+    Some(if overwrote { Interference::Overwrote } else { Interference::Elsewhere })
+}

@@ -1,0 +1,57 @@
+//! The way to the API server.
+
+use super::{
+    clock::Clock,
+    retry::{RetryBudget, Setback},
+};
+use kube::{Client, core::request};
+use std::{pin::Pin, time::Duration};
+
+/// kube sets no limit on the wait for a reply, and retries a 429 for minutes.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) type Request = http::Request<Vec<u8>>;
+pub(crate) type Reply<'a> = Pin<Box<dyn Future<Output = kube::Result<String>> + Send + 'a>>;
+
+/// Sends one request, and gives the body of its reply. kube's `Client` is the real one.
+///
+/// The body stays text, since kube logs the whole of a reply that doesn't parse.
+pub(crate) trait Api: Send + Sync {
+    fn request(&self, request: Request) -> Reply<'_>;
+}
+
+impl Api for Client {
+    fn request(&self, request: Request) -> Reply<'_> {
+        Box::pin(self.request_text(request))
+    }
+}
+
+impl dyn Api + '_ {
+    /// Sends `request` once, and waits a bounded time for the reply.
+    pub(crate) async fn send(&self, request: Result<Request, request::Error>) -> kube::Result<String> {
+        let reply = self.request(request.map_err(kube::Error::BuildRequest)?);
+        let timed_out = |_| Err(kube::Error::Service(format!("no reply within {REPLY_TIMEOUT:?}").into()));
+        // Boxed, so that the many futures that may never send anything stay small.
+        Box::pin(tokio::time::timeout(REPLY_TIMEOUT, reply)).await.unwrap_or_else(timed_out)
+    }
+
+    /// Sends a request that is safe to repeat, and again after a 5xx or a lost reply.
+    pub(crate) async fn send_idempotent(
+        &self,
+        request: Result<Request, request::Error>,
+        clock: &dyn Clock,
+    ) -> kube::Result<String> {
+        let request = request.map_err(kube::Error::BuildRequest)?;
+        let mut retry = RetryBudget::brief(clock);
+        loop {
+            match self.send(Ok(request.clone())).await {
+                Err(error) if is_outage(&error) && retry.wait(Setback::Outage).await => {}
+                reply => return reply,
+            }
+        }
+    }
+}
+
+fn is_outage(error: &kube::Error) -> bool {
+    !matches!(error, kube::Error::Api(status) if status.code < 500)
+}

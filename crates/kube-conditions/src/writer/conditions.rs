@@ -1,0 +1,100 @@
+//! Setting and removing conditions in a list that is held as JSON, so that others' entries stay whole.
+
+use super::edit::GENERATION;
+use crate::{
+    model::{ConditionEntry, ConditionStatus, names, similarity},
+    policy::pace::Change,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+const TIME: &str = "lastTransitionTime";
+
+/// The conditions that an edit sets and removes. A type has one writer, so the last write of it wins.
+#[derive(Clone, Default)]
+pub(super) struct ConditionEdit {
+    set: Vec<Value>,
+    removed_types: Vec<Value>,
+}
+
+fn of_type<'a>(list: &'a [Value], type_: &'a Value) -> impl Iterator<Item = &'a Value> {
+    list.iter().filter(move |entry| entry["type"] == *type_)
+}
+
+impl ConditionEdit {
+    pub(super) fn between(old: &[Value], new: &[Value]) -> Self {
+        let has_changed = |entry: &&Value| !of_type(old, &entry["type"]).eq(of_type(new, &entry["type"]));
+        let is_removed = |type_: &&Value| of_type(new, type_).next().is_none();
+        Self {
+            set: new.iter().filter(has_changed).cloned().collect(),
+            removed_types: old.iter().map(|entry| &entry["type"]).filter(is_removed).cloned().collect(),
+        }
+    }
+
+    pub(super) fn set(&mut self, entry: Value) {
+        self.set.retain(|old| old["type"] != entry["type"]);
+        self.removed_types.retain(|type_| *type_ != entry["type"]);
+        self.set.push(entry);
+    }
+
+    pub(super) fn touches(&self, type_: &Value) -> bool {
+        self.removed_types.contains(type_) || of_type(&self.set, type_).next().is_some()
+    }
+
+    pub(super) fn was_overwritten(&self, before: &[Value], now: &[Value]) -> bool {
+        let said = |list, type_| {
+            of_type(list, type_).next().map(|it| [&it["status"], &it["reason"], &it["message"]])
+        };
+        let mut types = self.set.iter().map(|entry| &entry["type"]).chain(&self.removed_types);
+        types.any(|type_| said(before, type_) != said(now, type_))
+    }
+
+    pub(super) fn apply(&self, list: &mut Vec<Value>, spec_changed: bool) -> Change {
+        let count = list.len();
+        list.retain(|entry| !self.removed_types.contains(&entry["type"]));
+        let removal = if list.len() < count { Change::Flip } else { Change::Nothing };
+        self.set.iter().map(|entry| put(list, entry, spec_changed)).fold(removal, Change::max)
+    }
+}
+
+/// Leaves one entry of `entry`'s type, in the place and with the time of the stored one if its status is the same.
+fn put(list: &mut Vec<Value>, entry: &Value, spec_changed: bool) -> Change {
+    let read = |entry| ConditionEntry::deserialize(entry).ok();
+    let Some(new) = read(entry) else { return Change::Nothing };
+    let place = list.iter().position(|old| old["type"] == entry["type"]).unwrap_or(list.len());
+    let old = list.get(place).and_then(read);
+    let mut entry = entry.clone();
+    if let Some(old) =
+        old.as_ref().filter(|old| old.status() == new.status() && old.last_transition_time().is_some())
+    {
+        let is_only = of_type(list, &entry["type"]).count() == 1;
+        if is_only && has_same_message(old, &new, spec_changed) && has_same_rest(&list[place], &entry) {
+            return Change::Nothing;
+        }
+        if let Some(time) = entry.get_mut(TIME) {
+            time.clone_from(&list[place][TIME]);
+        }
+    }
+    list.retain(|old| old["type"] != entry["type"]);
+    list.insert(place, entry);
+    Change::of_entry(old.as_ref(), &new)
+}
+
+/// A failure that comes again with another request id is the same failure, until the spec changes.
+fn has_same_message(old: &ConditionEntry, new: &ConditionEntry, spec_changed: bool) -> bool {
+    let complains =
+        new.status() != ConditionStatus::True || [names::STALLED, names::RECONCILING].contains(&new.type_());
+    // Where the entry has a generation, that is compared anyway.
+    let is_for_same_spec = old.observed_generation().is_some() || !spec_changed;
+    old.message() == new.message()
+        || (complains && is_for_same_spec && similarity::eq_ignoring_ids(old.message(), new.message()))
+}
+
+/// Most built-in kinds drop the generation, and some add fields.
+fn has_same_rest(stored: &Value, entry: &Value) -> bool {
+    entry.as_object().into_iter().flatten().all(|(key, value)| match key.as_str() {
+        TIME | "message" => true,
+        GENERATION => stored[key].is_null() || stored[key] == *value,
+        _ => stored[key] == *value,
+    })
+}
