@@ -1,5 +1,6 @@
 //! What all the examples share: their options, and the wiring of a reporter to kube's `Controller`.
 
+use backon::ExponentialBuilder;
 use futures::{
     FutureExt, StreamExt,
     future::{BoxFuture, Shared},
@@ -85,6 +86,12 @@ impl Setup {
         } else {
             Controller::new(self.api(), watcher::Config::default())
         };
+        // With kube's default, a watch may stay down for a minute after the API server is back.
+        let backoff = ExponentialBuilder::new()
+            .with_max_delay(Duration::from_secs(3))
+            .with_jitter()
+            .without_max_times();
+        let controller = controller.trigger_backoff(watcher::ExponentialBackoff::from(backoff));
         reporter.use_store(controller.store());
         Wiring { controller, reporter: reporter.clone(), setup: self.clone() }
     }

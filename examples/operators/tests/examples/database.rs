@@ -1,12 +1,11 @@
 //! What status costs, and how it lives beside other writers.
 
 use crate::scene::{Mode, ONE, PATIENCE, Scene, Test, in_both_modes};
+use anyhow::Context;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube_conditions_testkit::{ObjectVersion, Wait, eventually};
 use serde_json::{Value, json};
-use std::time::Duration;
-use tokio::time::sleep;
 
 in_both_modes!(
     lasting_errors_and_settled_objects_cost_few_writes,
@@ -26,8 +25,10 @@ async fn lasting_errors_and_settled_objects_cost_few_writes(mode: Mode) -> Test 
         scene.create(group, quick(group)).await?;
     }
     scene.wait("good").condition("Ready", "True").await?;
-    sleep(Duration::from_secs(20)).await;
-    assert!(scene.status_requests("noisy")? <= 10);
+    // Unpaced, hundreds of writes would have been made by the time of the fourth.
+    let fourth = || async { (scene.status_requests("noisy")? >= 4).then_some(()).context("fewer") };
+    eventually("four writes", PATIENCE, fourth).await?;
+    assert!(scene.status_requests("noisy")? <= 6);
 
     operator.terminate().await?;
     let _operator = scene.operator()?;

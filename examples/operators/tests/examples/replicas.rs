@@ -164,9 +164,9 @@ async fn an_overlap_keeps_status_sound_and_either_process_finishes_alone(mode: M
     for process in &processes {
         process.wait_for_output("noisy").await?;
     }
-    tokio::time::sleep(Duration::from_secs(10)).await;
+    let is_retried = |version: &ObjectVersion| version.status()["operation"]["attempt"].as_i64() >= Some(4);
+    scene.wait("missing").until("a fourth attempt", is_retried).await?;
     let history = scene.history().await?;
-    // Delays that double take minutes to get this far.
     history.assert_status_written_at_most(40);
     history.named("denied").assert_status_written_at_most(2);
     history.named("missing").since(|version| version.is("Synced", "False")).assert_went("Synced", &["False"]);

@@ -22,6 +22,7 @@ pub enum Check {
     NoLeakedPassword,
     OneOperationAtATime,
     NoCallWithoutRecord,
+    NoUnsafeStepTwice,
     NoOtherPanic,
     NoOrphan,
     EndState,
@@ -36,7 +37,7 @@ pub struct Violation {
 }
 
 impl Check {
-    fn broken(self, name: &str, what: impl Into<String>) -> Violation {
+    pub fn broken(self, name: &str, what: impl Into<String>) -> Violation {
         Violation { check: self, name: name.into(), what: what.into() }
     }
 }
@@ -77,7 +78,7 @@ pub fn of_the_past(evidence: &Evidence) -> Vec<Violation> {
     found
 }
 
-fn lint_finding(versions: &[ObjectVersion]) -> Option<String> {
+pub fn lint_finding(versions: &[ObjectVersion]) -> Option<String> {
     let mut linter = lint::History::new();
     versions.iter().find_map(|version| {
         let finding = linter.observe(&ObjectView::of(version.json()), None, version.seen_at()).pop()?;

@@ -1,8 +1,9 @@
-//! Seeded runs of the Database operator under every fault at once. docs/reliability.md has the method.
+//! Seeded runs of the Database and Migration operators under every fault at once. docs/reliability.md has the method.
 
 mod checks;
 mod evidence;
 mod found;
+mod migrations;
 mod run;
 mod sabotage;
 mod script;

@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 
 /// The Secret that exists.
 pub const LOGIN: &str = "login";
+/// For how many steps the operators have no rights: a second or two.
+const LAPSE_STEPS: usize = 60;
 const FAILING_GROUPS: [&str; 6] = ["missing", "missing", "panic", "denied", "noisy", "invalid"];
 
 #[derive(Clone, Copy)]
@@ -17,9 +19,20 @@ pub struct Size {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     Act(String, Action),
+    Migrate(String, MigrationAction),
     KillOperator,
     TerminateOperator,
     RestartApiServer,
+    RevokeRights,
+    GrantRights,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum MigrationAction {
+    /// Edits the spec, or creates the object if there is none.
+    Put(Value),
+    Delete,
+    Retry,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,13 +73,33 @@ pub fn script(seed: u64, size: Size) -> Vec<Step> {
         touched.push(object);
         steps.push(Step::Act(format!("db-{object:03}"), action));
     }
+    for _ in 0..size.objects / 2 {
+        let name = format!("migration-{:02}", dice.usize(..size.objects / 5));
+        steps.insert(dice.usize(..steps.len()), Step::Migrate(name, migration_action(dice)));
+    }
     let upsets = std::iter::repeat_n(Step::KillOperator, size.kills);
     // A new process would make up for a lost wake-up, so the last one has to live through the last quarter.
     let stretch = steps.len() / 10..steps.len() * 3 / 4;
     for upset in upsets.chain([Step::TerminateOperator, Step::RestartApiServer]) {
         steps.insert(dice.usize(stretch.clone()), upset);
     }
+    let lapse = dice.usize(stretch);
+    steps.insert(lapse, Step::RevokeRights);
+    steps.insert(steps.len().min(lapse + LAPSE_STEPS), Step::GrantRights);
     steps
+}
+
+fn migration_action(dice: &mut Rng) -> MigrationAction {
+    match dice.u8(..10) {
+        0 => MigrationAction::Delete,
+        1 | 2 => MigrationAction::Retry,
+        _ => MigrationAction::Put(json!({
+            "steps": dice.u32(2..6),
+            "stepMillis": dice.u32(..600),
+            "timeoutMillis": (dice.u8(..4) == 0).then_some(700),
+            "cancelOnChange": dice.bool(),
+        })),
+    }
 }
 
 fn action(dice: &mut Rng) -> Action {

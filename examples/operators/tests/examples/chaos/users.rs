@@ -36,10 +36,7 @@ impl<'a> Users<'a> {
         let annotate =
             |key: &str, value: Value| scene.patch(name, json!({"metadata": {"annotations": {key: value}}}));
         let done = match action {
-            Action::Put(spec) => match scene.edit(name, spec.clone()).await {
-                Err(error) if code(&error) == Some(404) => scene.create(name, spec.clone()).await,
-                edited => edited,
-            },
+            Action::Put(spec) => put(scene, name, spec).await,
             Action::Delete => scene.delete(name).await,
             Action::Recreate(spec) => {
                 self.successors.retain(|(waiting, _)| waiting != name);
@@ -55,7 +52,7 @@ impl<'a> Users<'a> {
             }
             Action::Audit(writer) => self.audit(name, *writer).await,
         };
-        done.or_else(|error| if code(&error) == Some(404) { Ok(()) } else { Err(error) })
+        ignoring_absence(done)
     }
 
     /// Tries the successor that has waited longest.
@@ -94,6 +91,18 @@ impl<'a> Users<'a> {
     fn note(&mut self, name: &str, what: String) {
         self.diary.entry(name.into()).or_default().push(stamped(&what));
     }
+}
+
+/// Edits the spec, or creates the object if there is none.
+pub async fn put(scene: &Scene<'_>, name: &str, spec: &Value) -> Test {
+    match scene.edit(name, spec.clone()).await {
+        Err(error) if code(&error) == Some(404) => scene.create(name, spec.clone()).await,
+        edited => edited,
+    }
+}
+
+pub fn ignoring_absence(done: Test) -> Test {
+    done.or_else(|error| if code(&error) == Some(404) { Ok(()) } else { Err(error) })
 }
 
 /// With the time, as a history prints it.
