@@ -18,7 +18,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 /// The options of a [`StatusReporter`].
 #[must_use]
 pub struct StatusReporterBuilder<K> {
-    backend: Backend,
+    backend: Box<Backend>,
     pub(super) rules: StatusRules,
     redactor: Redactor,
     classifiers: Vec<Classifier>,
@@ -29,7 +29,7 @@ pub struct StatusReporterBuilder<K> {
 impl<K: ReportedKind> StatusReporterBuilder<K> {
     pub(super) fn new(backend: Backend) -> Self {
         Self {
-            backend,
+            backend: Box::new(backend),
             rules: StatusRules {
                 declaration: Declaration::of::<<K::Status as HasCommonStatus>::Condition>(),
                 timing: Timing::default(),
@@ -104,7 +104,7 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
     /// The reporter.
     pub fn build(self) -> StatusReporter<K> {
         StatusReporter::with_context(ReporterContext {
-            backend: Arc::new(self.backend),
+            backend: self.backend.into(),
             resource: Arc::new(ApiResource::erase::<K>(&())),
             rules: self.rules,
             redactor: self.redactor,

@@ -156,7 +156,10 @@ impl<S: ReportedStatus> Supervisor<S> {
 
     /// kube runs no pass over an object that is gone.
     async fn cancel_when_deleted(&self) {
-        while self.polls_for_deletion {
+        if !self.polls_for_deletion {
+            return;
+        }
+        loop {
             sleep(DELETION_POLL).await;
             let read = Box::pin(self.object().target.read::<Option<serde::de::IgnoredAny>>()).await;
             if read.is_err_and(|error| error.kind() == WriteErrorKind::Gone) {
