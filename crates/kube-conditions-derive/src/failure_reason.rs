@@ -6,7 +6,7 @@ use syn::{DeriveInput, Variant};
 const ON_VARIANT: Grammar = Grammar {
     attribute: "reason",
     place: "a variant",
-    flags: &["terminal", "skip", "transparent"],
+    flags: &["terminal", "waiting", "skip", "transparent"],
     texts: &["rename"],
     repeatable: &[],
 };
@@ -33,10 +33,12 @@ fn validate(variant: &Variant, options: &Options, mistake: &mut Mistake) {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "_,:".contains(c));
     if options.has("transparent") {
         if delegate(variant, options).is_none()
-            || ["terminal", "skip", "rename"].iter().any(|other| options.has(other))
+            || ["terminal", "waiting", "skip", "rename"].iter().any(|other| options.has(other))
         {
             mistake.at(&variant.ident, "`transparent` stands alone, on a variant with one field");
         }
+    } else if options.has("terminal") && options.has("waiting") {
+        mistake.at(&variant.ident, "a variant is `terminal` or `waiting`, not both");
     } else if options.has("skip") && options.has("rename") {
         mistake.at(literal, "a skipped variant has no reason to rename");
     } else if !valid && !options.has("skip") {
@@ -63,8 +65,19 @@ fn expand(input: &DeriveInput, variants: &[&Variant], options: &[Options]) -> To
         }
     });
     let reason = match_self(variants, reasons);
-    let terminal = options.iter().map(|options| options.has("terminal"));
-    let is_terminal = match_self(variants, terminal.map(|terminal| quote!(#terminal)));
+    let [is_terminal, is_waiting] = ["terminal", "waiting"].map(|flag| {
+        match_self(variants, options.iter().map(|options| options.has(flag)).map(|has| quote!(#has)))
+    });
+    let is_marked = |(_, options): &(_, &Options)| options.has("terminal") || options.has("waiting");
+    let marked = variants.iter().zip(options).filter(is_marked).map(|(variant, _)| variant.ident.to_string());
+    // A generic enum has no one type to recognise.
+    let registration = input.generics.params.is_empty().then(|| {
+        quote! {
+            ::kube_conditions::__private::inventory::submit! {
+                ::kube_conditions::__private::Classifier::of::<#ident>(&[#(#marked),*])
+            }
+        }
+    });
     let delegates: Vec<_> =
         variants.iter().zip(options).filter_map(|(variant, options)| delegate(variant, options)).collect();
     quote! {
@@ -80,6 +93,13 @@ fn expand(input: &DeriveInput, variants: &[&Variant], options: &[Options]) -> To
                 #(if let #delegates = self { return ::kube_conditions::FailureReason::is_terminal(inner); })*
                 #is_terminal
             }
+
+            fn is_waiting(&self) -> bool {
+                #(if let #delegates = self { return ::kube_conditions::FailureReason::is_waiting(inner); })*
+                #is_waiting
+            }
         }
+
+        #registration
     }
 }

@@ -45,6 +45,7 @@ pub fn has_common_status(input: TokenStream) -> TokenStream {
 /// | On a variant, in `#[reason(…)]` | Means |
 /// |---|---|
 /// | `terminal` | trying again can't help, so the object stalls |
+/// | `waiting` | no failure: the pass only waits, as with `Failure::waiting` |
 /// | `rename = "Name"` | another reason |
 /// | `skip` | no reason of its own: its source's, or the default |
 /// | `transparent` | its one field answers, which has this derive too. For `#[error(transparent)]`, which hides that field from the chain of sources |

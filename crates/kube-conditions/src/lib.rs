@@ -99,9 +99,16 @@ pub use {
 };
 #[cfg(feature = "runtime")]
 pub use {
-    policy::{Failure, WithReason},
+    policy::{Failure, FailureClass, WithReason},
     reporter::{
-        ChildOptions, OperationHandle, OperationSpec, Outcome, Pass, ReconcileError, ReportedKind,
-        ReportedStatus, StatusReporter, StatusReporterBuilder, error_policy,
+        ChildOptions, ObjectName, OperationHandle, OperationSpec, Outcome, Pass, ReconcileError,
+        ReportedKind, ReportedStatus, StatusReporter, StatusReporterBuilder, error_policy,
     },
 };
+
+/// For the derives. No part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::model::Classifier;
+    pub use inventory;
+}

@@ -5,7 +5,7 @@ use BrokerCondition::{AllReplicasReady, ClusterAvailable};
 use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Service};
 use kube::{CustomResource, ResourceExt, runtime::controller::Action};
 use kube_conditions::{
-    CommonStatus, ConditionType, HasCommonStatus, Outcome, ReconcileError, StatusReporter,
+    CommonStatus, ConditionType, Failure, HasCommonStatus, Outcome, Pass, ReconcileError, StatusReporter,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -28,7 +28,7 @@ pub struct BrokerSpec {
 #[derive(ConditionType, Clone, Copy, Debug, PartialEq, Eq)]
 #[condition(synced = "Reconcilable")]
 pub enum BrokerCondition {
-    /// At least one replica is ready.
+    /// At least one replica is ready, or none is wanted.
     #[condition(gates_ready)]
     ClusterAvailable,
     /// Every replica is ready.
@@ -41,23 +41,37 @@ pub struct BrokerStatus {
     pub common: CommonStatus<BrokerCondition>,
 }
 
+async fn apply(broker: &Broker, pass: &mut Pass<Broker>) -> Result<Outcome, Failure> {
+    pass.apply(&stateful_set(broker)?).await?;
+    pass.apply(&service(broker)?).await?;
+    Ok(Outcome::Done)
+}
+
+async fn set_conditions(broker: &Broker, pass: &mut Pass<Broker>) -> Result<(), Failure> {
+    let set = pass.get::<StatefulSet>(broker.name_any()).await?.unwrap_or_default();
+    let ready = set.status.and_then(|status| status.ready_replicas).unwrap_or(0);
+    let wanted = set.spec.replicas.or(broker.spec.replicas).unwrap_or(1);
+    pass.set(match wanted {
+        0 => ClusterAvailable.is(true, "ScaledToZero"),
+        _ => ClusterAvailable.when(ready > 0, "ReplicaReady", "NoReplicaReady"),
+    });
+    let all_ready = AllReplicasReady.when(ready >= wanted, "AllReady", "NotAllReady");
+    pass.set(all_ready.message(format!("{ready} of {wanted} replicas are ready")));
+    Ok(())
+}
+
 async fn reconcile(
     broker: Arc<Broker>,
     reporter: Arc<StatusReporter<Broker>>,
 ) -> Result<Action, ReconcileError> {
-    reporter
-        .reconcile(&broker, async |pass| {
-            let applied = pass.apply(&stateful_set(&broker)?).await?;
-            let ready = applied.status.and_then(|status| status.ready_replicas).unwrap_or(0);
-            let wanted = broker.spec.replicas.unwrap_or(1);
-            pass.set(ClusterAvailable.when(ready > 0, "ReplicaReady", "NoReplicaReady"));
-            let all_ready = AllReplicasReady.when(ready >= wanted, "AllReady", "NotAllReady");
-            pass.set(all_ready.message(format!("{ready} of {wanted} replicas are ready")));
-
-            pass.apply(&service(&broker)?).await?;
-            Ok(Outcome::Done)
-        })
+    let pass = async |pass: &mut Pass<Broker>| {
+        pass.finally(
+            async |pass| apply(&broker, pass).await,
+            async |pass| set_conditions(&broker, pass).await,
+        )
         .await
+    };
+    reporter.reconcile(&broker, pass).await
 }
 
 fn stateful_set(broker: &Broker) -> serde_json::Result<StatefulSet> {

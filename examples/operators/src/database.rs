@@ -1,10 +1,6 @@
 //! Database: slow calls to a cloud, as long operations.
 
-use crate::{
-    cloud::{Cloud, CloudError},
-    secrets,
-    setup::Setup,
-};
+use crate::{cloud::Cloud, secrets, setup::Setup};
 use DatabaseCondition::Available;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Client, CustomResource, api::ObjectMeta, runtime::controller::Action};
@@ -84,7 +80,7 @@ fn config_map(db: &Database) -> ConfigMap {
 }
 
 pub async fn run(setup: Setup) -> anyhow::Result<()> {
-    let reporter = setup.reporter().classify::<CloudError>().build();
+    let reporter = setup.reporter().build();
     let controller = setup.controller(&reporter).owns::<ConfigMap>();
     controller
         .run(reconcile, Context { cloud: Cloud::open(setup.cloud)?, client: setup.client, reporter })

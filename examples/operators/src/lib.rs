@@ -11,6 +11,7 @@ pub mod migration;
 mod rights;
 mod secrets;
 pub mod setup;
+pub mod site;
 pub mod stand_in;
 mod tofu;
 pub mod workspace;
@@ -28,6 +29,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         crd::<broker::Broker>(),
         crd::<image::Image>(),
         crd::<migration::Migration>(),
+        crd::<site::Site>(),
     ]
 }
 
@@ -45,6 +47,8 @@ pub enum Kind {
     Gate,
     /// Work that must not run twice.
     Migration,
+    /// Many children, and dependencies.
+    Site,
 }
 
 impl Kind {
@@ -57,6 +61,7 @@ impl Kind {
             Self::Image => image::run(setup).await,
             Self::Gate => gate::run(setup).await,
             Self::Migration => migration::run(setup).await,
+            Self::Site => site::run(setup).await,
         }
     }
 }

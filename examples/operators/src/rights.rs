@@ -3,7 +3,8 @@
 use crate::Kind;
 use kube_conditions_testkit::RbacRule;
 
-const APPLY_AND_WATCH: [&str; 4] = ["create", "patch", "list", "watch"];
+const APPLY_AND_WATCH: [&str; 5] = ["create", "patch", "get", "list", "watch"];
+const READ_AND_WATCH: [&str; 3] = ["get", "list", "watch"];
 
 impl Kind {
     /// All the rights that this operator needs. The tests and the demo give it no more.
@@ -32,7 +33,19 @@ impl Kind {
                 [
                     reads_secrets,
                     RbacRule::new("batch", &["jobs"], &APPLY_AND_WATCH),
-                    RbacRule::new("batch", &["jobs"], &["get", "delete"]),
+                    RbacRule::new("batch", &["jobs"], &["delete"]),
+                ],
+            ),
+            Self::Site => reporting_on(
+                "sites",
+                [
+                    RbacRule::new("apps", &["statefulsets"], &APPLY_AND_WATCH),
+                    RbacRule::new("apps", &["statefulsets"], &["delete"]),
+                    RbacRule::new("", &["configmaps", "services"], &APPLY_AND_WATCH),
+                    RbacRule::new("", &["configmaps", "services"], &["delete"]),
+                    RbacRule::new("", &["pods"], &["list"]),
+                    RbacRule::new("", &["secrets"], &READ_AND_WATCH),
+                    RbacRule::new("example.com", &["databases"], &READ_AND_WATCH),
                 ],
             ),
             Self::Migration => reporting_on("migrations", []),

@@ -8,6 +8,7 @@ use futures::{
 use k8s_openapi::NamespaceResourceScope;
 use kube::{
     Api, Client, Resource, ResourceExt,
+    core::PartialObjectMeta,
     runtime::{
         Controller, WatchStreamExt,
         controller::{self, Action},
@@ -160,6 +161,14 @@ impl<K: ReportedKind + Watched> Wiring<K> {
         } else {
             self.controller.owns(self.setup.api::<C>(), watcher::Config::default())
         };
+        self
+    }
+
+    /// Runs a pass when an object of this kind changes that the last one required.
+    pub fn depends_on<C: Watched>(mut self) -> Self {
+        let api = self.setup.api::<PartialObjectMeta<C>>();
+        self.controller =
+            self.controller.watches(api, watcher::Config::default(), self.reporter.dependents());
         self
     }
 

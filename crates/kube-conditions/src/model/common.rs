@@ -27,8 +27,8 @@ impl<T> CommonStatus<T> {
         &self.conditions
     }
 
-    /// The conditions, to change them for the status writer. The reporter ignores such changes:
-    /// in a pass, use `Pass::set`.
+    /// The conditions, to change them for the status writer. In a pass, use `Pass::set`: the
+    /// reporter takes only a declared type from here, and warns of any other.
     pub fn conditions_mut(&mut self) -> &mut Conditions<T> {
         &mut self.conditions
     }

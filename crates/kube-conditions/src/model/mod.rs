@@ -20,7 +20,7 @@ pub use entry::ConditionEntry;
 pub(crate) use entry::{ConditionFields, is_valid_type};
 pub use list::{ConditionList, Conditions};
 pub use observation::{ConditionStatus, Observation};
-pub use reason::{FailureReason, Reason};
+pub use reason::{Classifier, FailureReason, Reason};
 pub use redact::Redactor;
 pub(crate) use redact::holds_credential;
 pub use schema::crd;

@@ -33,6 +33,7 @@ pub(crate) mod reason {
     pub(crate) const PROGRESSING: &str = "Progressing";
     pub(crate) const CHILD_NOT_READY: &str = "ChildNotReady";
     pub(crate) const GATE_NOT_MET: &str = "GateNotMet";
+    pub(crate) const NOT_EVALUATED: &str = "NotEvaluated";
     pub(crate) const QUEUED: &str = "Queued";
     pub(crate) const OPERATION_RUNNING: &str = "OperationRunning";
     pub(crate) const RETRYING: &str = "Retrying";

@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{error::Error, fmt, sync::Arc};
 
 const MAX_LEN: usize = 1024;
 
@@ -70,8 +70,8 @@ impl fmt::Display for Reason {
 
 /// An error that knows its reason, and whether trying again can help.
 ///
-/// Derive it on an error enum, and register the enum with the reporter's `classify`. The error is
-/// then recognised wherever it stands in a chain of sources.
+/// Derive it on an error enum, which is then recognised wherever it stands in a chain of sources.
+/// A generic enum, or a type that implements this by hand, has to be given to the reporter's `classify`.
 pub trait FailureReason: std::error::Error + 'static {
     /// The reason to show, or `None` to leave that to the error's source.
     fn reason(&self) -> Option<Reason>;
@@ -80,4 +80,37 @@ pub trait FailureReason: std::error::Error + 'static {
     fn is_terminal(&self) -> bool {
         false
     }
+
+    /// Whether it is no failure at all, and only says what the pass waits for.
+    fn is_waiting(&self) -> bool {
+        false
+    }
+}
+
+/// Recognises one error type. The derive submits one for its enum, and the builder's `classify` makes one.
+#[derive(Clone, Copy, Debug)]
+pub struct Classifier {
+    pub(crate) recognise: for<'a> fn(&'a (dyn Error + 'static)) -> Option<&'a dyn FailureReason>,
+    /// The variants that are terminal or waiting, to warn where a wrapper hides one.
+    pub(crate) marked_variants: &'static [&'static str],
+}
+
+impl Classifier {
+    /// For `E`, also in a `Box` or an `Arc`.
+    pub const fn of<E: FailureReason>(marked_variants: &'static [&'static str]) -> Self {
+        Self { recognise: recognise::<E>, marked_variants }
+    }
+
+    /// Those of all enums in the program that derive [`FailureReason`].
+    pub(crate) fn derived() -> impl Iterator<Item = &'static Self> {
+        inventory::iter::<Self>.into_iter()
+    }
+}
+
+inventory::collect!(Classifier);
+
+fn recognise<'a, E: FailureReason>(error: &'a (dyn Error + 'static)) -> Option<&'a dyn FailureReason> {
+    let boxed = || error.downcast_ref::<Box<E>>().map(|error| &**error);
+    let shared = || error.downcast_ref::<Arc<E>>().map(|error| &**error);
+    Some(error.downcast_ref::<E>().or_else(boxed).or_else(shared)?)
 }

@@ -1,6 +1,6 @@
-use crate::model::{FailureReason, Reason, sealed::Sealed};
+use crate::model::{Classifier, FailureReason, Reason, sealed::Sealed};
 use kube::core::Status;
-use std::{any::Any, error::Error, fmt, time::Duration};
+use std::{any::Any, error::Error, fmt, io, time::Duration};
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
@@ -27,9 +27,24 @@ type BoxError = Box<dyn Error + Send + Sync>;
 /// ```
 pub struct Failure {
     reason: Option<Reason>,
-    terminal: bool,
+    /// `None`: as the error's type says.
+    class: Option<FailureClass>,
     retry_after: Option<Duration>,
+    api_status: Option<Box<Status>>,
     source: Source,
+}
+
+/// What a [`Failure`] means for its object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FailureClass {
+    /// It may clear by itself: `Synced=False`, and a retry with backoff.
+    #[default]
+    Retryable,
+    /// It stays until somebody changes something: `Synced=False` and `Stalled`.
+    Terminal,
+    /// Nothing has failed, and the pass only waits: `Reconciling`, with `Synced=True`.
+    Waiting,
 }
 
 /// The error inside a [`Failure`].
@@ -42,12 +57,32 @@ enum Source {
 impl Failure {
     /// A failure that may clear by itself. The reporter tries again, with backoff.
     pub fn retryable(reason: impl Into<Reason>, message: impl Into<String>) -> Self {
-        Self { reason: Some(reason.into()), ..message.into().into() }
+        Self { reason: Some(reason.into()), ..message.into().into() }.into_retryable()
     }
 
     /// A failure that stays until somebody changes something. The object stalls.
     pub fn terminal(reason: impl Into<Reason>, message: impl Into<String>) -> Self {
-        Self { terminal: true, ..Self::retryable(reason, message) }
+        Self::retryable(reason, message).into_terminal()
+    }
+
+    /// Ends the pass as [`Outcome::waiting`](crate::Outcome::waiting) does, from any depth, through `?`.
+    ///
+    /// `Synced` stays True, and there is no Warning event. Since nothing may set off another pass, one
+    /// comes with the backoff, unless the pass asks for a time. From an operation's work, it is a retryable failure.
+    pub fn waiting(reason: impl Into<Reason>, message: impl Into<String>) -> Self {
+        Self { class: Some(FailureClass::Waiting), ..Self::retryable(reason, message) }
+    }
+
+    /// The same failure, but retryable, whatever its error's type says.
+    #[must_use]
+    pub fn into_retryable(self) -> Self {
+        Self { class: Some(FailureClass::Retryable), ..self }
+    }
+
+    /// The same failure, but terminal.
+    #[must_use]
+    pub fn into_terminal(self) -> Self {
+        Self { class: Some(FailureClass::Terminal), ..self }
     }
 
     /// Tries again after `delay` rather than by the backoff, as when a server sent `Retry-After`.
@@ -57,19 +92,47 @@ impl Failure {
         self
     }
 
+    /// Its reason. `None` shows as `ReconcileError`.
+    ///
+    /// This and [`class`](Self::class) know the enums that derive [`FailureReason`], but not a type
+    /// that only the reporter's `classify` was told of.
+    pub fn reason(&self) -> Option<Reason> {
+        self.reason_by(&[])
+    }
+
+    /// What it means for the object.
+    pub fn class(&self) -> FailureClass {
+        self.class_by(&[])
+    }
+
+    /// The API server's answer, if that is what failed. Its text is not redacted.
+    pub fn api_status(&self) -> Option<&Status> {
+        self.api_status.as_deref().or_else(|| self.chain().find_map(as_status))
+    }
+
+    /// The first error of this type in its chain of sources.
+    pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
+        self.chain().find_map(|error| error.downcast_ref())
+    }
+
+    pub(crate) fn with_api_status(self, status: Box<Status>) -> Self {
+        Self { api_status: Some(status), ..self }
+    }
+
     fn chain(&self) -> impl Iterator<Item = &(dyn Error + 'static)> {
         let first: &(dyn Error + 'static) = match &self.source {
             Source::Boxed(error) => &**error,
             Source::Anyhow(error) => error.as_ref(),
         };
         // Bounded, since nothing stops an error from being its own source.
-        std::iter::successors(Some(first), |error| (*error).source()).take(32)
+        std::iter::successors(Some(first), |error| source_of(*error)).take(32)
     }
 
-    fn text(&self) -> String {
+    /// The error's text and that of its sources. It is not redacted, so keep it out of logs.
+    pub fn message(&self) -> String {
         let mut text = String::new();
         for error in self.chain() {
-            let status = error.downcast_ref::<Box<Status>>().map(|status| &**status).or(error.downcast_ref());
+            let status = as_status(error);
             let own = status.map_or_else(|| error.to_string(), |status| status.message.clone());
             if let Some(status) = status {
                 // kube prints the whole response twice, the second time as a Rust struct.
@@ -83,18 +146,65 @@ impl Failure {
     }
 
     /// Its message is not redacted yet.
-    pub(crate) fn classify(&self, classifiers: &[Classifier]) -> FailureSummary {
-        let known =
-            self.chain().filter_map(|error| classifiers.iter().find_map(|classifier| classifier.0(error)));
-        let (mut reason, mut terminal) = (self.reason.clone(), self.terminal);
-        for known in known {
-            terminal |= known.is_terminal();
-            if let Some(own) = known.reason() {
-                reason.get_or_insert(own);
-                break;
-            }
+    pub(crate) fn classify(&self, more: &[Classifier]) -> FailureSummary {
+        FailureSummary {
+            reason: self.reason_by(more),
+            class: self.class_by(more),
+            retry_after: self.retry_after,
+            message: self.message(),
         }
-        FailureSummary { reason, terminal, retry_after: self.retry_after, message: self.text() }
+    }
+
+    fn reason_by(&self, more: &[Classifier]) -> Option<Reason> {
+        self.reason.clone().or_else(|| self.recognised(more).find_map(FailureReason::reason))
+    }
+
+    /// The outermost error that is terminal or waiting decides.
+    fn class_by(&self, more: &[Classifier]) -> FailureClass {
+        let marked = |error: &dyn FailureReason| match (error.is_terminal(), error.is_waiting()) {
+            (true, _) => Some(FailureClass::Terminal),
+            (false, true) => Some(FailureClass::Waiting),
+            (false, false) => None,
+        };
+        self.class.or_else(|| self.recognised(more).find_map(marked)).unwrap_or_default()
+    }
+
+    fn recognised<'a>(&'a self, more: &'a [Classifier]) -> impl Iterator<Item = &'a dyn FailureReason> {
+        let recognise = |error| {
+            Classifier::derived()
+                .find_map(|it| (it.recognise)(error))
+                .or_else(|| more.iter().find_map(|it| (it.recognise)(error)))
+        };
+        self.chain().filter_map(recognise)
+    }
+
+    /// A terminal or waiting variant that seems to be inside the error, although it counts as retryable.
+    ///
+    /// `#[error(transparent)]` leaves its field out of the chain of sources, so only `Debug` shows it.
+    pub(crate) fn hidden_variant(&self, more: &[Classifier]) -> Option<&'static str> {
+        let mut marked = Classifier::derived().flat_map(|classifier| classifier.marked_variants).peekable();
+        if self.class.is_some() || marked.peek().is_none() || self.class_by(more) != FailureClass::Retryable {
+            return None;
+        }
+        let printed: Vec<_> = self.chain().map(|error| format!("{error:?}")).collect();
+        let before_any_text = printed.iter().filter_map(|text| text.split(['"', '{']).next());
+        let wrapped: Vec<_> = before_any_text
+            .flat_map(|text| text.split('(').skip(1))
+            .map(|it| it.trim_end_matches([')', ' ']))
+            .collect();
+        marked.copied().find(|variant| wrapped.contains(variant))
+    }
+}
+
+fn as_status<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a Status> {
+    error.downcast_ref::<Box<Status>>().map(|status| &**status).or(error.downcast_ref())
+}
+
+/// An I/O error leaves the error that it wraps out of its sources.
+fn source_of<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
+    match error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
+        Some(wrapped) => Some(wrapped),
+        None => error.source(),
     }
 }
 
@@ -105,7 +215,7 @@ impl<E: Into<BoxError> + 'static> From<E> for Failure {
             Some(error) => Source::Anyhow(error),
             None => Source::Boxed(error.map_or_else(|| "".into(), Into::into)),
         };
-        Self { reason: None, terminal: false, retry_after: None, source }
+        Self { reason: None, class: None, retry_after: None, api_status: None, source }
     }
 }
 
@@ -114,7 +224,7 @@ impl fmt::Debug for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Failure")
             .field("reason", &self.reason)
-            .field("terminal", &self.terminal)
+            .field("class", &self.class)
             .finish_non_exhaustive()
     }
 }
@@ -136,17 +246,7 @@ impl<T, E: Into<Failure>> WithReason<T> for Result<T, E> {
     }
 
     fn terminal(self, reason: impl Into<Reason>) -> Result<T, Failure> {
-        self.reason(reason).map_err(|failure| Failure { terminal: true, ..failure })
-    }
-}
-
-/// Recognises one error type that the author registered with the builder's `classify`.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Classifier(for<'a> fn(&'a (dyn Error + 'static)) -> Option<&'a dyn FailureReason>);
-
-impl Classifier {
-    pub(crate) fn of<E: FailureReason>() -> Self {
-        Self(|error| Some(error.downcast_ref::<E>().or_else(|| Some(&**error.downcast_ref::<Box<E>>()?))?))
+        self.reason(reason).map_err(Failure::into_terminal)
     }
 }
 
@@ -154,9 +254,15 @@ impl Classifier {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct FailureSummary {
     pub(crate) reason: Option<Reason>,
-    pub(crate) terminal: bool,
+    pub(crate) class: FailureClass,
     pub(crate) retry_after: Option<Duration>,
     pub(crate) message: String,
+}
+
+impl FailureSummary {
+    pub(crate) fn is_terminal(&self) -> bool {
+        self.class == FailureClass::Terminal
+    }
 }
 
 #[cfg(test)]
@@ -182,7 +288,7 @@ mod tests {
     struct Wrapper(#[source] Invalid);
 
     fn fault(failure: impl Into<Failure>) -> FailureSummary {
-        failure.into().classify(&[Classifier::of::<Invalid>()])
+        failure.into().classify(&[Classifier::of::<Invalid>(&[])])
     }
 
     #[test]
@@ -190,17 +296,19 @@ mod tests {
         for (fault, message) in [
             (fault(Invalid), "bad size"),
             (fault(Box::new(Invalid)), "bad size"),
+            (fault(std::sync::Arc::new(Invalid)), "bad size"),
+            (fault(io::Error::other(Invalid)), "bad size"),
             (fault(Wrapper(Invalid)), "failed to create: bad size"),
             (fault(anyhow::Error::new(Invalid)), "bad size"),
             (fault(anyhow::Error::new(Invalid).context("sizing")), "sizing: bad size"),
         ] {
             assert_eq!(
-                (fault.reason, fault.terminal, &*fault.message),
+                (fault.reason.clone(), fault.is_terminal(), &*fault.message),
                 (Some("Invalid".into()), true, message)
             );
         }
         let renamed = fault(Err::<(), _>(Invalid).reason("Renamed").unwrap_err());
-        assert_eq!((renamed.reason, renamed.terminal), (Some("Renamed".into()), true));
+        assert_eq!((renamed.reason.clone(), renamed.is_terminal()), (Some("Renamed".into()), true));
         assert_eq!(fault("other"), FailureSummary { message: "other".into(), ..FailureSummary::default() });
     }
 

@@ -12,8 +12,8 @@ pub(crate) mod report;
 mod table;
 pub(crate) mod timing;
 
-pub(crate) use failure::{Classifier, FailureSummary};
-#[cfg(feature = "runtime")]
-pub use failure::{Failure, WithReason};
+pub(crate) use failure::FailureSummary;
+#[cfg_attr(not(feature = "runtime"), allow(unreachable_pub))]
+pub use failure::{Failure, FailureClass, WithReason};
 pub use notice::Notice;
 pub(crate) use plan::{Cause, Plan, PlanInput, Slot};

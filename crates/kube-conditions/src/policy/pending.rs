@@ -161,9 +161,9 @@ impl PendingChanges {
     ) {
         self.earlier_backoff = self.backoff;
         let last = self.backoff.filter(|_| report.start.retry.is_none());
-        self.backoff = report
-            .failure()
-            .map(|failure| Backoff::next(last, failure, report.start.generation, timing, now));
+        let retried = report.failure().or(report.waits_with_backoff.as_ref());
+        self.backoff =
+            retried.map(|failure| Backoff::next(last, failure, report.start.generation, timing, now));
         self.conditions.retain(|old| conditions.iter().all(|new| new.type_ != old.type_));
         self.conditions.extend(conditions);
         self.report = Some(Box::new(report));

@@ -129,7 +129,10 @@ impl Record {
     }
 
     fn fail_and_retry(&mut self, failure: &FailureSummary, timing: &Timing, now: Now) {
-        self.fail(failure, if failure.terminal { FailureKind::Terminal } else { FailureKind::Retryable });
+        self.fail(
+            failure,
+            if failure.is_terminal() { FailureKind::Terminal } else { FailureKind::Retryable },
+        );
         self.retry_at = Some(now.plus(timing.after(failure, self.attempt, now)));
     }
 

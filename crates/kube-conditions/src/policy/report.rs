@@ -98,7 +98,12 @@ pub(crate) struct PassReport {
     /// What the children that are not healthy yet have to say.
     pub(crate) unready_children: Option<String>,
     pub(crate) request: Option<OperationRequest>,
+    /// When the author wants the next pass, unless the backoff decides.
     pub(crate) recheck: Option<Duration>,
+    /// The next pass comes no later than this, since it depends on something that nothing watches.
+    pub(crate) poll: Option<Duration>,
+    /// It waits through `?`, and is tried again as this failure would be.
+    pub(crate) waits_with_backoff: Option<FailureSummary>,
 }
 
 impl PassReport {

@@ -124,7 +124,7 @@ impl TableInput<'_> {
             OperationActivity::Held | OperationActivity::Ended | OperationActivity::Due
         );
         match (&self.error, self.blocking_failure(), wait) {
-            (Some(error), ..) if self.report.failure().is_some_and(|failure| failure.terminal) => {
+            (Some(error), ..) if self.report.failure().is_some_and(|failure| failure.is_terminal()) => {
                 Row::Stalled(error.clone())
             }
             (Some(error), ..) => Row::Retrying(error.clone()),
@@ -179,7 +179,14 @@ impl TableInput<'_> {
             }
             OperationActivity::Due => progressing(format!("{asked} is about to start")),
             OperationActivity::Idle => match (&self.report.result, &self.report.unready_children) {
-                (PassResult::Waiting(explanation), _) => Some(explanation.clone()),
+                (PassResult::Waiting(own), Some(children)) => {
+                    let separator = if own.message.is_empty() { "" } else { "; " };
+                    Some(Explanation::new(
+                        own.reason.as_str(),
+                        format!("{}{separator}{children}", own.message),
+                    ))
+                }
+                (PassResult::Waiting(own), None) => Some(own.clone()),
                 (_, Some(rolling)) => Some(Explanation::new(reason::CHILD_NOT_READY, rolling)),
                 _ if self.report.start.deleting => None,
                 _ => {

@@ -1,6 +1,6 @@
 //! When to try again.
 
-use super::FailureSummary;
+use super::{FailureClass, FailureSummary};
 use k8s_openapi::jiff::Timestamp;
 use std::time::Duration;
 
@@ -66,7 +66,7 @@ impl Timing {
     pub(crate) fn after(&self, failure: &FailureSummary, attempts: u32, now: Now) -> Duration {
         match failure.retry_after {
             Some(delay) => delay.max(self.shortest),
-            None if failure.terminal => now.jitter(self.stalled),
+            None if failure.is_terminal() => now.jitter(self.stalled),
             None => self.backoff(attempts, now),
         }
     }
@@ -76,7 +76,7 @@ impl Timing {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Backoff {
     generation: i64,
-    terminal: bool,
+    class: FailureClass,
     failures: u32,
     pub(crate) due: Timestamp,
 }
@@ -91,7 +91,7 @@ impl Backoff {
         timing: &Timing,
         now: Now,
     ) -> Self {
-        let last = last.filter(|last| last.generation == generation && last.terminal == failure.terminal);
+        let last = last.filter(|last| last.generation == generation && last.class == failure.class);
         let failures = match last {
             Some(last) if now.at < last.due && failure.retry_after.is_none() => return last,
             Some(last) if now.at < last.due => last.failures,
@@ -99,7 +99,7 @@ impl Backoff {
             None => 1,
         };
         let due = now.plus(timing.after(failure, failures, now));
-        Self { generation, terminal: failure.terminal, failures, due }
+        Self { generation, class: failure.class, failures, due }
     }
 }
 

@@ -1,14 +1,17 @@
 use super::{
     ReportedKind, StatusReporter,
+    children::{HealthRules, NamedObjects},
     context::ReporterContext,
     operations::{Operations, Wakeups},
 };
 use crate::{
-    model::{Declaration, FailureReason, HasCommonStatus, Redactor, message},
-    policy::{Classifier, report::StatusRules, timing::Timing},
+    health::Verdict,
+    model::{Classifier, Declaration, FailureReason, HasCommonStatus, Redactor, message},
+    policy::{report::StatusRules, timing::Timing},
     store::Backend,
 };
-use kube::api::ApiResource;
+use kube::{Resource, api::ApiResource};
+use serde::de::DeserializeOwned;
 use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
 
 /// Shorter delays would be a busy loop.
@@ -22,6 +25,7 @@ pub struct StatusReporterBuilder<K> {
     pub(super) rules: StatusRules,
     redactor: Redactor,
     classifiers: Vec<Classifier>,
+    health_rules: HealthRules,
     slots: Option<usize>,
     kind: PhantomData<fn() -> K>,
 }
@@ -38,14 +42,38 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
             },
             redactor: Redactor::new(),
             classifiers: Vec::new(),
+            health_rules: HealthRules::default(),
             slots: None,
             kind: PhantomData,
         }
     }
 
     /// Takes reasons, and whether a failure is terminal, from `E` wherever it stands in a chain of errors.
+    ///
+    /// An enum that derives `FailureReason` needs this only if it is generic.
     pub fn classify<E: FailureReason>(mut self) -> Self {
-        self.classifiers.push(Classifier::of::<E>());
+        self.classifiers.push(Classifier::of::<E>(&[]));
+        self
+    }
+
+    /// Judges children and dependencies of the kind `C` by `rule`. Where it gives `None`, the usual rules do.
+    ///
+    /// ```no_run
+    /// # use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+    /// # use kube_conditions::{ReportedKind, StatusReporterBuilder, health::{Health, Verdict}};
+    /// # fn example<K: ReportedKind>(builder: StatusReporterBuilder<K>) -> StatusReporterBuilder<K> {
+    /// // Ours are bound only once a user's Pod mounts them, so don't wait for that.
+    /// builder.health_rule(|claim: &PersistentVolumeClaim| {
+    ///     let is_pending = claim.status.as_ref()?.phase.as_deref()? == "Pending";
+    ///     is_pending.then(|| Verdict::custom("claim", Health::Healthy, "Unused", ""))
+    /// })
+    /// # }
+    /// ```
+    pub fn health_rule<C>(mut self, rule: impl Fn(&C) -> Option<Verdict> + Send + Sync + 'static) -> Self
+    where
+        C: Resource<DynamicType = ()> + DeserializeOwned,
+    {
+        self.health_rules.add(rule);
         self
     }
 
@@ -109,6 +137,8 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
             rules: self.rules,
             redactor: self.redactor,
             classifiers: self.classifiers,
+            health_rules: self.health_rules,
+            named: NamedObjects::default(),
             operations: Operations::new(self.slots),
             wakeups: Wakeups::default(),
         })

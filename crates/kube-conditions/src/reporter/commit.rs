@@ -10,7 +10,7 @@ use crate::{
         names::{self, reason},
     },
     policy::{
-        Cause, FailureSummary, Notice, Plan, PlanInput, Slot,
+        Cause, FailureClass, FailureSummary, Notice, Plan, PlanInput, Slot,
         pace::{Change, Hold, Pacing, Trigger},
     },
     store::{
@@ -215,7 +215,7 @@ impl<S: ReportedStatus> ObjectState<S> {
         let resource = &self.target.resource;
         self.overrule(FailureSummary {
             reason: Some(reason::STATUS_SCHEMA_OUTDATED.into()),
-            terminal: true,
+            class: FailureClass::Terminal,
             retry_after: Some(SCHEMA_RECHECK),
             message: format!(
                 "the CRD {}.{} drops status.operation, so no operation can start: apply the CRD of this release",

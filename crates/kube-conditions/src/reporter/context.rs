@@ -1,9 +1,12 @@
 //! What all objects of one reporter share.
 
-use super::operations::{Operations, Wakeups};
+use super::{
+    children::{HealthRules, NamedObjects},
+    operations::{Operations, Wakeups},
+};
 use crate::{
-    model::{Redactor, message},
-    policy::{Classifier, Failure, FailureSummary, report::StatusRules},
+    model::{Classifier, Redactor, message},
+    policy::{Failure, FailureClass, FailureSummary, report::StatusRules},
     store::Backend,
 };
 use kube::api::ApiResource;
@@ -27,6 +30,8 @@ pub(super) struct ReporterContext {
     /// What every pass's redaction starts from.
     pub(super) redactor: Redactor,
     pub(super) classifiers: Vec<Classifier>,
+    pub(super) health_rules: HealthRules,
+    pub(super) named: NamedObjects,
     pub(super) operations: Operations,
     pub(super) wakeups: Wakeups,
 }
@@ -34,12 +39,25 @@ pub(super) struct ReporterContext {
 impl ReporterContext {
     /// Logs the failure whole, and gives it as status may show it.
     pub(super) fn summarize(&self, failure: Failure, redactor: &Redactor) -> FailureSummary {
-        // This runs the author's `Display`, `source` and `Drop`.
-        let summary = catch_unwind(AssertUnwindSafe(move || failure.classify(&self.classifiers)))
+        let classify = move || {
+            if let Some(variant) = failure.hidden_variant(&self.classifiers) {
+                tracing::error!(
+                    "this error counts as retryable, but seems to wrap the variant {variant}, which isn't. An \
+                     #[error(transparent)] hides it: derive FailureReason on the outer enum too, with #[reason(transparent)]"
+                );
+            }
+            failure.classify(&self.classifiers)
+        };
+        // That runs the author's `Display`, `source` and `Drop`.
+        let summary = catch_unwind(AssertUnwindSafe(classify))
             .unwrap_or_else(|payload| panicked("printing an error", &*payload).classify(&[]));
         let whole = redactor.whole(&summary.message);
         let reason = summary.reason.as_ref().map(|reason| reason.as_str());
-        tracing::warn!(reason, terminal = summary.terminal, error = ?message::cut(&whole, LOG_LIMIT), "failed");
+        let error = message::cut(&whole, LOG_LIMIT);
+        match summary.class {
+            FailureClass::Waiting => tracing::debug!(reason, ?error, "waits"),
+            _ => tracing::warn!(reason, terminal = summary.is_terminal(), ?error, "failed"),
+        }
         FailureSummary { message: redactor.shorten(&whole, usize::MAX), ..summary }
     }
 }

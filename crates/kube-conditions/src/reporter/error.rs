@@ -1,4 +1,5 @@
 use crate::{
+    model::{Reason, names::reason},
     policy::FailureSummary,
     store::{WriteError, WriteErrorKind},
 };
@@ -12,23 +13,30 @@ use std::{sync::Arc, time::Duration};
 #[error("{message}")]
 pub struct ReconcileError {
     message: String,
+    reason: Option<Reason>,
     write_error: Option<WriteErrorKind>,
     retry_after: Duration,
 }
 
 impl ReconcileError {
     pub(super) fn of_pass(failure: FailureSummary, retry_after: Duration) -> Self {
-        Self { message: failure.message, write_error: None, retry_after }
+        let reason = failure.reason.unwrap_or_else(|| reason::RECONCILE_ERROR.into());
+        Self { message: failure.message, reason: Some(reason), write_error: None, retry_after }
     }
 
     /// `message` is the error's text, redacted.
     pub(super) fn of_write(error: &WriteError, message: String, retry_after: Duration) -> Self {
-        Self { message, write_error: Some(error.kind()), retry_after }
+        Self { message, reason: None, write_error: Some(error.kind()), retry_after }
     }
 
     /// The requeue that this object's backoff calls for.
     pub fn action(&self) -> Action {
         Action::requeue(self.retry_after)
+    }
+
+    /// The reason that status shows for the pass's failure. `None` if it is the write that failed.
+    pub fn reason(&self) -> Option<&Reason> {
+        self.reason.as_ref()
     }
 
     /// Why status could not be written. `None` if the pass itself failed, and status says so.

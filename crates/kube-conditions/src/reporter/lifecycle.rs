@@ -5,7 +5,7 @@ use super::{
     commit::{Committed, Write},
     object::{ObjectState, TrackedObject, add_notices, snapshot},
     operations::{self, Job, Permit},
-    pass::PassOutput,
+    output::PassOutput,
 };
 use crate::{
     model::Redactor,
@@ -132,6 +132,9 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         pass: Pass<K>,
         result: Result<Outcome, Failure>,
     ) -> Result<Action, ReconcileError> {
+        if matches!(step, Step::Apply | Step::CleanUp) {
+            pass.forget_unnamed(result.is_ok());
+        }
         let PassOutput { report, conditions, fields, notices, operation, redactor } = pass.finish(result);
         let mut state = self.object.state.lock().await;
         if state.is_gone() {

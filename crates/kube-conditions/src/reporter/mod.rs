@@ -9,6 +9,7 @@ mod lifecycle;
 mod object;
 mod operations;
 mod outcome;
+mod output;
 mod pass;
 mod patch;
 mod registry;
@@ -18,7 +19,7 @@ mod status_reporter;
 mod streams;
 
 pub use builder::StatusReporterBuilder;
-pub use children::ChildOptions;
+pub use children::{ChildOptions, ObjectName};
 pub use error::{ReconcileError, error_policy};
 pub use object::ReportedStatus;
 pub use operations::{OperationHandle, OperationSpec};

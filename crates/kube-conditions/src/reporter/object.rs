@@ -44,6 +44,8 @@ pub(super) struct TrackedObject<S> {
     pub(super) state: tokio::sync::Mutex<ObjectState<S>>,
     pub(super) signals: Mutex<Signals>,
     pub(super) children: AppliedChildren,
+    /// The places under which the context's `NamedObjects` lists it.
+    pub(super) named: Mutex<Vec<u64>>,
     /// The echo filter has an event of this object that waits for `state`.
     pub(super) event_waits: AtomicBool,
 }
@@ -98,8 +100,15 @@ impl<S: ReportedStatus> TrackedObject<S> {
             state: state.into(),
             signals: Mutex::default(),
             children: AppliedChildren::default(),
+            named: Mutex::default(),
             event_waits: AtomicBool::new(false),
         }
+    }
+}
+
+impl<S> Drop for TrackedObject<S> {
+    fn drop(&mut self) {
+        lock(&self.named).iter().for_each(|place| self.context.named.remove(*place, &self.target));
     }
 }
 

@@ -2,7 +2,7 @@ use crate::model::Reason;
 use std::fmt;
 
 /// How a pass ends when it doesn't fail.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 #[must_use = "return the outcome from the pass"]
 pub enum Outcome {

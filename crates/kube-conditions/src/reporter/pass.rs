@@ -1,25 +1,20 @@
 use super::{
     OperationHandle, OperationSpec, Outcome, ReportedKind, StatusReporter,
-    children::{self, ChildSummary, Complaint},
-    object::{TrackedObject, own_fields},
+    children::{ChildSummary, Complaint},
+    context::panicked,
+    object::TrackedObject,
     operations::Work,
 };
 use crate::{
     model::{HasCommonStatus, Observation, Redactor, names::reason},
-    policy::{
-        Failure, Notice,
-        operation::OperationRequest,
-        report::{Explanation, ObservedCondition, PassReport, PassResult, PassStart},
-    },
-    store::{
-        events::NOTE_LIMIT,
-        lock,
-        merge::{self, Fields},
-    },
+    policy::{Failure, Notice, report::PassStart},
+    store::lock,
 };
+use futures::FutureExt;
 use kube::core::object::HasStatus;
 use std::{
     fmt,
+    panic::AssertUnwindSafe,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -27,7 +22,7 @@ use std::{
 /// The enum of the condition types that `K` declares.
 pub(super) type Declared<K> = <<K as HasStatus>::Status as HasCommonStatus>::Condition;
 /// The operation that a pass asked for, if any.
-type Asked<S> = Option<(OperationSpec, Work<S>)>;
+pub(super) type Asked<S> = Option<(OperationSpec, Work<S>)>;
 
 /// One pass of a reconciler over one object: what the operator observes, and what it does.
 ///
@@ -37,25 +32,15 @@ pub struct Pass<K: ReportedKind> {
     pub(super) object: Arc<TrackedObject<K::Status>>,
     pub(super) start: PassStart,
     pub(super) redactor: Redactor,
-    pub(super) children: ChildSummary,
-    stored: K::Status,
-    edited: Option<K::Status>,
+    pub(super) children: Mutex<ChildSummary>,
+    pub(super) stored: K::Status,
+    pub(super) edited: Option<K::Status>,
     /// Each with the children's complaints that its message ends in.
-    seen: Vec<(Observation<Declared<K>>, Vec<Complaint>)>,
-    notices: Vec<Notice>,
-    recheck: Option<Duration>,
-    /// In a mutex only so that a `&Pass` can be held across an `await`.
-    asked: Mutex<Asked<K::Status>>,
-}
-
-/// All that a pass had to say, redacted. The lifecycle moves it into the object's state.
-pub(super) struct PassOutput<S> {
-    pub(super) report: PassReport,
-    pub(super) conditions: Vec<ObservedCondition>,
-    pub(super) fields: Option<Fields>,
+    pub(super) seen: Vec<(Observation<Declared<K>>, Vec<Complaint>)>,
     pub(super) notices: Vec<Notice>,
-    pub(super) operation: Asked<S>,
-    pub(super) redactor: Redactor,
+    pub(super) recheck: Option<Duration>,
+    /// In a mutex only so that a `&Pass` can be held across an `await`.
+    pub(super) asked: Mutex<Asked<K::Status>>,
 }
 
 impl<K: ReportedKind> Pass<K> {
@@ -71,7 +56,7 @@ impl<K: ReportedKind> Pass<K> {
             reporter,
             object,
             start,
-            children: ChildSummary::default(),
+            children: Mutex::default(),
             stored,
             edited,
             seen: Vec::new(),
@@ -81,7 +66,43 @@ impl<K: ReportedKind> Pass<K> {
         }
     }
 
+    /// Runs `work`, and then `set_conditions` whatever became of it: an error, a wait or a panic.
+    ///
+    /// Conditions that are set after a `?` freeze for as long as that fails, and `Ready` with them. So set
+    /// them in the second closure, from what [`get`](Self::get) reads. The first error is the pass's.
+    ///
+    /// ```no_run
+    /// # use k8s_openapi::api::apps::v1::Deployment;
+    /// # use kube_conditions::{Failure, Outcome, Pass, ReportedKind};
+    /// # fn set_available<K: ReportedKind>(_: &mut Pass<K>, _: Option<Deployment>) {}
+    /// # async fn example<K: ReportedKind>(pass: &mut Pass<K>, web: Deployment) -> Result<Outcome, Failure> {
+    /// pass.finally(
+    ///     async |pass| pass.apply(&web).await.and(Ok(Outcome::Done)),
+    ///     async |pass| {
+    ///         let live = pass.get::<Deployment>("web").await?;
+    ///         Ok(set_available(pass, live))
+    ///     },
+    /// ).await
+    /// # }
+    /// ```
+    pub async fn finally(
+        &mut self,
+        work: impl AsyncFnOnce(&mut Self) -> Result<Outcome, Failure>,
+        set_conditions: impl AsyncFnOnce(&mut Self) -> Result<(), Failure>,
+    ) -> Result<Outcome, Failure> {
+        let worked = AssertUnwindSafe(async { work(self).await }).catch_unwind().await;
+        let worked = worked.unwrap_or_else(|payload| Err(panicked("the reconciler", &*payload)));
+        if worked.is_err() {
+            self.mark_failed();
+        }
+        let set = set_conditions(self).await;
+        worked.and_then(|outcome| set.map(|()| outcome))
+    }
+
     /// Sets one of the declared conditions. One that a pass doesn't set keeps its value and its generation.
+    ///
+    /// But if the pass ends with an error before it sets a gate, and has met a child that is unready,
+    /// that gate becomes `Unknown`. See [`finally`](Self::finally).
     pub fn set(&mut self, seen: Observation<Declared<K>>) {
         self.set_with(seen, Vec::new());
     }
@@ -96,7 +117,7 @@ impl<K: ReportedKind> Pass<K> {
         self.edited.as_ref().unwrap_or(&self.stored)
     }
 
-    /// Your own fields of the status, to change them. They are not redacted.
+    /// Your own fields of the status, to change them. They are not redacted. Conditions go through [`set`](Self::set).
     ///
     /// Keep them a function of what the pass observed: no times, no counters, and lists sorted.
     /// Otherwise each pass has something to write.
@@ -175,60 +196,6 @@ impl<K: ReportedKind> Pass<K> {
     /// a cancellation, and hasn't succeeded since. It may have left something behind.
     pub fn interrupted_operation(&self) -> Option<&str> {
         self.start.record.as_ref()?.interrupted.as_deref()
-    }
-
-    pub(super) fn finish(self, result: Result<Outcome, Failure>) -> PassOutput<K::Status> {
-        let (fields, unwritable) = match self.changed_fields() {
-            Ok(fields) => (fields, None),
-            Err(error) => (None, Some(self.object.target.malformed(&error).into())),
-        };
-        if result.is_ok() {
-            self.object.children.retain_manifests(&self.children.manifests);
-        }
-        let Self { object, redactor, start, children, .. } = self;
-        let result = match (result, unwritable.or_else(|| children.failure(&redactor))) {
-            (Err(failure), _) | (Ok(_), Some(failure)) => {
-                PassResult::Failed(object.context.summarize(failure, &redactor))
-            }
-            (Ok(Outcome::Waiting { reason, message }), None) => {
-                PassResult::Waiting(Explanation { reason, message: redactor.message(&message) })
-            }
-            (Ok(Outcome::Done), None) => PassResult::Done,
-        };
-        let conditions = self.seen.into_iter().map(|(seen, complaints)| ObservedCondition {
-            type_: seen.type_.as_ref().to_owned(),
-            status: seen.status,
-            explanation: Explanation {
-                reason: seen.reason,
-                message: redactor.message(&(seen.message + &children::list(&complaints, &redactor))),
-            },
-            generation: start.generation,
-        });
-        let shorten = |notice: Notice| Notice {
-            note: redactor.shorten(&redactor.whole(&notice.note), NOTE_LIMIT),
-            ..notice
-        };
-        let operation = lock(&self.asked).take();
-        let request = operation.as_ref().map(|(spec, _)| OperationRequest {
-            name: spec.name.clone(),
-            unsafe_to_repeat: spec.unsafe_to_repeat,
-            new_id: object.context.backend.clock.new_id(),
-        });
-        let unready_children = children.unready(&redactor).map(|text| redactor.message(&text));
-        PassOutput {
-            conditions: conditions.collect(),
-            notices: self.notices.into_iter().map(shorten).collect(),
-            report: PassReport { start, result, unready_children, request, recheck: self.recheck },
-            fields,
-            operation,
-            redactor,
-        }
-    }
-
-    /// What the pass did to the author's fields, as a merge patch. `None` if it never asked to change them.
-    fn changed_fields(&self) -> serde_json::Result<Option<Fields>> {
-        let diff = |edited| Ok(merge::diff(&own_fields(&self.stored)?, &own_fields(edited)?));
-        self.edited.as_ref().map(diff).transpose()
     }
 }
 

@@ -129,7 +129,9 @@ impl<K: ReportedKind> StatusReporter<K> {
             };
             let result = AssertUnwindSafe(author).catch_unwind().await;
             let result = result.unwrap_or_else(|payload| Err(panicked("the reconciler", &*payload)));
-            lifecycle.end(step, pass, result).await
+            let ended = lifecycle.end(step, pass, result).await;
+            tracing::trace!("the pass has ended");
+            ended
         };
         // The rest runs the author's code too, such as the status's `Serialize`.
         let ended = AssertUnwindSafe(pass.instrument(span)).catch_unwind().await;
@@ -147,6 +149,7 @@ impl<K: ReportedKind> StatusReporter<K> {
     }
 
     /// Spares [`Pass::apply`] its request while the cached child is the version that the same apply last returned.
+    /// So too `prune`, `ensure_absent`, `get` and `require`, while they find nothing to do or to wait for.
     pub fn use_child_store<C: Resource<DynamicType = ()> + Clone + Send + Sync + 'static>(
         &self,
         store: Store<C>,

@@ -1,6 +1,6 @@
-//! For kube's stream-controlled `Controller`: fewer passes and fewer writes. None of it is required.
+//! What connects the reporter to the watches of an author's own `Controller`.
 
-use super::{ReportedKind, StatusReporter, object::TrackedObject, registry::object_ref};
+use super::{ReportedKind, StatusReporter, children::kind_id, object::TrackedObject, registry::object_ref};
 use futures::{FutureExt, Stream, StreamExt, future::ready, stream};
 use kube::{
     Resource,
@@ -103,6 +103,29 @@ impl<K: ReportedKind> StatusReporter<K> {
             }
         }
         (!(may_be_echo && ours)).then_some(Ok(child))
+    }
+
+    /// The mapper for `Controller::watches`: from an object to those whose last pass read it with
+    /// [`Pass::require`](crate::Pass::require) or the like, whether or not it existed then.
+    ///
+    /// ```no_run
+    /// # use k8s_openapi::api::core::v1::Secret;
+    /// # use kube::{Api, core::PartialObjectMeta, runtime::Controller};
+    /// # use kube_conditions::{ReportedKind, StatusReporter};
+    /// # fn example<K: ReportedKind + serde::de::DeserializeOwned + std::fmt::Debug>(
+    /// #     controller: Controller<K>, reporter: StatusReporter<K>, client: kube::Client) {
+    /// // Metadata is enough, and keeps the cluster's Secrets out of the operator.
+    /// let secrets = Api::<PartialObjectMeta<Secret>>::all(client);
+    /// let controller = controller.watches(secrets, Default::default(), reporter.dependents());
+    /// # }
+    /// ```
+    pub fn dependents<C: Resource<DynamicType = ()>>(
+        &self,
+    ) -> impl Fn(C) -> Vec<ObjectRef<K>> + Send + Sync + use<K, C> {
+        let (context, kind) = (self.0.context.clone(), kind_id(&C::group(&()), &C::plural(&())));
+        move |object| {
+            context.named.dependents(kind, object.meta()).iter().map(|parent| object_ref(parent)).collect()
+        }
     }
 
     /// The objects whose operation has ended, or whose turn has come. For `Controller::reconcile_on`.

@@ -4,7 +4,10 @@ use super::{
     clock::Clock,
     retry::{RetryBudget, Setback},
 };
-use kube::{Client, core::request};
+use kube::{
+    Client,
+    core::{Status, request},
+};
 use std::{pin::Pin, time::Duration};
 
 /// kube sets no limit on the wait for a reply, and retries a 429 for minutes.
@@ -53,5 +56,13 @@ impl dyn Api + '_ {
 }
 
 fn is_outage(error: &kube::Error) -> bool {
-    !matches!(error, kube::Error::Api(status) if status.code < 500)
+    !matches!(error, kube::Error::Api(status) if status.code < 500 || is_refusal_of_content(status))
+}
+
+/// The server answers 500 to an apply that it can't type, such as one with a duplicate key or an
+/// unknown field, and to an object that is too large for etcd.
+pub(crate) fn is_refusal_of_content(status: &Status) -> bool {
+    let refusals =
+        ["failed to create typed patch object", "failed to convert new object", "request is too large"];
+    status.code == 500 && refusals.iter().any(|words| status.message.contains(words))
 }

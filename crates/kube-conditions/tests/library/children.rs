@@ -3,28 +3,32 @@
 use crate::widget::*;
 use k8s_openapi::api::{
     apps::v1::Deployment,
-    core::v1::{ConfigMap, PersistentVolumeClaim, Secret},
+    core::v1::{ConfigMap, PersistentVolumeClaim, Secret, ServiceAccount},
 };
 use kube::{
     Api, ResourceExt,
     api::{ApiResource, DynamicObject, Patch, PostParams},
     runtime::{reflector, watcher::Event},
 };
-use kube_conditions::{ChildOptions, Failure, Outcome, Pass};
+use kube_conditions::{
+    ChildOptions, Failure, Outcome, Pass,
+    health::{Health, Verdict},
+};
 use kube_conditions_testkit::RbacRule;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use std::time::Duration;
 
-fn child<C: DeserializeOwned>(name: &str, mut fields: Value) -> C {
+pub(crate) fn child<C: DeserializeOwned>(name: &str, mut fields: Value) -> C {
     fields["metadata"]["name"] = name.into();
     serde_json::from_value(fields).unwrap()
 }
 
-fn config(data: Value) -> ConfigMap {
+pub(crate) fn config(data: Value) -> ConfigMap {
     child("config", json!({"data": data}))
 }
 
-fn deployment(name: &str) -> Deployment {
+pub(crate) fn deployment(name: &str) -> Deployment {
     let template =
         json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
     child(
@@ -34,7 +38,7 @@ fn deployment(name: &str) -> Deployment {
 }
 
 impl Bench<'_> {
-    fn api<C: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>>(
+    pub(crate) fn api<C: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>>(
         &self,
     ) -> Api<C> {
         Api::namespaced(self.client.clone(), &self.namespace)
@@ -257,5 +261,117 @@ async fn a_secret_in_a_childs_complaint_is_hidden_though_it_is_registered_later(
         .await?;
     let summary = message(&stored, "example.com/Broken");
     assert!(summary.contains("[redacted]") && !summary.contains("horse"), "{summary}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_gate_that_a_failed_pass_did_not_reach_is_unknown_only_while_a_child_is_unready() -> Test {
+    let bench = Bench::new().await?;
+    bench.pass(done).await??;
+    let well =
+        bench.after(async |pass| pass.apply(&config(json!({}))).await.and(Err("a bug".into()))).await?;
+    assert_eq!(show(&well, &["Ready"]), "Ready=True/Ready");
+    let unready =
+        bench.after(async |pass| pass.apply(&deployment("web")).await.and(Err("a bug".into()))).await?;
+    assert_eq!(
+        show(&unready, &["Available", "Ready"]),
+        "Available=Unknown/NotEvaluated Ready=Unknown/NotEvaluated"
+    );
+
+    bench.restart_pacing().await?;
+    let set_gate = async |pass: &mut Pass<Widget>| done(pass).await.map(drop);
+    let panicked = bench.after(async |pass| pass.finally(async |_| panic!("a bug"), set_gate).await).await?;
+    assert_eq!(
+        show(&panicked, &["Available", "Synced"]),
+        "Available=True/Running Synced=False/ReconcileError"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_childs_complaint_shows_beside_the_authors_own_wait_and_times_out() -> Test {
+    let mut bench = Bench::new().await?;
+    let applying = |limit| {
+        async move |pass: &mut Pass<Widget>| {
+            pass.apply_with(&deployment("web"), ChildOptions::new().deadline(Duration::from_secs(limit)))
+                .await?;
+            Ok(Outcome::waiting("Warming", "the cache is cold"))
+        }
+    };
+    assert!(delay(&bench.pass(applying(60)).await?) <= Duration::from_secs(61));
+    assert!(
+        message(&bench.stored().await?, "Reconciling").starts_with("the cache is cold; Deployment web: ")
+    );
+    skip(Duration::from_secs(61)).await;
+    for _ in 0..2 {
+        let late = bench.after(applying(60)).await?;
+        assert_eq!(
+            show(&late, &["Synced", "Reconciling"]),
+            "Synced=False/ChildTimedOut Reconciling=True/Retrying"
+        );
+        bench.restart();
+    }
+    bench.resize(2).await?;
+    assert!(bench.after(applying(60)).await?.is("Synced", "True"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_authors_rule_decides_on_the_health_of_its_kind() -> Test {
+    let mut bench = Bench::new().await?;
+    let rule = |map: &ConfigMap| {
+        Some(Verdict::custom("ours", Health::Failed, "Bad", map.data.as_ref()?.get("error")?))
+    };
+    bench.reporter = bench.builder().health_rule(rule).build();
+    let applying =
+        |data| async move |pass: &mut Pass<Widget>| pass.apply(&config(data)).await.and(done(pass).await);
+    assert!(bench.after(applying(json!({}))).await?.is("Ready", "True"));
+    assert_eq!(
+        message(&bench.after(applying(json!({"error": "no"}))).await?, "Stalled"),
+        "ConfigMap config: no"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_child_goes_through_another_client_and_blocks_its_owners_deletion_if_asked() -> Test {
+    let bench = Bench::new().await?;
+    let remote = bench
+        .plane
+        .user("remote", [RbacRule::new("", &["serviceaccounts"], &["create", "patch", "get", "delete"])])
+        .await?;
+    let options = || ChildOptions::new().client(remote.client());
+    let account: ServiceAccount = child("far", json!({}));
+    let applying = async |pass: &mut Pass<Widget>| {
+        assert!(pass.apply_with(&account, options()).await?.owner_references().is_empty());
+        pass.ensure_absent_with::<ServiceAccount>("far", options()).await?;
+        let blocking =
+            pass.apply_with(&config(json!({})), ChildOptions::new().block_owner_deletion()).await?;
+        let as_read = pass.apply(&blocking).await?;
+        assert_eq!(as_read.owner_references()[0].block_owner_deletion, Some(true));
+        done(pass).await
+    };
+    bench.pass(applying).await??;
+    assert!(bench.api::<ServiceAccount>().get_opt("far").await?.is_none());
+    Ok(())
+}
+
+#[tokio::test]
+async fn another_parents_child_is_left_alone_also_by_a_new_process_and_taken_once_that_parent_is_gone() -> Test
+{
+    let mut bench = Bench::new().await?;
+    let applying = async |pass: &mut Pass<Widget>| pass.apply(&config(json!({}))).await.and(done(pass).await);
+    bench.reporter.reconcile(&bench.create("first").await?, applying).await?;
+    for _ in 0..2 {
+        bench.restart();
+        let stalled = bench.after(applying).await?;
+        assert_eq!(
+            message(&stalled, "Stalled"),
+            "ConfigMap config is controlled by the Widget first, so it is left as it is"
+        );
+    }
+    bench.api.delete("first", &Default::default()).await?;
+    bench.pass(applying).await??;
+    assert_eq!(bench.api::<ConfigMap>().get("config").await?.owner_references()[0].name, ONE);
     Ok(())
 }

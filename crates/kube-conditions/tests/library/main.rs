@@ -2,6 +2,9 @@
 
 mod children;
 mod declaration;
+mod deleting;
+mod dependencies;
+mod failures;
 mod layers;
 mod operations;
 mod other_writers;

@@ -183,12 +183,13 @@ impl<'a> Bench<'a> {
 }
 
 fn documented_rights() -> Vec<RbacRule> {
-    let of_children = ["create", "patch", "get", "delete"];
+    let of_children = ["create", "patch", "get", "list", "delete"];
     vec![
         RbacRule::new("test.example.com", &["widgets"], &["get", "list", "watch", "patch"]),
         RbacRule::new("test.example.com", &["widgets/status"], &["patch"]),
         RbacRule::new("events.k8s.io", &["events"], &["create"]),
         RbacRule::new("", &["configmaps", "secrets", "persistentvolumeclaims"], &of_children),
+        RbacRule::new("batch", &["jobs"], &of_children),
         RbacRule::new("apps", &["deployments"], &of_children),
     ]
 }

@@ -1,10 +1,10 @@
 //! Children's refusals and rollouts, as their parent shows them.
 
-use crate::scene::{Mode, ONE, Scene, Test, in_both_modes, says};
-use example_operators::stand_in::StandIn;
+use crate::scene::{Mode, ONE, Scene, Test, in_both_modes, is_done, says};
+use example_operators::{setup::Setup, stand_in::StandIn};
 use k8s_openapi::api::core::v1::Service;
 use kube::Api;
-use kube_conditions_testkit::{Process, Wait};
+use kube_conditions_testkit::{Kubelet, PodBehavior, Process, RbacRule, Wait};
 use serde_json::json;
 
 in_both_modes!(
@@ -12,6 +12,7 @@ in_both_modes!(
     a_rollout_shows_moving_counts_and_ready_stays,
     a_pass_over_a_settled_broker_writes_no_status,
     losing_every_replica_takes_ready_away,
+    a_refused_edit_does_not_hide_an_outage,
 );
 
 async fn settled(mode: Mode) -> Test<(Scene<'static>, Process, StandIn)> {
@@ -110,4 +111,57 @@ async fn losing_every_replica_takes_ready_away(mode: Mode) -> Test {
     let back = scene.wait(ONE).condition("Ready", "True").await?;
     assert!(back.is("AllReplicasReady", "False") && back.is("Reconciling", "True"), "{back}");
     scene.history().await.map(drop)
+}
+
+/// A ready object gets an edit that its StatefulSet refuses, and then its Pods go.
+pub async fn refuse_an_edit_and_lose_the_pods(scene: &Scene<'_>, kubelet: &Kubelet) -> Test {
+    scene.create(ONE, json!({"replicas": 2, "image": "app:1"})).await?;
+    scene.wait(ONE).until("done", is_done).await?;
+    scene.edit(ONE, json!({"image": ""})).await?;
+    assert!(scene.wait(ONE).condition("Stalled", "True").await?.is("Ready", "True"));
+
+    kubelet.set_default(PodBehavior::pending());
+    scene
+        .all::<k8s_openapi::api::core::v1::Pod>()
+        .delete_collection(&Default::default(), &Default::default())
+        .await?;
+    let deleted = std::time::Instant::now();
+    let down = scene.wait(ONE).until("Ready to go", |version| !version.is("Ready", "True")).await?;
+    println!("Ready went after {:?}", deleted.elapsed());
+    assert_eq!(down.condition("Stalled")["reason"], "ChildRefused");
+    scene.history().await.map(drop)
+}
+
+async fn a_refused_edit_does_not_hide_an_outage(mode: Mode) -> Test {
+    let Some((scene, kubelet)) = Scene::with_pods("Broker", mode).await? else { return Ok(()) };
+    let _operator = scene.operator()?;
+    refuse_an_edit_and_lose_the_pods(&scene, &kubelet).await
+}
+
+#[tokio::test]
+async fn nor_does_it_with_the_first_releases_code_and_rights() -> Test {
+    let Some((scene, kubelet)) = Scene::with_pods("Broker", Mode::Plain).await? else { return Ok(()) };
+    let without_get = ["create", "patch", "list", "watch"];
+    let rights = [
+        RbacRule::new("example.com", &["brokers"], &["get", "list", "watch"]),
+        RbacRule::new("example.com", &["brokers/status"], &["patch"]),
+        RbacRule::new("apps", &["statefulsets"], &without_get),
+        RbacRule::new("", &["services"], &without_get),
+    ];
+    let client = scene.plane.user("released", rights).await?.client();
+    let setup = Setup { namespace: Some(scene.namespace.clone()), ..Setup::new(client, scene.cloud.path()) };
+    tokio::select! {
+        stopped = crate::released_broker::run(setup) => anyhow::bail!("the operator stopped: {stopped:?}"),
+        played = refuse_an_edit_and_lose_the_pods(&scene, &kubelet) => played,
+    }
+}
+
+#[tokio::test]
+async fn scaled_to_zero_on_purpose_is_done() -> Test {
+    let (scene, _operator, stand_in) = settled(Mode::Plain).await?;
+    scene.edit(ONE, json!({"replicas": 0})).await?;
+    scene.wait(ONE).condition("Reconciling", "True").await?;
+    stand_in.roll(ONE, 0, 0).await?;
+    scene.wait(ONE).until("done", is_done).await?;
+    Ok(())
 }

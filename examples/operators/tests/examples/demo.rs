@@ -15,9 +15,14 @@ async fn the_demo_plays_its_stories_stays_if_asked_and_leaves_nothing_behind() -
         program.find().await.ok();
     }
     let demo = Process::spawn(Command::new(DEMO).arg("--keep"))?;
-    for text in
-        ["== Database", "== Broker", "== Image", "All three stories went as told", "Running: Database"]
-    {
+    for text in [
+        "== Database",
+        "== Broker",
+        "== Image",
+        "== Site",
+        "All four stories went as told",
+        "Running: Database",
+    ] {
         demo.wait_for_output(text).await?;
     }
     let output = demo.output();

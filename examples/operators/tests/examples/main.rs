@@ -11,6 +11,12 @@ mod migration;
 mod operations;
 mod races;
 mod readers;
+/// The Broker of the first release, unchanged.
+#[allow(dead_code)]
+mod released_broker;
 mod replicas;
 mod scene;
+mod site;
 mod workspace;
+
+use example_operators::setup;

@@ -1,12 +1,12 @@
 //! Unsafe work runs once, whatever happens to the API server, the operator's rights and the status.
 
-use crate::scene::{Mode, PATIENCE, Scene, Test, in_both_modes};
+use crate::scene::{Mode, PATIENCE, Scene, Test, in_both_modes, is_done};
 use futures::future::try_join_all;
 use kube::{
     api::Patch,
     runtime::{WatchStreamExt, watcher},
 };
-use kube_conditions_testkit::{ControlPlane, ObjectVersion, eventually};
+use kube_conditions_testkit::{ControlPlane, eventually};
 use serde_json::{Value, json};
 use std::{collections::HashSet, pin::pin, time::Duration};
 
@@ -46,7 +46,6 @@ impl Scene<'_> {
 
     /// Waits until all are done, and asserts that each of `steps` has run once after the first `skipped` calls.
     async fn assert_each_step_ran_once(&self, steps: usize, skipped: usize) -> Test {
-        let is_done = |it: &ObjectVersion| it.is("Ready", "True") && it.is_current("Ready");
         for name in names() {
             self.wait(&name).timeout(PATIENCE * 3).until("done", is_done).await?;
         }

@@ -42,12 +42,11 @@ async fn kubectl_wait_returns_once_the_change_is_live_and_get_shows_the_error() 
     Ok(())
 }
 
-fn write_chart(folder: &Path) -> Test {
+pub fn write_chart(folder: &Path, kind: &str, spec: &str) -> Test {
     fs::create_dir_all(folder.join("templates"))?;
     fs::write(folder.join("Chart.yaml"), "apiVersion: v2\nname: db\nversion: 1.0.0\n")?;
-    let spec = "{parameterGroup: '{{ .Values.group }}', applyMillis: 1500}";
     let template =
-        format!("apiVersion: example.com/v1\nkind: Database\nmetadata: {{name: {ONE}}}\nspec: {spec}\n");
+        format!("apiVersion: example.com/v1\nkind: {kind}\nmetadata: {{name: {ONE}}}\nspec: {spec}\n");
     Ok(fs::write(folder.join("templates/db.yaml"), template)?)
 }
 
@@ -56,7 +55,7 @@ async fn helm_succeeds_only_once_the_change_is_live() -> Test {
     let Some(helm) = Program::HELM.find_or_skip().await else { return Ok(()) };
     let scene = Scene::new("Database", Mode::Streams).await?;
     let (_operator, chart) = (scene.operator()?, scene.cloud.path().join("chart"));
-    write_chart(&chart)?;
+    write_chart(&chart, "Database", "{parameterGroup: '{{ .Values.group }}', applyMillis: 1500}")?;
     let upgrade = async |group: &str, timeout: &str| {
         let mut command = scene.plane.command(&helm);
         command

@@ -2,7 +2,7 @@
 
 use crate::{
     database::quick,
-    scene::{Mode, ONE, PATIENCE, Scene, Test, in_both_modes},
+    scene::{Mode, ONE, PATIENCE, Scene, Test, in_both_modes, is_done},
 };
 use anyhow::Context;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -146,10 +146,6 @@ async fn an_overlap_runs_an_operation_twice_with_one_id(mode: Mode) -> Test {
     history.assert_went("Synced", &["True"]);
     history.assert_went("Ready", &["False", "True"]);
     Ok(())
-}
-
-fn is_done(version: &ObjectVersion) -> bool {
-    version.is("Ready", "True") && version.is_current("Ready") && version.is("Reconciling", "absent")
 }
 
 async fn an_overlap_keeps_status_sound_and_either_process_finishes_alone(mode: Mode) -> Test {

@@ -8,11 +8,13 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch},
 };
 use kube_conditions_testkit::{
-    ControlPlane, FaultProxy, History, HistoryRecorder, ObjectVersion, Process, User, Wait, eventually,
+    ControlPlane, FaultProxy, History, HistoryRecorder, Kubelet, ObjectVersion, Process, Program, User, Wait,
+    eventually,
 };
 use serde_json::{Value, json};
 use std::{path::PathBuf, time::Duration};
 use tempfile::TempDir;
+use tokio::sync::OnceCell;
 
 pub type Test<T = ()> = anyhow::Result<T>;
 
@@ -50,6 +52,11 @@ pub fn says(version: &ObjectVersion, type_: &str, text: &str) -> bool {
     version.condition(type_)["message"].as_str().is_some_and(|message| message.contains(text))
 }
 
+/// Whether the last change is live, and nothing is under way.
+pub fn is_done(version: &ObjectVersion) -> bool {
+    version.is("Ready", "True") && version.is_current("Ready") && version.is("Reconciling", "absent")
+}
+
 pub struct Scene<'a> {
     pub plane: &'a ControlPlane,
     /// The admin's, for what the test itself does.
@@ -69,6 +76,24 @@ impl<'a> Scene<'a> {
     /// On the control plane that all tests share. `kind` is such as `Database`.
     pub async fn new(kind: &'static str, mode: Mode) -> Test<Self> {
         Self::on(ControlPlane::shared().await?, kind, mode).await
+    }
+
+    /// On a shared control plane with kube-controller-manager, and with a kubelet. `None`: the test is skipped.
+    pub async fn with_pods(kind: &'static str, mode: Mode) -> Test<Option<(Self, Kubelet)>> {
+        static PLANE: OnceCell<ControlPlane> = OnceCell::const_new();
+        if Program::KUBE_CONTROLLER_MANAGER.find_or_skip().await.is_none() {
+            return Ok(None);
+        }
+        let start = async || {
+            let plane = ControlPlane::builder().controller_manager().start().await?;
+            for crd in example_operators::crds() {
+                plane.install_crd(&crd).await?;
+            }
+            Test::Ok(plane)
+        };
+        let scene = Self::on(PLANE.get_or_try_init(start).await?, kind, mode).await?;
+        let kubelet = Kubelet::start(scene.plane, &scene.namespace).await?;
+        Ok(Some((scene, kubelet)))
     }
 
     pub async fn on(plane: &'a ControlPlane, kind: &'static str, mode: Mode) -> Test<Self> {
@@ -142,6 +167,11 @@ impl<'a> Scene<'a> {
         let secret: Secret = serde_json::from_value(json!({"metadata": {"name": name}, "stringData": data}))?;
         Api::namespaced(self.client.clone(), &self.namespace).create(&Default::default(), &secret).await?;
         Ok(())
+    }
+
+    /// The admin's API for a kind in this namespace.
+    pub fn all<K: example_operators::setup::Watched>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.namespace)
     }
 
     pub fn wait(&self, name: &str) -> Wait {

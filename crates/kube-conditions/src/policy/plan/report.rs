@@ -94,6 +94,7 @@ impl ReportPlanner<'_> {
             Some(backoff) => now.until(backoff.due),
             None => report.recheck.unwrap_or(plan.next_pass),
         };
+        plan.next_pass = report.poll.map_or(plan.next_pass, |poll| poll.min(plan.next_pass));
         if pending.is_running() {
             return OperationActivity::Running;
         }

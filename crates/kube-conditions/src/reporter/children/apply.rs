@@ -1,50 +1,60 @@
+//! Applying children, and sparing the request where it would change nothing.
+
 use super::{
     ChildOptions,
-    cache::{self, Applied},
-    manifest::{self, Address, INVALID_CHILD},
-    refusal,
+    address::{Address, INVALID_CHILD, hash},
+    applied::Applied,
+    manifest,
+    read::parse,
+    send::Expected,
 };
 use crate::{
-    policy::Failure,
+    model::HasCommonStatus,
+    policy::{Failure, FailureClass},
     reporter::{Pass, ReportedKind},
-    store::lock,
 };
+use futures::{StreamExt, stream};
 use kube::{
     Resource,
-    api::{
-        ApiResource, DeleteParams, DynamicObject, GetParams, ObjectMeta, Patch, PatchParams, Preconditions,
-    },
-    core::request,
+    api::{ApiResource, DynamicObject, ObjectMeta},
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use std::sync::Arc;
 
-#[derive(Deserialize)]
-struct Reply {
-    metadata: ObjectMeta,
+/// For one call. Many passes run at once, and each request needs a connection.
+const MAX_CONCURRENT_APPLIES: usize = 8;
+
+/// One child that is ready to be sent. It lives for one apply.
+pub(super) struct Child<'a> {
+    pub(super) address: Address,
+    pub(super) manifest: Value,
+    pub(super) options: &'a ChildOptions,
 }
 
 impl<K: ReportedKind> Pass<K> {
     /// Applies a child, lets its health count in this pass, and returns it as the server has it.
     ///
     /// It is a forced server-side apply under the operator's name, with a controller owner
-    /// reference, in the parent's namespace unless the child names one. It needs `patch` and `create`.
+    /// reference, in the parent's namespace unless the child names one. It needs `patch` and
+    /// `create`, and should have `get`.
     ///
     /// | The child | The pass |
     /// |---|---|
-    /// | is refused as invalid | gets a terminal error |
+    /// | is refused as invalid | gets a terminal error; while the live one is being deleted, it waits instead |
+    /// | is controlled by another parent | gets a terminal error, and leaves the child as it is |
     /// | is refused otherwise | gets a retryable error; after a 5xx or a lost reply, only on the third try |
     /// | is `Healthy` or `Unknown` | is not affected |
     /// | is `Progressing`, `Degraded`, `Suspended` or `Terminating` | goes on, and counts as waiting |
     /// | is `Failed` | goes on, and counts as a terminal error |
     ///
+    /// An error skips the rest of your closure, so set your conditions in [`finally`](Self::finally).
     /// The values of a Secret are redacted from then on.
     pub async fn apply<C>(&mut self, child: &C) -> Result<C, Failure>
     where
         C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned + Clone + 'static,
     {
-        self.apply_with(child, ChildOptions::new()).await
+        self.apply_one(child, &ChildOptions::new()).await
     }
 
     /// As [`apply`](Self::apply), with options.
@@ -52,15 +62,36 @@ impl<K: ReportedKind> Pass<K> {
     where
         C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned + Clone + 'static,
     {
-        let (address, manifest) = self.prepare(child, &(), &options)?;
-        let applied = match self.cached::<C>(&address) {
-            None => parse(&address, &self.send_apply(&address, &manifest, &options).await?)?,
-            Some(cached) => self.apply_unless_known(cached, &address, &manifest, &options).await?,
-        };
-        if !options.ignore_health {
-            self.observe(&applied);
-        }
-        Ok(applied)
+        self.apply_one(child, &options).await
+    }
+
+    /// As [`apply`](Self::apply) for each child, eight at a time. Each is tried, and the gravest error is returned.
+    ///
+    /// It takes `&self`, so calls for several kinds can run side by side in a `try_join!`.
+    pub async fn apply_all<C>(&self, children: &[C]) -> Result<Vec<C>, Failure>
+    where
+        C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned + Clone + 'static,
+    {
+        self.apply_all_with(children, ChildOptions::new()).await
+    }
+
+    /// As [`apply_all`](Self::apply_all), with options.
+    pub async fn apply_all_with<C>(&self, children: &[C], options: ChildOptions) -> Result<Vec<C>, Failure>
+    where
+        C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned + Clone + 'static,
+    {
+        // If this future is dropped half-way, the children that it never came to must not look unwanted.
+        let addresses = children.iter().filter_map(|child| Address::of(child, &(), &self.object.target).ok());
+        self.summary().wanted.extend(addresses.map(|address| address.place));
+        let applies: Vec<_> = children.iter().map(|child| self.apply_one(child, &options)).collect();
+        let mut results: Vec<_> = stream::iter(applies).buffered(MAX_CONCURRENT_APPLIES).collect().await;
+        // The sort is stable, so the children stay in order, and the same error comes first each time.
+        results.sort_by_key(|result| match result.as_ref().map_err(Failure::class) {
+            Err(FailureClass::Terminal) => 0,
+            Err(FailureClass::Retryable) => 1,
+            Err(FailureClass::Waiting) | Ok(_) => 2,
+        });
+        results.into_iter().collect()
     }
 
     /// As [`apply_with`](Self::apply_with), for a kind that is known only at run time. A namespaced
@@ -71,171 +102,138 @@ impl<K: ReportedKind> Pass<K> {
         kind: &ApiResource,
         options: ChildOptions,
     ) -> Result<DynamicObject, Failure> {
-        let (address, manifest) = self.prepare(child, kind, &options)?;
-        let applied = parse(&address, &self.send_apply(&address, &manifest, &options).await?)?;
-        if !options.ignore_health {
-            self.observe(&applied);
-        }
-        Ok(applied)
-    }
-
-    /// Deletes a child, and in the background all that it owns. Only its name and namespace are read.
-    ///
-    /// One that is gone already is no error. One that isn't ours stays, and is a terminal error. It
-    /// is ours if the parent owns it, or if it has no owner and this operator applied it. Needs
-    /// `get` and `delete`.
-    pub async fn delete<C: Resource<DynamicType = (), Scope: 'static>>(
-        &mut self,
-        child: &C,
-    ) -> Result<(), Failure> {
-        let address = Address::of(child, &(), &self.object.target)?;
-        let unless_gone = |result| match result {
-            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-            result => result.map(Some).map_err(|error| refusal::failure(&address, "delete", error)),
+        let applied = async {
+            let child = self.prepare(child, kind, &options)?;
+            let (applied, reply) = self.apply_on_server(&child, None, |_, _| {}).await?;
+            self.count_health(&child, &reply).await;
+            Ok(applied)
         };
-        let read = self.send(address.request.get_metadata(&address.name, &GetParams::default())).await;
-        let Some(text) = unless_gone(read)? else { return Ok(()) };
-        let meta = parse::<Reply>(&address, &text)?.metadata;
-        let ours = match meta.owner_references.as_deref().unwrap_or_default() {
-            [] => meta
-                .managed_fields
-                .iter()
-                .flatten()
-                .any(|entry| entry.manager.as_ref() == Some(&self.object.context.backend.manager)),
-            owners => owners.iter().any(|owner| owner.uid == self.object.target.uid),
+        self.note_failure(applied.await)
+    }
+
+    async fn apply_one<C>(&self, child: &C, options: &ChildOptions) -> Result<C, Failure>
+    where
+        C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned + Clone + 'static,
+    {
+        let applied = async {
+            let child = self.prepare(child, &(), options)?;
+            let (applied, text) = match self.unchanged(&child)? {
+                Some(known) => known,
+                None => {
+                    let stored =
+                        self.stored::<C>(&child.address, options).map(|it| it.map(|it| it.meta().clone()));
+                    Box::pin(self.apply_on_server(&child, stored, |applied, reply| {
+                        self.keep_reply::<C>(&child, applied, reply)
+                    }))
+                    .await?
+                }
+            };
+            self.count_health(&child, &text).await;
+            Ok(applied)
         };
-        if !ours {
-            return Err(Failure::terminal(
-                "ChildNotOwned",
-                format!("{address} belongs to somebody else, so it is not deleted"),
-            ));
-        }
-        self.forget_child(&address);
-        if meta.deletion_timestamp.is_none() {
-            let params = DeleteParams::background()
-                .preconditions(Preconditions { uid: meta.uid, resource_version: None });
-            unless_gone(self.send(address.request.delete(&address.name, &params)).await)?;
-        }
-        Ok(())
+        self.note_failure(applied.await)
     }
 
-    fn forget_child(&self, address: &Address) {
-        lock(&self.object.children.applied).retain(|applied| applied.place != address.place());
-    }
-
-    fn prepare<C>(
-        &mut self,
+    fn prepare<'a, C>(
+        &self,
         child: &C,
         kind: &C::DynamicType,
-        options: &ChildOptions,
-    ) -> Result<(Address, Value), Failure>
+        options: &'a ChildOptions,
+    ) -> Result<Child<'a>, Failure>
     where
         C: Resource<Scope: 'static> + Serialize,
     {
         let address = Address::of(child, kind, &self.object.target)?;
+        self.summary().wanted.insert(address.place);
         if self.start.deleting && !options.without_owner {
             let message = format!(
                 "{address} is not applied: a child of an object that is being deleted would hold that up"
             );
             return Err(Failure::terminal(INVALID_CHILD, message));
         }
-        let manifest = manifest::build(child, kind, &address, &self.object.target, options)?;
-        if address.is_secret {
-            manifest::secrets(&manifest).for_each(|secret| self.redactor.add(secret));
+        let manifest = manifest::build(child, &address, &self.object.target, options)?;
+        if address.is_secret() {
+            self.summary().secrets.extend(manifest::secrets(&manifest));
         }
-        Ok((address, manifest))
+        Ok(Child { address, manifest, options })
     }
 
-    /// `None`: there is no store of this kind.
-    fn cached<C>(&self, address: &Address) -> Option<Option<Arc<C>>>
+    /// The child and its JSON, if the author's store has the version that this same manifest last returned.
+    fn unchanged<C>(&self, child: &Child<'_>) -> Result<Option<(C, Arc<str>)>, Failure>
     where
-        C: Resource<DynamicType = ()> + Clone + 'static,
+        C: Resource<DynamicType = ()> + Serialize + DeserializeOwned + Clone + 'static,
     {
-        self.reporter.0.child_stores.get(address.namespace.as_deref(), &address.name)
+        let Some(stored) = self.stored::<C>(&child.address, child.options) else { return Ok(None) };
+        let last = self.object.children.last(child.address.place);
+        let Some(last) = last.filter(|last| last.manifest == hash(&child.manifest)) else { return Ok(None) };
+        Ok(match (last.reply_ahead_of(stored.as_deref().map(C::meta)), stored) {
+            (_, Some(stored)) if last.is(stored.meta()) => {
+                let text = serde_json::to_string(&*stored)?.into();
+                Some((Arc::unwrap_or_clone(stored), text))
+            }
+            (Some(reply), _) => Some((parse(&child.address, &reply)?, reply)),
+            (None, _) => None,
+        })
     }
 
-    async fn apply_unless_known<C>(
-        &mut self,
-        cached: Option<Arc<C>>,
-        address: &Address,
-        manifest: &Value,
-        options: &ChildOptions,
-    ) -> Result<C, Failure>
-    where
-        C: Resource<DynamicType = ()> + DeserializeOwned + Clone + 'static,
-    {
-        let hash = cache::hash(manifest);
-        self.children.manifests.push(hash);
-        let known =
-            lock(&self.object.children.applied).iter().find(|applied| applied.manifest == hash).map(|last| {
-                let cached_meta = cached.as_deref().map(C::meta);
-                (cached_meta.is_some_and(|meta| last.is(meta)), last.reply_ahead_of(cached_meta))
-            });
-        match (known, cached) {
-            (Some((true, _)), Some(cached)) => return Ok(Arc::unwrap_or_clone(cached)),
-            (Some((_, Some(reply))), _) => return parse(address, &reply),
-            _ => {}
-        }
-
-        let _in_flight = self.object.children.begin_apply(&address.name);
-        // A request whose reply is lost may change the child, and the cache may not show that yet.
-        self.forget_child(address);
-        let reply = self.send_apply(address, manifest, options).await?;
-        let child: C = parse(address, &reply)?;
-        let mut applied = Applied::new(address.place(), hash, child.meta());
-        if !options.without_owner && self.reporter.0.child_stores.has_filter::<C>() {
-            applied.keep_reply(reply, self.cached::<C>(address).flatten().as_deref().map(C::meta));
-        }
-        let mut all = lock(&self.object.children.applied);
-        all.reserve_exact(1);
-        all.push(applied);
-        Ok(child)
-    }
-
-    async fn send_apply(
+    /// `stored` is what the author's store has in the child's place, if there is a store.
+    async fn apply_on_server<C: Resource + DeserializeOwned>(
         &self,
-        address: &Address,
-        manifest: &Value,
-        options: &ChildOptions,
-    ) -> Result<String, Failure> {
-        let manager = &self.object.context.backend.manager;
-        let refused = |error| refusal::failure(address, "apply", error);
-        let apply = || {
-            address.request.patch(
-                &address.name,
-                &PatchParams::apply(manager).force(),
-                &Patch::Apply(manifest),
-            )
-        };
-        let mut text = self.send(apply()).await.map_err(refused)?;
-        // An old manager has an entry for each operation and API version that it used.
-        for _ in 0..options.take_over.len() * 4 {
-            let Some(patch) =
-                manifest::take_over(&parse::<Reply>(address, &text)?.metadata, manager, &options.take_over)
-            else {
-                break;
-            };
-            let params = PatchParams { field_manager: Some(manager.clone()), ..PatchParams::default() };
-            self.send(address.request.patch(&address.name, &params, &Patch::Merge(patch)))
-                .await
-                .map_err(refused)?;
-            text = self.send(apply()).await.map_err(refused)?;
+        child: &Child<'_>,
+        stored: Option<Option<ObjectMeta>>,
+        keep_reply: impl FnOnce(&mut Applied, &Arc<str>),
+    ) -> Result<(C, Arc<str>), Failure> {
+        let (children, address) = (&self.object.children, &child.address);
+        if child.options.remote.is_some() {
+            let reply = self.send_apply(child, Expected::Anything).await?;
+            return Ok((parse(address, &reply)?, reply));
         }
-        Ok(text)
+        let expected = self.expected(address, stored);
+        let _in_flight = children.begin_apply(&address.name);
+        // A request whose reply is lost may change the child, and the store may not show that yet.
+        children.forget(address.place);
+        let reply = self.send_apply(child, expected).await?;
+        let typed: C = parse(address, &reply)?;
+        let mut applied = Applied::new(address.place, hash(&child.manifest), typed.meta());
+        keep_reply(&mut applied, &reply);
+        children.remember(applied);
+        Ok((typed, reply))
     }
 
-    /// Each of these requests is safe to repeat, and one lost reply must not make `Synced` False.
-    async fn send(
+    /// The belief that is likeliest to cost one request only.
+    fn expected(&self, address: &Address, stored: Option<Option<ObjectMeta>>) -> Expected {
+        let is_first_pass = self.stored.common().observed_generation().is_none();
+        match (self.object.children.last(address.place), stored) {
+            (Some(last), _) => Expected::Ours(last.uid),
+            (None, Some(Some(meta))) if manifest::is_controlled_by(&meta, &self.object.target) => {
+                Expected::Ours(meta.uid.unwrap_or_default())
+            }
+            (None, Some(None)) => Expected::Nothing,
+            (None, None) if is_first_pass => Expected::Nothing,
+            (None, Some(Some(_)) | None) => Expected::Unknown,
+        }
+    }
+
+    fn keep_reply<C: Resource<DynamicType = ()> + Clone + 'static>(
         &self,
-        request: Result<http::Request<Vec<u8>>, request::Error>,
-    ) -> Result<String, kube::Error> {
-        let backend = &self.object.context.backend;
-        backend.api.send_idempotent(request, &*backend.clock).await
+        child: &Child<'_>,
+        applied: &mut Applied,
+        reply: &Arc<str>,
+    ) {
+        if !child.options.without_owner && self.reporter.0.child_stores.has_filter::<C>() {
+            let stored = self.stored::<C>(&child.address, child.options).flatten();
+            applied.keep_reply(reply, stored.as_deref().map(C::meta));
+        }
     }
-}
 
-fn parse<T: DeserializeOwned>(address: &Address, text: &str) -> Result<T, Failure> {
-    serde_json::from_str(text).map_err(|error| {
-        Failure::retryable("ChildUnavailable", format!("{address} doesn't fit its Rust type: {error}"))
-    })
+    pub(in crate::reporter) fn mark_failed(&self) {
+        self.summary().has_failed = true;
+    }
+
+    /// An author may go on after an error. A kind that isn't installed is the one good reason to.
+    pub(super) fn note_failure<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {
+        result.inspect_err(|failure| {
+            self.summary().has_failed |= failure.api_status().is_none_or(|status| status.code != 404)
+        })
+    }
 }

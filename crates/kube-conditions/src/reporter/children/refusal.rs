@@ -1,24 +1,89 @@
-use super::manifest::Address;
-use crate::{model::Reason, policy::Failure};
-use kube::core::Status;
+//! What the server's answer about a child means. No I/O.
 
-/// The failure for a request about a child. `doing` is "apply" or "delete".
-pub(super) fn failure(address: &Address, doing: &str, error: kube::Error) -> Failure {
-    let kube::Error::Api(status) = error else {
-        return Failure::retryable("ChildUnavailable", format!("failed to {doing} {address}: {error}"));
+use super::address::Address;
+use crate::{model::Reason, policy::Failure, store::api::is_refusal_of_content};
+use kube::{api::ApiResource, core::Status};
+
+pub(super) const CHILD_NOT_OWNED: &str = "ChildNotOwned";
+
+/// The ways in which built-in kinds, and the usual CEL rule, say that a field can't be changed.
+const IMMUTABLE: [&str; 8] = [
+    "immutable",
+    "may not change",
+    "may not be changed",
+    "cannot change",
+    "can not be changed",
+    "cannot be changed",
+    "updates to ",
+    "may not be updated",
+];
+
+/// Whether the manifest itself is at fault, so that sending it again won't help.
+pub(super) fn is_invalid(status: &Status) -> bool {
+    matches!(status.code, 400 | 413 | 422) || is_refusal_of_content(status)
+}
+
+/// Whether another object is there than the apply's uid or version said.
+pub(super) fn is_failed_precondition(status: &Status) -> bool {
+    status.code == 409 || causes(status).any(|cause| cause.field == "metadata.uid")
+}
+
+pub(super) fn is_only_about_immutable_fields(status: &Status) -> bool {
+    let is_immutable = |message: &str| {
+        // The message begins with the refused value, which may hold any words.
+        let verdict = message
+            .rsplit_once("\": ")
+            .or(message.rsplit_once("}: "))
+            .map_or(message, |(_, verdict)| verdict);
+        let says_so = |text: &str| IMMUTABLE.iter().any(|words| text.to_lowercase().contains(words));
+        says_so(if message.starts_with("Forbidden: ") { message } else { verdict })
     };
-    let cause = if address.is_secret { without_quotes(&status) } else { status.message.clone() };
-    // The server's own words begin with the kind and the name once more.
-    let cause = cause
-        .strip_prefix(&address.kind)
-        .and_then(|rest| rest.split_once(" is invalid: "))
-        .map_or(&*cause, |(_, rest)| rest);
-    let message = format!("failed to {doing} {address}: {cause}");
-    match status.code {
-        400 | 413 | 422 => Failure::terminal("ChildRefused", message),
-        401 | 403 => Failure::retryable("ChildForbidden", message),
-        _ => Failure::retryable("ChildUnavailable", message),
+    status.code == 422
+        && causes(status).next().is_some()
+        && causes(status).all(|cause| is_immutable(&cause.message))
+}
+
+fn causes(status: &Status) -> impl Iterator<Item = &kube::core::response::StatusCause> {
+    status.details.iter().flat_map(|details| &details.causes)
+}
+
+/// The failure for a request about a child. `doing` is such as "apply".
+pub(super) fn failure(address: &Address, doing: &str, error: kube::Error) -> Failure {
+    explain(&format!("failed to {doing} {address}"), "Child", error, |status| cause(address, status))
+}
+
+pub(super) fn of_dependency(address: &Address, error: kube::Error) -> Failure {
+    explain(&format!("failed to read {address}"), "Dependency", error, |status| cause(address, status))
+        .into_retryable()
+}
+
+pub(super) fn of_list(kind: &ApiResource, error: kube::Error) -> Failure {
+    explain(&format!("failed to list {}", kind.plural), "Child", error, |status| status.message.clone())
+        .into_retryable()
+}
+
+/// `role` begins the reason.
+fn explain(failed: &str, role: &str, error: kube::Error, cause: impl Fn(&Status) -> String) -> Failure {
+    let kube::Error::Api(status) = error else {
+        return Failure::retryable(format!("{role}Unavailable"), format!("{failed}: {error}"));
+    };
+    let message = format!("{failed}: {}", cause(&status));
+    let failure = match (is_invalid(&status), status.code) {
+        (true, _) => Failure::terminal(format!("{role}Refused"), message),
+        (false, 401 | 403) => Failure::retryable(format!("{role}Forbidden"), message),
+        (false, _) => Failure::retryable(format!("{role}Unavailable"), message),
+    };
+    failure.with_api_status(status)
+}
+
+fn cause(address: &Address, status: &Status) -> String {
+    if address.is_secret() {
+        return without_quotes(status);
     }
+    // The server's own words begin with the kind and the name once more.
+    let rest =
+        status.message.strip_prefix(&address.resource.kind).and_then(|rest| rest.split_once(" is invalid: "));
+    rest.map_or(&*status.message, |(_, rest)| rest).to_owned()
 }
 
 /// An error about a Secret may quote a few bytes from the middle of a value, which no redaction
@@ -43,12 +108,35 @@ fn without_quotes(status: &Status) -> String {
     let is_path = |field: &str| {
         !field.is_empty() && field.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-[]".contains(&b))
     };
-    let causes =
-        status.details.iter().flat_map(|details| &details.causes).filter(|cause| is_path(&cause.field));
+    let causes = causes(status).filter(|cause| is_path(&cause.field));
     let fields: String =
         causes.map(|cause| format!(", {}: {}", cause.field, Reason::from(cause.reason.as_str()))).collect();
     format!(
         "the API server answered {}{fields} (its message is left out, since it may quote the Secret)",
         status.code
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn is_immutable(messages: &[&str]) -> bool {
+        let causes: Vec<_> = messages.iter().map(|message| json!({"message": message})).collect();
+        is_only_about_immutable_fields(
+            &serde_json::from_value(json!({"code": 422, "details": {"causes": causes}})).unwrap(),
+        )
+    }
+
+    #[test]
+    fn only_a_refusal_whose_every_cause_is_immutability_counts() {
+        let selector = r#"Invalid value: {"matchLabels":{"a":"b"}}: field is immutable"#;
+        let template =
+            "Forbidden: updates to statefulset spec for fields other than 'replicas' are forbidden";
+        assert!(is_immutable(&[selector, template]));
+        assert!(!is_immutable(&[selector, "Required value"]));
+        assert!(!is_immutable(&[r#"Invalid value: "immutable!": a valid label must be alphanumeric"#]));
+        assert!(!is_immutable(&[]));
+    }
 }

@@ -63,7 +63,7 @@ async fn run(options: &Options) -> Result<ExitCode> {
     let (stop, stopped) = oneshot::channel::<()>();
     let setup = Setup::new(plane.client(), cloud).until(stopped.map(drop));
     let mut operators = JoinSet::new();
-    for kind in [Kind::Database, Kind::Broker, Kind::Image, Kind::Gate, Kind::Migration] {
+    for kind in [Kind::Database, Kind::Broker, Kind::Image, Kind::Gate, Kind::Migration, Kind::Site] {
         operators.spawn(kind.run(as_operator(&plane, kind, &setup).await?));
     }
     let mut ended = tokio::select! {
@@ -103,10 +103,10 @@ async fn keep(plane: &ControlPlane, setup: &Setup, operators: &mut JoinSet<Resul
     match Program::TOFU.find().await {
         Ok(_) => {
             operators.spawn(Kind::Workspace.run(as_operator(plane, Kind::Workspace, setup).await?));
-            screen::note("Running: Database, Workspace, Broker, Image, Gate and Migration.")?;
+            screen::note("Running: Database, Workspace, Broker, Image, Gate, Migration and Site.")?;
         }
         Err(error) => screen::note(&format!(
-            "Running: Database, Broker, Image, Gate and Migration. No Workspace: {error}"
+            "Running: Database, Broker, Image, Gate, Migration and Site. No Workspace: {error}"
         ))?,
     }
     first_to_stop(operators).await

@@ -4,9 +4,9 @@ use crate::{
     screen::{note, step, title},
     stage::{NAMESPACE, Stage},
 };
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use example_operators::stand_in::{Build, StandIn};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
 use kube_conditions_testkit::{ControlPlane, ObjectVersion};
 use serde_json::json;
@@ -21,7 +21,8 @@ pub async fn play(plane: &ControlPlane) -> Result<()> {
     database(plane).await?;
     broker(plane, &stand_in).await?;
     image(plane, &stand_in).await?;
-    Ok(step("All three stories went as told.")?)
+    site(plane, &stand_in).await?;
+    Ok(step("All four stories went as told.")?)
 }
 
 async fn create_secret(plane: &ControlPlane, name: &str) -> Result<()> {
@@ -126,4 +127,37 @@ async fn image(plane: &ControlPlane, stand_in: &StandIn) -> Result<()> {
     image.wipe_conditions().await?;
     image.reaches(2, &[("Ready", "absent")]).await?;
     image.reaches(2, &OLD_IMAGE_SERVES).await
+}
+
+async fn site(plane: &ControlPlane, stand_in: &StandIn) -> Result<()> {
+    title("Site: dependencies, and children that come and go")?;
+    let mut site = Stage::new(plane, "Site", "shop").await?;
+    let pages = Api::<ConfigMap>::namespaced(plane.client(), NAMESPACE);
+
+    step("Create a site whose Secret doesn't exist yet. It waits, and that is no failure.")?;
+    site.create(
+        json!({"image": "web:1", "secret": "shop-login", "pages": {"home": "Hello", "sale": "50% off"}}),
+    )
+    .await?;
+    site.reaches(1, &[RECONCILING, ("Synced", "True")]).await?;
+
+    step("Create the Secret. The site goes on at once, and its replica comes up.")?;
+    create_secret(plane, "shop-login").await?;
+    site.until("its children", |it| it.condition("Reconciling")["reason"] == "ChildNotReady").await?;
+    stand_in.roll(site.name, 1, 1).await?;
+    site.reaches(1, &[READY, SETTLED]).await?;
+
+    step("Remove a page. Its ConfigMap is pruned.")?;
+    site.edit(json!({"pages": {"sale": null}})).await?;
+    site.reaches(2, &[READY, SETTLED]).await?;
+    ensure!(pages.get_opt("shop-sale").await?.is_none(), "the page is still there");
+    note("        The ConfigMap shop-sale is gone.")?;
+
+    step("Set a variable twice. The StatefulSet refuses that, and the old one serves on.")?;
+    site.edit(json!({"env": [{"name": "MODE", "value": "a"}, {"name": "MODE", "value": "b"}]})).await?;
+    site.reaches(3, &[READY, STALLED]).await?;
+
+    step("Now its replica goes. Ready tells, although every pass fails.")?;
+    stand_in.roll(site.name, 1, 0).await?;
+    site.reaches(3, &[("Ready", "False"), STALLED]).await
 }

@@ -5,7 +5,7 @@ use super::{
     script::MigrationAction,
     users::{ignoring_absence, put},
 };
-use crate::scene::{Scene, Test};
+use crate::scene::{Scene, Test, is_done};
 use kube_conditions_testkit::History;
 use serde_json::{Value, json};
 use std::collections::HashMap;
@@ -44,8 +44,9 @@ impl<'a> Migrations<'a> {
             past.extend(finding.map(|what| Check::NoLintFinding.broken(object.versions()[0].name(), what)));
         }
         let unsettled = checks::live(&history).into_iter().filter(|it| {
-            let is_done = it.is("Ready", "True") && it.is_current("Ready");
-            !is_done && !(it.condition("Stalled")["reason"] == "OutcomeUnknown" && it.is_current("Stalled"))
+            let needs_a_person =
+                it.condition("Stalled")["reason"] == "OutcomeUnknown" && it.is_current("Stalled");
+            !is_done(it) && !needs_a_person
         });
         Ok((unsettled.map(|it| Check::EndState.broken(it.name(), it.to_string())).collect(), past))
     }

@@ -1,0 +1,158 @@
+//! From a finished pass to what is stored for it. No I/O.
+
+use super::{Outcome, Pass, ReportedKind, children, object::own_fields, pass::Asked};
+use crate::{
+    model::{ConditionStatus, HasCommonStatus, Redactor, names::reason},
+    policy::{
+        Failure, FailureClass, FailureSummary, Notice,
+        operation::OperationRequest,
+        report::{Explanation, ObservedCondition, PassReport, PassResult},
+    },
+    store::{
+        events::NOTE_LIMIT,
+        lock,
+        merge::{self, Fields},
+    },
+};
+
+/// All that a pass had to say, redacted. The lifecycle moves it into the object's state.
+pub(super) struct PassOutput<S> {
+    pub(super) report: PassReport,
+    pub(super) conditions: Vec<ObservedCondition>,
+    pub(super) fields: Option<Fields>,
+    pub(super) notices: Vec<Notice>,
+    pub(super) operation: Asked<S>,
+    pub(super) redactor: Redactor,
+}
+
+impl<K: ReportedKind> Pass<K> {
+    pub(super) fn finish(mut self, result: Result<Outcome, Failure>) -> PassOutput<K::Status> {
+        std::mem::take(&mut lock(&self.children).secrets)
+            .into_iter()
+            .for_each(|secret| self.redactor.add(secret));
+        let mut conditions = self.conditions_set();
+        self.add_edited_conditions(&mut conditions);
+        if result.is_err() {
+            self.add_unreached_gates(&mut conditions);
+        }
+        let (fields, unwritable) = match self.changed_fields() {
+            Ok(fields) => (fields, None),
+            Err(error) => (None, Some(self.object.target.malformed(&error).into())),
+        };
+        let (result, wait) = self.result(result, unwritable);
+
+        let Self { object, redactor, start, children, recheck, .. } = self;
+        let children = lock(&children);
+        let operation = lock(&self.asked).take();
+        let report = PassReport {
+            start,
+            result,
+            unready_children: children.waits_for(&redactor).map(|text| redactor.message(&text)),
+            request: operation.as_ref().map(|(spec, _)| OperationRequest {
+                name: spec.name.clone(),
+                unsafe_to_repeat: spec.unsafe_to_repeat,
+                new_id: object.context.backend.clock.new_id(),
+            }),
+            recheck,
+            poll: children.poll,
+            waits_with_backoff: wait.filter(|wait| wait.retry_after.is_some() || recheck.is_none()),
+        };
+        let shorten = |notice: Notice| Notice {
+            note: redactor.shorten(&redactor.whole(&notice.note), NOTE_LIMIT),
+            ..notice
+        };
+        let notices = self.notices.into_iter().map(shorten).collect();
+        PassOutput { report, conditions, fields, notices, operation, redactor }
+    }
+
+    /// How the pass ended, and the wait that travelled through `?` if there was one.
+    ///
+    /// The author's own failure comes first. A child's failure comes before any wait.
+    fn result(
+        &self,
+        ended: Result<Outcome, Failure>,
+        unwritable: Option<Failure>,
+    ) -> (PassResult, Option<FailureSummary>) {
+        let summarize = |failure| self.object.context.summarize(failure, &self.redactor);
+        let ended = match ended.map_err(summarize) {
+            Err(failure) if failure.class != FailureClass::Waiting => {
+                return (PassResult::Failed(failure), None);
+            }
+            ended => ended,
+        };
+        let other_failure = unwritable.or_else(|| lock(&self.children).failure(&self.redactor));
+        match (other_failure, ended) {
+            (Some(failure), _) => (PassResult::Failed(summarize(failure)), None),
+            (None, Ok(Outcome::Done)) => (PassResult::Done, None),
+            (None, Ok(Outcome::Waiting { reason, message })) => {
+                (PassResult::Waiting(Explanation { reason, message: self.redactor.message(&message) }), None)
+            }
+            (None, Err(wait)) => {
+                let reason = wait.reason.clone().unwrap_or_else(|| reason::PROGRESSING.into());
+                (PassResult::Waiting(Explanation { reason, message: wait.message.clone() }), Some(wait))
+            }
+        }
+    }
+
+    fn condition(
+        &self,
+        type_: &str,
+        status: ConditionStatus,
+        reason: &str,
+        message: &str,
+    ) -> ObservedCondition {
+        let explanation = Explanation::new(reason, self.redactor.message(message));
+        ObservedCondition { type_: type_.to_owned(), status, explanation, generation: self.start.generation }
+    }
+
+    fn conditions_set(&self) -> Vec<ObservedCondition> {
+        let set = self.seen.iter().map(|(seen, complaints)| {
+            let message = seen.message.clone() + &children::list(complaints, &self.redactor);
+            self.condition(seen.type_.as_ref(), seen.status, seen.reason.as_str(), &message)
+        });
+        set.collect()
+    }
+
+    /// A declared condition that was set through `status_mut` counts as set. Any other can't be stored, which is said aloud.
+    fn add_edited_conditions(&mut self, conditions: &mut Vec<ObservedCondition>) {
+        let stored = self.stored.conditions();
+        let Some(edited) = self.edited.as_ref().map(|it| it.conditions()).filter(|edited| *edited != stored)
+        else {
+            return;
+        };
+        let declared = self.object.context.rules.declaration.types();
+        for entry in edited.iter().filter(|entry| !stored.iter().any(|same| same == *entry)) {
+            let type_ = entry.type_();
+            if !declared.iter().any(|declared| declared.name() == type_) {
+                let note = format!(
+                    "the operator set the condition {type_} through `status_mut`, so it is not stored: declare it, and use `pass.set`"
+                );
+                tracing::error!("{note}");
+                self.notices.push(Notice::warning("ConditionIgnored", note));
+            } else if conditions.iter().all(|set| set.type_ != type_) {
+                conditions.push(self.condition(type_, entry.status(), entry.reason(), entry.message()));
+            }
+        }
+    }
+
+    /// The pass left early. A gate that it didn't reach can't be vouched for while a child is unwell.
+    fn add_unreached_gates(&self, conditions: &mut Vec<ObservedCondition>) {
+        let Some(unwell) = lock(&self.children).unwell(&self.redactor) else { return };
+        for gate in self.object.context.rules.declaration.types().iter().filter(|type_| type_.gates_ready()) {
+            if conditions.iter().all(|set| set.type_ != gate.name()) {
+                conditions.push(self.condition(
+                    gate.name(),
+                    ConditionStatus::Unknown,
+                    reason::NOT_EVALUATED,
+                    &unwell,
+                ));
+            }
+        }
+    }
+
+    /// What the pass did to the author's fields, as a merge patch. `None` if it never asked to change them.
+    fn changed_fields(&self) -> serde_json::Result<Option<Fields>> {
+        let diff = |edited| Ok(merge::diff(&own_fields(&self.stored)?, &own_fields(edited)?));
+        self.edited.as_ref().map(diff).transpose()
+    }
+}

@@ -1,0 +1,154 @@
+//! Site: many children, some optional, and dependencies.
+
+use crate::{database::Database, setup::Setup};
+use SiteCondition::Serving;
+use k8s_openapi::api::{
+    apps::v1::StatefulSet,
+    core::v1::{ConfigMap, Secret, Service},
+};
+use kube::{CustomResource, ResourceExt, api::PropagationPolicy::Orphan, runtime::controller::Action};
+use kube_conditions::{
+    ChildOptions, CommonStatus, ConditionList, ConditionType, Failure, HasCommonStatus, Outcome, Pass,
+    ReconcileError, StatusReporter,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{from_value, json};
+use std::{collections::BTreeMap, sync::Arc};
+
+#[derive(CustomResource, Serialize, Deserialize, JsonSchema, Clone, Debug, Default)]
+#[kube(group = "example.com", version = "v1", kind = "Site", namespaced, status = "SiteStatus")]
+pub struct SiteSpec {
+    /// The web server's container image.
+    pub image: String,
+    /// 1 by default.
+    #[schemars(range(min = 0, max = 1000))]
+    pub replicas: Option<i32>,
+    /// Passed on to the container as it is.
+    #[serde(default)]
+    pub env: Vec<Variable>,
+    /// The size of each replica's volume: `1Gi` by default.
+    pub storage: Option<String>,
+    /// Texts by name. Each becomes a ConfigMap.
+    #[serde(default)]
+    pub pages: BTreeMap<String, String>,
+    /// Whether there is a Service.
+    #[serde(default)]
+    pub expose: bool,
+    /// A Secret that has to exist first.
+    pub secret: Option<String>,
+    /// A Database that has to be healthy first.
+    pub database: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema, Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    pub value: Option<String>,
+}
+
+#[derive(ConditionType, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SiteCondition {
+    /// A replica is ready, or none is wanted.
+    #[condition(gates_ready)]
+    Serving,
+}
+
+#[derive(HasCommonStatus, Serialize, Deserialize, JsonSchema, Clone, Debug, Default)]
+pub struct SiteStatus {
+    #[serde(flatten)]
+    pub common: CommonStatus<SiteCondition>,
+}
+
+async fn apply(site: &Site, pass: &mut Pass<Site>) -> Result<Outcome, Failure> {
+    if let Some(name) = &site.spec.secret {
+        pass.require::<Secret>(name).await?;
+    }
+    if let Some(name) = &site.spec.database {
+        pass.require_healthy::<Database>(name).await?;
+    }
+    pass.apply_all(&pages(site)?).await?;
+    let options = ChildOptions::new().recreate_if_immutable(Orphan).explain_by_pods();
+    pass.apply_with(&stateful_set(site)?, options).await?;
+    if site.spec.expose {
+        pass.apply(&service(site)?).await?;
+    } else {
+        pass.ensure_absent::<Service>(site.name_any()).await?;
+    }
+    pass.prune::<ConfigMap>().await?;
+    Ok(Outcome::Done)
+}
+
+async fn set_conditions(site: &Site, pass: &mut Pass<Site>) -> Result<(), Failure> {
+    let serving = match pass.get::<StatefulSet>(site.name_any()).await? {
+        // While it is made again it doesn't count its Pods, which serve on.
+        Some(set) if is_between_lives(&set) => pass.status().conditions().is_true(Serving),
+        Some(set) => set.spec.replicas == Some(0) || set.status.and_then(|it| it.ready_replicas) > Some(0),
+        None => false,
+    };
+    pass.set(Serving.when(serving, "ReplicaReady", "NoReplicaReady"));
+    Ok(())
+}
+
+fn is_between_lives(set: &StatefulSet) -> bool {
+    let is_new = set.status.as_ref().is_none_or(|status| status.observed_generation.is_none());
+    is_new || set.finalizers().iter().any(|finalizer| finalizer == "orphan")
+}
+
+fn stateful_set(site: &Site) -> serde_json::Result<StatefulSet> {
+    let labels = json!({"example.com/site": site.name_any()});
+    let secrets = Vec::from_iter(site.spec.secret.iter().map(|name| json!({"secretRef": {"name": name}})));
+    from_value(json!({
+        "metadata": {"name": site.name_any()},
+        "spec": {
+            "replicas": site.spec.replicas.unwrap_or(1),
+            "serviceName": site.name_any(),
+            "selector": {"matchLabels": labels},
+            "template": {
+                "metadata": {"labels": labels},
+                "spec": {"containers": [{
+                    "name": "web",
+                    "image": site.spec.image,
+                    "env": site.spec.env,
+                    "envFrom": secrets,
+                    "volumeMounts": [{"name": "data", "mountPath": "/data"}],
+                }]},
+            },
+            "volumeClaimTemplates": [{
+                "metadata": {"name": "data"},
+                "spec": {
+                    "accessModes": ["ReadWriteOnce"],
+                    "resources": {"requests": {"storage": site.spec.storage.as_deref().unwrap_or("1Gi")}},
+                },
+            }],
+        },
+    }))
+}
+
+fn pages(site: &Site) -> serde_json::Result<Vec<ConfigMap>> {
+    let page = |(key, text): (&String, &String)| {
+        from_value(json!({"metadata": {"name": format!("{}-{key}", site.name_any())}, "data": {key: text}}))
+    };
+    site.spec.pages.iter().map(page).collect()
+}
+
+fn service(site: &Site) -> serde_json::Result<Service> {
+    from_value(json!({
+        "metadata": {"name": site.name_any()},
+        "spec": {"selector": {"example.com/site": site.name_any()}, "ports": [{"name": "http", "port": 80}]},
+    }))
+}
+
+async fn reconcile(site: Arc<Site>, reporter: Arc<StatusReporter<Site>>) -> Result<Action, ReconcileError> {
+    let pass = async |pass: &mut Pass<Site>| {
+        pass.finally(async |pass| apply(&site, pass).await, async |pass| set_conditions(&site, pass).await)
+            .await
+    };
+    reporter.reconcile(&site, pass).await
+}
+
+pub async fn run(setup: Setup) -> anyhow::Result<()> {
+    let reporter = setup.reporter().build();
+    let controller = setup.controller(&reporter).owns::<StatefulSet>().owns::<ConfigMap>().owns::<Service>();
+    controller.depends_on::<Secret>().depends_on::<Database>().run(reconcile, reporter).await
+}
