@@ -1,7 +1,8 @@
-//! Tests of Kubernetes operators against a real API server.
+//! Tests of Kubernetes operators, against a real API server or with none.
 //!
 //! | To | Use |
 //! |---|---|
+//! | run one pass of a `Reconciler` in a unit test | [`PassTester`] |
 //! | run etcd and kube-apiserver, install CRDs, make namespaces and users | [`ControlPlane`] |
 //! | run the operator so that it dies with the test | [`Process`] |
 //! | make Pods ready, crash or complete | [`Kubelet`] |
@@ -22,6 +23,7 @@ mod audit;
 mod error;
 mod history;
 mod kubelet;
+mod pass_tester;
 mod plane;
 mod poll;
 mod process;
@@ -36,6 +38,7 @@ pub use audit::{AuditEntry, AuditLog};
 pub use error::{Error, Result};
 pub use history::{History, ObjectVersion};
 pub use kubelet::{Kubelet, PodBehavior};
+pub use pass_tester::{PassTester, TestedPass};
 pub use plane::{ControlPlane, ControlPlaneBuilder, RbacRule, User};
 pub use poll::eventually;
 pub use process::Process;

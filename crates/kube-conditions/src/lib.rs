@@ -4,8 +4,8 @@
 //! `Reconciling` and `Stalled`, so that people, `kubectl wait`, Helm and Flux all read them rightly.
 //!
 //! ```no_run
-//! use kube::{CustomResource, runtime::controller::Action};
-//! use kube_conditions::{CommonStatus, ConditionType, HasCommonStatus, Outcome, ReconcileError, StatusReporter};
+//! use kube::CustomResource;
+//! use kube_conditions::{CommonStatus, ConditionType, Failure, HasCommonStatus, Outcome, Pass, Reconciler};
 //! use schemars::JsonSchema;
 //! use serde::{Deserialize, Serialize};
 //! use std::sync::Arc;
@@ -32,24 +32,26 @@
 //!
 //! # async fn look_up(_: &Bucket) -> std::io::Result<Option<String>> { Ok(None) }
 //! # async fn create(_: &Bucket, _: &str) -> std::io::Result<()> { Ok(()) }
-//! async fn reconcile(bucket: Arc<Bucket>, reporter: Arc<StatusReporter<Bucket>>) -> Result<Action, ReconcileError> {
-//!     reporter.reconcile(&bucket, async |pass| {
+//! struct Buckets;
+//!
+//! impl Reconciler for Buckets {
+//!     type Kind = Bucket;
+//!
+//!     async fn apply(&self, bucket: Arc<Bucket>, pass: &mut Pass<Bucket>) -> Result<Outcome, Failure> {
 //!         let url = look_up(&bucket).await?;
 //!         pass.set(BucketCondition::Available.when(url.is_some(), "Created", "NotCreated"));
 //!         pass.status_mut().url = url.clone();
 //!         if url.is_some() {
 //!             return Ok(Outcome::Done);
 //!         }
-//!         let bucket = bucket.clone();
 //!         Ok(pass.operation("Create", async move |op| Ok(create(&bucket, op.id()).await?)))
-//!     }).await
+//!     }
 //! }
 //!
 //! // Install `kube_conditions::crd::<Bucket>()`, and then:
-//! # async fn run(client: kube::Client) {
-//! let reporter = StatusReporter::new(client.clone(), "bucket-operator");
-//! let results = kube::runtime::Controller::new(kube::Api::all(client), Default::default())
-//!     .run(reconcile, kube_conditions::error_policy, Arc::new(reporter));
+//! # #[cfg(feature = "operator")]
+//! # async fn run() -> Result<(), kube_conditions::OperatorError> {
+//! kube_conditions::Operator::new("bucket-operator").reconciler(Buckets).run().await
 //! # }
 //! ```
 //!
@@ -59,6 +61,7 @@
 //! | `derive` (default) | [`macro@ConditionType`], [`macro@HasCommonStatus`], [`macro@FailureReason`] | declaring conditions and reasons once |
 //! | `client` (default) | [`StatusWriter`] | one safe status write, on any object, and events |
 //! | `runtime` (default) | [`StatusReporter`], [`Pass`], [`Failure`], [`OperationSpec`] | all of status for a reconciler, children, and long operations |
+//! | `operator` | [`Operator`], [`Reconciler`] | a whole operator in one call: watches, the Lease, probes, metrics and shutdown |
 //! | `metrics` | [`StatusReporterBuilder::metrics`] | Prometheus metrics |
 //!
 //! Your crate chooses the Kubernetes version of `k8s-openapi` and the TLS stack of `kube`. The
@@ -72,6 +75,8 @@ pub mod lint;
 #[cfg(feature = "client")]
 mod metrics;
 mod model;
+#[cfg(feature = "operator")]
+mod operator;
 #[cfg(feature = "client")]
 mod policy;
 #[cfg(feature = "runtime")]
@@ -88,6 +93,8 @@ pub use model::{
     DeclarationError, DeclaredType, FailureReason, HasCommonStatus, NoConditions, Observation, Polarity,
     Reason, Redactor, crd, names, plain,
 };
+#[cfg(feature = "operator")]
+pub use operator::{Operator, OperatorError};
 /// The version of the crate whose registry the metrics go into.
 #[cfg(feature = "metrics")]
 pub use prometheus_client;
@@ -101,14 +108,16 @@ pub use {
 pub use {
     policy::{Failure, FailureClass, WithReason},
     reporter::{
-        ChildOptions, ObjectName, OperationHandle, OperationSpec, Outcome, Pass, ReconcileError,
+        ChildOptions, ObjectName, OperationHandle, OperationSpec, Outcome, Pass, ReconcileError, Reconciler,
         ReportedKind, ReportedStatus, StatusReporter, StatusReporterBuilder, error_policy,
     },
 };
 
-/// For the derives. No part of the API.
+/// For the derives and the testkit. No part of the API.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::model::Classifier;
+    #[cfg(feature = "runtime")]
+    pub use crate::reporter::test_support::{TestEnvironment, Work, pass, reporter};
     pub use inventory;
 }

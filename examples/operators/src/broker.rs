@@ -1,12 +1,9 @@
 //! Broker: child resources and long rollouts.
 
-use crate::setup::Setup;
 use BrokerCondition::{AllReplicasReady, ClusterAvailable};
 use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Service};
-use kube::{CustomResource, ResourceExt, runtime::controller::Action};
-use kube_conditions::{
-    CommonStatus, ConditionType, Failure, HasCommonStatus, Outcome, Pass, ReconcileError, StatusReporter,
-};
+use kube::{CustomResource, ResourceExt};
+use kube_conditions::{CommonStatus, ConditionType, Failure, HasCommonStatus, Outcome, Pass, Reconciler};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{from_value, json};
@@ -41,37 +38,29 @@ pub struct BrokerStatus {
     pub common: CommonStatus<BrokerCondition>,
 }
 
-async fn apply(broker: &Broker, pass: &mut Pass<Broker>) -> Result<Outcome, Failure> {
-    pass.apply(&stateful_set(broker)?).await?;
-    pass.apply(&service(broker)?).await?;
-    Ok(Outcome::Done)
-}
+pub struct Brokers;
 
-async fn set_conditions(broker: &Broker, pass: &mut Pass<Broker>) -> Result<(), Failure> {
-    let set = pass.get::<StatefulSet>(broker.name_any()).await?.unwrap_or_default();
-    let ready = set.status.and_then(|status| status.ready_replicas).unwrap_or(0);
-    let wanted = set.spec.replicas.or(broker.spec.replicas).unwrap_or(1);
-    pass.set(match wanted {
-        0 => ClusterAvailable.is(true, "ScaledToZero"),
-        _ => ClusterAvailable.when(ready > 0, "ReplicaReady", "NoReplicaReady"),
-    });
-    let all_ready = AllReplicasReady.when(ready >= wanted, "AllReady", "NotAllReady");
-    pass.set(all_ready.message(format!("{ready} of {wanted} replicas are ready")));
-    Ok(())
-}
+impl Reconciler for Brokers {
+    type Kind = Broker;
 
-async fn reconcile(
-    broker: Arc<Broker>,
-    reporter: Arc<StatusReporter<Broker>>,
-) -> Result<Action, ReconcileError> {
-    let pass = async |pass: &mut Pass<Broker>| {
-        pass.finally(
-            async |pass| apply(&broker, pass).await,
-            async |pass| set_conditions(&broker, pass).await,
-        )
-        .await
-    };
-    reporter.reconcile(&broker, pass).await
+    async fn apply(&self, broker: Arc<Broker>, pass: &mut Pass<Broker>) -> Result<Outcome, Failure> {
+        pass.apply(&stateful_set(&broker)?).await?;
+        pass.apply(&service(&broker)?).await?;
+        Ok(Outcome::Done)
+    }
+
+    async fn set_conditions(&self, broker: Arc<Broker>, pass: &mut Pass<Broker>) -> Result<(), Failure> {
+        let set = pass.get::<StatefulSet>(broker.name_any()).await?.unwrap_or_default();
+        let ready = set.status.and_then(|status| status.ready_replicas).unwrap_or(0);
+        let wanted = set.spec.replicas.or(broker.spec.replicas).unwrap_or(1);
+        pass.set(match wanted {
+            0 => ClusterAvailable.is(true, "ScaledToZero"),
+            _ => ClusterAvailable.when(ready > 0, "ReplicaReady", "NoReplicaReady"),
+        });
+        let all_ready = AllReplicasReady.when(ready >= wanted, "AllReady", "NotAllReady");
+        pass.set(all_ready.message(format!("{ready} of {wanted} replicas are ready")));
+        Ok(())
+    }
 }
 
 fn stateful_set(broker: &Broker) -> serde_json::Result<StatefulSet> {
@@ -99,9 +88,4 @@ fn service(broker: &Broker) -> serde_json::Result<Service> {
             "ports": [{"name": "amqp", "port": 5672}],
         },
     }))
-}
-
-pub async fn run(setup: Setup) -> anyhow::Result<()> {
-    let reporter = setup.reporter().build();
-    setup.controller(&reporter).owns::<StatefulSet>().owns::<Service>().run(reconcile, reporter).await
 }

@@ -1,12 +1,10 @@
 //! Database: slow calls to a cloud, as long operations.
 
-use crate::{cloud::Cloud, secrets, setup::Setup};
+use crate::{cloud::Cloud, secrets};
 use DatabaseCondition::Available;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Client, CustomResource, api::ObjectMeta, runtime::controller::Action};
-use kube_conditions::{
-    CommonStatus, ConditionType, Failure, HasCommonStatus, Outcome, Pass, ReconcileError, StatusReporter,
-};
+use kube::{CustomResource, api::ObjectMeta};
+use kube_conditions::{CommonStatus, ConditionType, Failure, HasCommonStatus, Outcome, Pass, Reconciler};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -38,37 +36,36 @@ pub struct DatabaseStatus {
     pub endpoint: Option<String>,
 }
 
-struct Context {
-    client: Client,
-    cloud: Cloud,
-    reporter: StatusReporter<Database>,
+pub struct Databases {
+    pub cloud: Cloud,
 }
 
-async fn reconcile(db: Arc<Database>, ctx: Arc<Context>) -> Result<Action, ReconcileError> {
-    let apply = async |pass: &mut _| apply(pass, db.clone(), ctx.clone()).await;
-    let clean_up = async |pass: &mut _| clean_up(pass, db.clone(), ctx.clone());
-    ctx.reporter.reconcile_with_cleanup(&db, "example.com/database", apply, clean_up).await
-}
+impl Reconciler for Databases {
+    type Kind = Database;
+    const FINALIZER: Option<&str> = Some("example.com/database");
 
-async fn apply(pass: &mut Pass<Database>, db: Arc<Database>, ctx: Arc<Context>) -> Result<Outcome, Failure> {
-    let password = match &db.spec.password_secret {
-        Some(name) => secrets::text(&ctx.client, &*db, name, "password").await?,
-        None => String::new(),
-    };
-    pass.redact(&password);
-    pass.apply(&config_map(&db)).await?;
+    async fn apply(&self, db: Arc<Database>, pass: &mut Pass<Database>) -> Result<Outcome, Failure> {
+        let password = match &db.spec.password_secret {
+            Some(name) => secrets::text(pass, name, "password").await?,
+            None => String::new(),
+        };
+        pass.redact(&password);
+        pass.apply(&config_map(&db)).await?;
 
-    let instance = ctx.cloud.describe(&db)?;
-    pass.set(Available.when(instance.is_some(), "Running", "NotCreated"));
-    pass.status_mut().endpoint = instance.as_ref().map(|instance| instance.endpoint.clone());
-    if instance.is_some_and(|instance| instance.parameter_group == db.spec.parameter_group) {
-        return Ok(Outcome::Done);
+        let instance = self.cloud.describe(&db)?;
+        pass.set(Available.when(instance.is_some(), "Running", "NotCreated"));
+        pass.status_mut().endpoint = instance.as_ref().map(|instance| instance.endpoint.clone());
+        if instance.is_some_and(|instance| instance.parameter_group == db.spec.parameter_group) {
+            return Ok(Outcome::Done);
+        }
+        let cloud = self.cloud.clone();
+        Ok(pass.operation("Apply", async move |op| Ok(cloud.apply(&db, &password, op.id()).await?)))
     }
-    Ok(pass.operation("Apply", async move |op| Ok(ctx.cloud.apply(&db, &password, op.id()).await?)))
-}
 
-fn clean_up(pass: &mut Pass<Database>, db: Arc<Database>, ctx: Arc<Context>) -> Result<Outcome, Failure> {
-    Ok(pass.operation_once("Delete", async move |op| Ok(ctx.cloud.delete(&db, op.id())?)))
+    async fn clean_up(&self, db: Arc<Database>, pass: &mut Pass<Database>) -> Result<Outcome, Failure> {
+        let cloud = self.cloud.clone();
+        Ok(pass.operation_once("Delete", async move |op| Ok(cloud.delete(&db, op.id())?)))
+    }
 }
 
 fn config_map(db: &Database) -> ConfigMap {
@@ -77,12 +74,4 @@ fn config_map(db: &Database) -> ConfigMap {
         data: Some([("parameterGroup".into(), db.spec.parameter_group.clone())].into()),
         ..ConfigMap::default()
     }
-}
-
-pub async fn run(setup: Setup) -> anyhow::Result<()> {
-    let reporter = setup.reporter().build();
-    let controller = setup.controller(&reporter).owns::<ConfigMap>();
-    controller
-        .run(reconcile, Context { cloud: Cloud::open(setup.cloud)?, client: setup.client, reporter })
-        .await
 }

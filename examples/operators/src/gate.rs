@@ -33,7 +33,7 @@ pub async fn run(setup: Setup) -> anyhow::Result<()> {
     };
     let writer = Arc::new(StatusWriter::new(setup.client.clone(), OPERATOR));
     let results = Controller::new_with(api, watcher::Config::default(), pods())
-        .graceful_shutdown_on(setup.stop.clone())
+        .graceful_shutdown_on(setup.stopped())
         .run(reconcile, |_, _, _| Action::requeue(Duration::from_secs(5)), writer.clone());
     setup
         .drive(results.for_each(async |result| drop(result.inspect_err(|error| tracing::warn!("{error}")))))

@@ -1,14 +1,11 @@
 //! Image: three questions, three conditions, each a function of the build Jobs that exist.
 
-use crate::{
-    secrets,
-    setup::{Setup, beside},
-};
+use crate::secrets;
 use ImageCondition::{BuildFailing, Built, UpToDate};
 use k8s_openapi::api::batch::v1::Job;
-use kube::{Client, CustomResource, ResourceExt, api::ListParams, runtime::controller::Action};
+use kube::{CustomResource, ResourceExt};
 use kube_conditions::{
-    CommonStatus, ConditionType, Failure, HasCommonStatus, Outcome, Pass, ReconcileError, StatusReporter,
+    CommonStatus, ConditionType, Failure, HasCommonStatus, Outcome, Pass, Reconciler,
     health::{self, Health},
 };
 use schemars::JsonSchema;
@@ -48,41 +45,37 @@ pub struct ImageStatus {
     pub common: CommonStatus<ImageCondition>,
 }
 
-struct Context {
-    client: Client,
-    reporter: StatusReporter<Image>,
-}
+pub struct Images;
 
-async fn reconcile(image: Arc<Image>, ctx: Arc<Context>) -> Result<Action, ReconcileError> {
-    ctx.reporter.reconcile(&image, async |pass| build(pass, &image, &ctx.client).await).await
-}
+impl Reconciler for Images {
+    type Kind = Image;
 
-async fn build(pass: &mut Pass<Image>, image: &Image, client: &Client) -> Result<Outcome, Failure> {
-    let ours = ListParams::default().labels(&format!("{IMAGE_LABEL}={}", image.uid().unwrap_or_default()));
-    let jobs = beside::<Job>(client, image).list(&ours).await?.items;
-    let current = jobs.iter().find(|job| generation_of(job) == image.metadata.generation);
-    let built = jobs.iter().filter(|job| is(job, Health::Healthy)).map(generation_of).max();
+    async fn apply(&self, image: Arc<Image>, pass: &mut Pass<Image>) -> Result<Outcome, Failure> {
+        let jobs = pass.children::<Job>().await?;
+        let current = jobs.iter().find(|job| generation_of(job) == image.metadata.generation);
+        let built = jobs.iter().filter(|job| is(job, Health::Healthy)).map(generation_of).max();
 
-    pass.set(Built.when(built.is_some(), "BuildCompleted", "NoBuildCompleted"));
-    pass.set(UpToDate.when(built == Some(image.metadata.generation), "CurrentBuild", "NoCurrentBuild"));
-    pass.set(BuildFailing.when(
-        current.is_some_and(|job| is(job, Health::Failed)),
-        "BuildFailed",
-        "NoFailedBuild",
-    ));
+        pass.set(Built.when(built.is_some(), "BuildCompleted", "NoBuildCompleted"));
+        pass.set(UpToDate.when(built == Some(image.metadata.generation), "CurrentBuild", "NoCurrentBuild"));
+        pass.set(BuildFailing.when(
+            current.is_some_and(|job| is(job, Health::Failed)),
+            "BuildFailed",
+            "NoFailedBuild",
+        ));
 
-    for old in jobs.iter().filter(|job| Some(*job) != current && Some(generation_of(job)) != built) {
-        pass.delete(old).await?;
+        for old in jobs.iter().filter(|job| Some(*job) != current && Some(generation_of(job)) != built) {
+            pass.delete(old).await?;
+        }
+        if let Some(name) = &image.spec.pull_secret {
+            secrets::read(pass, name).await?;
+        }
+        // A Job can't be changed, so one that exists is only observed. If it has failed, the pass has.
+        match current {
+            Some(job) => drop(pass.observe(job)),
+            None => drop(pass.apply(&build_job(&image)?).await?),
+        }
+        Ok(Outcome::Done)
     }
-    if let Some(name) = &image.spec.pull_secret {
-        secrets::read(client, image, name).await?;
-    }
-    // A Job can't be changed, so one that exists is only observed. If it has failed, the pass has.
-    match current {
-        Some(job) => drop(pass.observe(job)),
-        None => drop(pass.apply(&build_job(image)?).await?),
-    }
-    Ok(Outcome::Done)
 }
 
 pub(crate) fn generation_of(job: &Job) -> Option<i64> {
@@ -108,9 +101,4 @@ fn build_job(image: &Image) -> serde_json::Result<Job> {
             "containers": [{"name": "build", "image": "example.com/builder", "args": ["--", image.spec.source]}],
         }}},
     }))
-}
-
-pub async fn run(setup: Setup) -> anyhow::Result<()> {
-    let reporter = setup.reporter().build();
-    setup.controller(&reporter).owns::<Job>().run(reconcile, Context { client: setup.client, reporter }).await
 }

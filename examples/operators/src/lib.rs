@@ -8,6 +8,7 @@ pub mod image;
 #[cfg(doctest)]
 mod manual;
 pub mod migration;
+pub mod own_controller;
 mod rights;
 mod secrets;
 pub mod setup;
@@ -16,6 +17,12 @@ pub mod stand_in;
 mod tofu;
 pub mod workspace;
 
+use cloud::Cloud;
+use k8s_openapi::api::{
+    apps::v1::StatefulSet,
+    batch::v1::Job,
+    core::v1::{ConfigMap, Secret, Service},
+};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 pub use rights::lease_rights;
 use setup::Setup;
@@ -54,14 +61,31 @@ pub enum Kind {
 impl Kind {
     /// Runs this kind's operator until `setup` says to stop.
     pub async fn run(self, setup: Setup) -> anyhow::Result<()> {
+        let cloud = || Cloud::open(setup.cloud.clone());
         match self {
-            Self::Database => database::run(setup).await,
-            Self::Workspace => workspace::run(setup).await,
-            Self::Broker => broker::run(setup).await,
-            Self::Image => image::run(setup).await,
-            Self::Gate => gate::run(setup).await,
-            Self::Migration => migration::run(setup).await,
-            Self::Site => site::run(setup).await,
+            Self::Database => {
+                let databases = database::Databases { cloud: cloud()? };
+                setup.run(databases, |it| it.owns::<ConfigMap>()).await
+            }
+            Self::Workspace => {
+                let workspaces = workspace::Workspaces::new(setup.client.clone(), &setup.cloud).await?;
+                setup.run(workspaces, |it| it).await
+            }
+            Self::Broker => setup.run(broker::Brokers, |it| it.owns::<StatefulSet>().owns::<Service>()).await,
+            Self::Image => setup.run(image::Images, |it| it.owns::<Job>()).await,
+            Self::Gate => setup.run_task(gate::run).await,
+            Self::Migration => {
+                let migrations = migration::Migrations { cloud: cloud()? };
+                setup.run(migrations, |it| it).await
+            }
+            Self::Site => {
+                setup
+                    .run(site::Sites, |it| {
+                        let children = it.owns::<StatefulSet>().owns::<ConfigMap>().owns::<Service>();
+                        children.depends_on::<Secret>().depends_on::<database::Database>()
+                    })
+                    .await
+            }
         }
     }
 }

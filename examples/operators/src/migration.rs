@@ -1,10 +1,8 @@
 //! Migration: work that must not run twice.
 
-use crate::{cloud::Cloud, setup::Setup};
-use kube::{CustomResource, ResourceExt, runtime::controller::Action};
-use kube_conditions::{
-    CommonStatus, Failure, OperationHandle, OperationSpec, ReconcileError, StatusReporter,
-};
+use crate::cloud::Cloud;
+use kube::{CustomResource, ResourceExt};
+use kube_conditions::{CommonStatus, Failure, OperationHandle, OperationSpec, Outcome, Pass, Reconciler};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::{sync::Arc, time::Duration};
@@ -23,17 +21,18 @@ pub struct MigrationSpec {
     pub cancel_on_change: Option<bool>,
 }
 
-struct Context {
-    cloud: Cloud,
-    reporter: StatusReporter<Migration>,
+pub struct Migrations {
+    pub cloud: Cloud,
 }
 
-async fn reconcile(migration: Arc<Migration>, ctx: Arc<Context>) -> Result<Action, ReconcileError> {
-    let (object, cloud) = (migration.clone(), ctx.cloud.clone());
-    let work = async move |op| migrate(&object, &cloud, op).await;
-    ctx.reporter
-        .reconcile(&migration, async |pass| Ok(pass.operation_once(options(&migration.spec), work)))
-        .await
+impl Reconciler for Migrations {
+    type Kind = Migration;
+
+    async fn apply(&self, migration: Arc<Migration>, pass: &mut Pass<Migration>) -> Result<Outcome, Failure> {
+        let cloud = self.cloud.clone();
+        Ok(pass
+            .operation_once(options(&migration.spec), async move |op| migrate(&migration, &cloud, op).await))
+    }
 }
 
 fn options(spec: &MigrationSpec) -> OperationSpec {
@@ -62,9 +61,4 @@ async fn migrate(
         op.checkpoint((step + 1).to_string()).await?;
     }
     Ok(())
-}
-
-pub async fn run(setup: Setup) -> anyhow::Result<()> {
-    let reporter = setup.reporter().build();
-    setup.controller(&reporter).run(reconcile, Context { cloud: Cloud::open(setup.cloud)?, reporter }).await
 }

@@ -9,7 +9,7 @@ const READ_AND_WATCH: [&str; 3] = ["get", "list", "watch"];
 impl Kind {
     /// All the rights that this operator needs. The tests and the demo give it no more.
     pub fn rights(self) -> Vec<RbacRule> {
-        let reads_secrets = RbacRule::new("", &["secrets"], &["get"]);
+        let reads_secrets = RbacRule::new("", &["secrets"], &READ_AND_WATCH);
         let finalizer_of = |plural| RbacRule::new("example.com", &[plural], &["patch"]);
         match self {
             Self::Database => reporting_on(
@@ -20,7 +20,10 @@ impl Kind {
                     RbacRule::new("", &["configmaps"], &APPLY_AND_WATCH),
                 ],
             ),
-            Self::Workspace => reporting_on("workspaces", [finalizer_of("workspaces"), reads_secrets]),
+            Self::Workspace => reporting_on(
+                "workspaces",
+                [finalizer_of("workspaces"), RbacRule::new("", &["secrets"], &["get"])],
+            ),
             Self::Broker => reporting_on(
                 "brokers",
                 [
@@ -44,7 +47,7 @@ impl Kind {
                     RbacRule::new("", &["configmaps", "services"], &APPLY_AND_WATCH),
                     RbacRule::new("", &["configmaps", "services"], &["delete"]),
                     RbacRule::new("", &["pods"], &["list"]),
-                    RbacRule::new("", &["secrets"], &READ_AND_WATCH),
+                    reads_secrets,
                     RbacRule::new("example.com", &["databases"], &READ_AND_WATCH),
                 ],
             ),

@@ -1,35 +1,32 @@
-//! What all the examples share: their options, and the wiring of a reporter to kube's `Controller`.
+//! The options that all the examples share.
 
-use backon::ExponentialBuilder;
+pub use crate::own_controller::Watched;
 use futures::{
-    FutureExt, StreamExt,
+    FutureExt,
     future::{BoxFuture, Shared},
 };
-use k8s_openapi::NamespaceResourceScope;
-use kube::{
-    Api, Client, Resource, ResourceExt,
-    core::PartialObjectMeta,
-    runtime::{
-        Controller, WatchStreamExt,
-        controller::{self, Action},
-        reflector, watcher,
-    },
-};
-use kube_conditions::{ReconcileError, ReportedKind, StatusReporter, StatusReporterBuilder};
-use prometheus_client::registry::Registry;
-use serde::de::DeserializeOwned;
+use kube::Client;
+use kube_conditions::{Operator, prometheus_client::registry::Registry};
 use std::{
-    fmt::Debug,
+    net::SocketAddr,
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 /// The field manager, and the source of events.
 pub const OPERATOR: &str = "example-operator";
-/// With the time for storing outcomes, this fits a Pod's default grace period of 30 s.
-const OPERATION_GRACE: Duration = Duration::from_secs(15);
-const PASS_GRACE: Duration = Duration::from_secs(3);
+
+/// What runs the passes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// The library's `Operator`.
+    Operator,
+    /// kube's `Controller`, as it comes.
+    Plain,
+    /// kube's stream-controlled `Controller`, with the echo filter, wake-ups and child stores.
+    Streams,
+}
 
 #[derive(Clone)]
 pub struct Setup {
@@ -38,165 +35,70 @@ pub struct Setup {
     pub cloud: PathBuf,
     /// `None`: all namespaces.
     pub namespace: Option<String>,
-    /// Use kube's stream-controlled `Controller`.
-    pub streams: bool,
+    pub mode: Mode,
     /// In place of the default resync interval.
     pub resync: Option<Duration>,
-    pub registry: Option<Arc<Mutex<Registry>>>,
-    /// Whether `registry` also gets the series of single objects.
+    pub lease: Option<String>,
+    /// Where to serve metrics and probes.
+    pub address: Option<SocketAddr>,
+    /// Whether the metrics have the series of single objects.
     pub object_metrics: bool,
-    pub stop: Shared<BoxFuture<'static, ()>>,
+    /// Where a reporter under a `Controller` of our own puts its metrics.
+    pub registry: Option<Arc<Mutex<Registry>>>,
+    /// `None`: SIGTERM or Ctrl-C.
+    pub stop: Option<Shared<BoxFuture<'static, ()>>>,
 }
 
 impl Setup {
-    /// All namespaces, a plain `Controller`, no metrics, and no end.
+    /// On `Operator`, in all namespaces, with no Lease and no metrics.
     pub fn new(client: Client, cloud: impl Into<PathBuf>) -> Self {
-        let stop = std::future::pending().boxed().shared();
         Self {
             client,
             cloud: cloud.into(),
             namespace: None,
-            streams: false,
+            mode: Mode::Operator,
             resync: None,
-            registry: None,
+            lease: None,
+            address: None,
             object_metrics: true,
-            stop,
+            registry: None,
+            stop: None,
         }
     }
 
     pub fn until(self, stop: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self { stop: stop.boxed().shared(), ..self }
+        Self { stop: Some(stop.boxed().shared()), ..self }
     }
 
-    pub fn reporter<K: ReportedKind>(&self) -> StatusReporterBuilder<K> {
-        let mut builder = StatusReporter::builder(self.client.clone(), OPERATOR);
+    /// An operator with these options, and no reconciler yet.
+    pub fn operator(&self) -> Operator {
+        let mut operator =
+            Operator::new(OPERATOR).client(self.client.clone()).namespaces(self.namespace.clone());
         if let Some(interval) = self.resync {
-            builder = builder.resync(interval);
+            operator = operator.resync(interval);
         }
-        match self.registry.as_ref().map(|registry| registry.lock().unwrap_or_else(PoisonError::into_inner)) {
-            Some(mut registry) if self.object_metrics => builder.metrics(&mut registry),
-            Some(mut registry) => builder.metrics_without_objects(&mut registry),
-            None => builder,
+        if let Some(name) = &self.lease {
+            operator = operator.lease(name);
         }
-    }
-
-    pub fn controller<K: ReportedKind + Watched>(&self, reporter: &StatusReporter<K>) -> Wiring<K> {
-        let controller = if self.streams {
-            let (store, events) = self.reflect();
-            Controller::for_stream(reporter.filter_echoes(events), store).reconcile_on(reporter.wakeups())
-        } else {
-            Controller::new(self.api(), watcher::Config::default())
-        };
-        // With kube's default, a watch may stay down for a minute after the API server is back.
-        let backoff = ExponentialBuilder::new()
-            .with_max_delay(Duration::from_secs(3))
-            .with_jitter()
-            .without_max_times();
-        let controller = controller.trigger_backoff(watcher::ExponentialBackoff::from(backoff));
-        reporter.use_store(controller.store());
-        Wiring { controller, reporter: reporter.clone(), setup: self.clone() }
-    }
-
-    /// Drives a controller that shuts down gracefully, and gives up on passes that take too long to.
-    pub async fn drive(&self, controller: impl Future<Output = ()>) {
-        tokio::select! {
-            () = controller => {}
-            () = self.stop.clone().then(|()| tokio::time::sleep(PASS_GRACE)) => {}
+        if let Some(address) = self.address {
+            operator = operator.serve(address);
         }
-    }
-
-    fn api<K: Watched>(&self) -> Api<K> {
-        match &self.namespace {
-            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
-            None => Api::all(self.client.clone()),
+        if !self.object_metrics {
+            operator = operator.without_object_metrics();
         }
+        if let Some(stop) = self.stop.clone() {
+            operator = operator.shutdown_on(stop);
+        }
+        operator
     }
 
-    fn reflect<K: Watched>(
-        &self,
-    ) -> (reflector::Store<K>, impl futures::Stream<Item = watcher::Result<watcher::Event<K>>> + use<K>) {
-        let (store, writer) = reflector::store();
-        // Managed fields are most of a small object, and nothing here reads them.
-        let events = watcher(self.api(), watcher::Config::default())
-            .modify(|object: &mut K| object.meta_mut().managed_fields = None);
-        (store, events.reflect(writer))
-    }
-}
-
-/// A namespaced kind that can be watched.
-pub trait Watched:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope>
-    + Clone
-    + Debug
-    + DeserializeOwned
-    + Send
-    + Sync
-    + 'static
-{
-}
-
-impl<K> Watched for K where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + Debug
-        + DeserializeOwned
-        + Send
-        + Sync
-        + 'static
-{
-}
-
-pub struct Wiring<K: ReportedKind + Watched> {
-    controller: Controller<K>,
-    reporter: StatusReporter<K>,
-    setup: Setup,
-}
-
-impl<K: ReportedKind + Watched> Wiring<K> {
-    pub fn owns<C: Watched>(mut self) -> Self {
-        self.controller = if self.setup.streams {
-            let (store, events) = self.setup.reflect::<C>();
-            self.reporter.use_child_store(store);
-            self.controller.owns_stream(self.reporter.filter_child_echoes(events))
-        } else {
-            self.controller.owns(self.setup.api::<C>(), watcher::Config::default())
-        };
-        self
-    }
-
-    /// Runs a pass when an object of this kind changes that the last one required.
-    pub fn depends_on<C: Watched>(mut self) -> Self {
-        let api = self.setup.api::<PartialObjectMeta<C>>();
-        self.controller =
-            self.controller.watches(api, watcher::Config::default(), self.reporter.dependents());
-        self
-    }
-
-    pub async fn run<Context, Fut>(
-        self,
-        reconcile: impl FnMut(Arc<K>, Arc<Context>) -> Fut,
-        context: Context,
-    ) -> anyhow::Result<()>
+    /// Runs `task` in place of a reconciler: under the Lease, beside the probes, and until shutdown.
+    pub async fn run_task<F>(self, task: impl FnOnce(Self) -> F + Send + 'static) -> anyhow::Result<()>
     where
-        Fut: Future<Output = Result<Action, ReconcileError>> + Send + 'static,
+        F: Future<Output = anyhow::Result<()>> + Send + 'static,
     {
-        let results = (self.controller)
-            .with_config(controller::Config::default().concurrency(32))
-            .graceful_shutdown_on(self.setup.stop.clone())
-            .run(reconcile, kube_conditions::error_policy, Arc::new(context));
-        // The reporter has logged the errors of passes.
-        let logged = results.for_each(async |result| {
-            if let Err(controller::Error::QueueError(error)) = result {
-                tracing::warn!(%error, "the watch failed");
-            }
-        });
-        self.setup.drive(logged).await;
-        self.reporter.shutdown(OPERATION_GRACE).await;
-        Ok(())
+        let operator = self.operator();
+        let registry = self.address.map(|_| operator.registry());
+        Ok(operator.task(move |stop| task(Self { registry, ..self.until(stop) })).run().await?)
     }
-}
-
-/// The API for the objects of a kind beside `object`.
-pub(crate) fn beside<K: Watched>(client: &Client, object: &impl Resource) -> Api<K> {
-    Api::namespaced(client.clone(), &object.namespace().unwrap_or_default())
 }

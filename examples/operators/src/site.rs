@@ -1,15 +1,15 @@
 //! Site: many children, some optional, and dependencies.
 
-use crate::{database::Database, setup::Setup};
+use crate::database::Database;
 use SiteCondition::Serving;
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
     core::v1::{ConfigMap, Secret, Service},
 };
-use kube::{CustomResource, ResourceExt, api::PropagationPolicy::Orphan, runtime::controller::Action};
+use kube::{CustomResource, ResourceExt, api::PropagationPolicy::Orphan};
 use kube_conditions::{
     ChildOptions, CommonStatus, ConditionList, ConditionType, Failure, HasCommonStatus, Outcome, Pass,
-    ReconcileError, StatusReporter,
+    Reconciler,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -60,34 +60,42 @@ pub struct SiteStatus {
     pub common: CommonStatus<SiteCondition>,
 }
 
-async fn apply(site: &Site, pass: &mut Pass<Site>) -> Result<Outcome, Failure> {
-    if let Some(name) = &site.spec.secret {
-        pass.require::<Secret>(name).await?;
-    }
-    if let Some(name) = &site.spec.database {
-        pass.require_healthy::<Database>(name).await?;
-    }
-    pass.apply_all(&pages(site)?).await?;
-    let options = ChildOptions::new().recreate_if_immutable(Orphan).explain_by_pods();
-    pass.apply_with(&stateful_set(site)?, options).await?;
-    if site.spec.expose {
-        pass.apply(&service(site)?).await?;
-    } else {
-        pass.ensure_absent::<Service>(site.name_any()).await?;
-    }
-    pass.prune::<ConfigMap>().await?;
-    Ok(Outcome::Done)
-}
+pub struct Sites;
 
-async fn set_conditions(site: &Site, pass: &mut Pass<Site>) -> Result<(), Failure> {
-    let serving = match pass.get::<StatefulSet>(site.name_any()).await? {
-        // While it is made again it doesn't count its Pods, which serve on.
-        Some(set) if is_between_lives(&set) => pass.status().conditions().is_true(Serving),
-        Some(set) => set.spec.replicas == Some(0) || set.status.and_then(|it| it.ready_replicas) > Some(0),
-        None => false,
-    };
-    pass.set(Serving.when(serving, "ReplicaReady", "NoReplicaReady"));
-    Ok(())
+impl Reconciler for Sites {
+    type Kind = Site;
+
+    async fn apply(&self, site: Arc<Site>, pass: &mut Pass<Site>) -> Result<Outcome, Failure> {
+        if let Some(name) = &site.spec.secret {
+            pass.require::<Secret>(name).await?;
+        }
+        if let Some(name) = &site.spec.database {
+            pass.require_healthy::<Database>(name).await?;
+        }
+        pass.apply_all(&pages(&site)?).await?;
+        let options = ChildOptions::new().recreate_if_immutable(Orphan).explain_by_pods();
+        pass.apply_with(&stateful_set(&site)?, options).await?;
+        if site.spec.expose {
+            pass.apply(&service(&site)?).await?;
+        } else {
+            pass.ensure_absent::<Service>(site.name_any()).await?;
+        }
+        pass.prune::<ConfigMap>().await?;
+        Ok(Outcome::Done)
+    }
+
+    async fn set_conditions(&self, site: Arc<Site>, pass: &mut Pass<Site>) -> Result<(), Failure> {
+        let serving = match pass.get::<StatefulSet>(site.name_any()).await? {
+            // While it is made again it doesn't count its Pods, which serve on.
+            Some(set) if is_between_lives(&set) => pass.status().conditions().is_true(Serving),
+            Some(set) => {
+                set.spec.replicas == Some(0) || set.status.and_then(|it| it.ready_replicas) > Some(0)
+            }
+            None => false,
+        };
+        pass.set(Serving.when(serving, "ReplicaReady", "NoReplicaReady"));
+        Ok(())
+    }
 }
 
 fn is_between_lives(set: &StatefulSet) -> bool {
@@ -137,18 +145,4 @@ fn service(site: &Site) -> serde_json::Result<Service> {
         "metadata": {"name": site.name_any()},
         "spec": {"selector": {"example.com/site": site.name_any()}, "ports": [{"name": "http", "port": 80}]},
     }))
-}
-
-async fn reconcile(site: Arc<Site>, reporter: Arc<StatusReporter<Site>>) -> Result<Action, ReconcileError> {
-    let pass = async |pass: &mut Pass<Site>| {
-        pass.finally(async |pass| apply(&site, pass).await, async |pass| set_conditions(&site, pass).await)
-            .await
-    };
-    reporter.reconcile(&site, pass).await
-}
-
-pub async fn run(setup: Setup) -> anyhow::Result<()> {
-    let reporter = setup.reporter().build();
-    let controller = setup.controller(&reporter).owns::<StatefulSet>().owns::<ConfigMap>().owns::<Service>();
-    controller.depends_on::<Secret>().depends_on::<Database>().run(reconcile, reporter).await
 }

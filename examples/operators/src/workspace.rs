@@ -2,19 +2,18 @@
 
 use crate::{
     secrets,
-    setup::Setup,
     tofu::{Config, Inputs, Tofu, Variables},
 };
 use WorkspaceCondition::Provisioned;
-use kube::{Client, CustomResource, runtime::controller::Action};
+use kube::{Client, CustomResource};
 use kube_conditions::{
-    CommonStatus, ConditionType, Failure, HasCommonStatus, OperationSpec, Outcome, Pass, ReconcileError,
-    StatusReporter, WithReason,
+    CommonStatus, ConditionType, Failure, HasCommonStatus, OperationSpec, Outcome, Pass, Reconciler,
+    StatusReporterBuilder, WithReason,
 };
 use kube_conditions_testkit::Program;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 const TIMEOUT: Duration = Duration::from_secs(3600);
 
@@ -41,55 +40,56 @@ pub struct WorkspaceStatus {
     pub common: CommonStatus<WorkspaceCondition>,
 }
 
-struct Context {
+#[derive(Clone)]
+pub struct Workspaces {
     client: Client,
-    tofu: Tofu,
-    reporter: StatusReporter<Workspace>,
+    tofu: Arc<Tofu>,
 }
 
-async fn reconcile(ws: Arc<Workspace>, ctx: Arc<Context>) -> Result<Action, ReconcileError> {
-    let apply = async |pass: &mut _| apply(pass, ws.clone(), ctx.clone()).await;
-    let clean_up = async |pass: &mut _| Ok(clean_up(pass, ws.clone(), ctx.clone()));
-    ctx.reporter.reconcile_with_cleanup(&ws, "example.com/workspace", apply, clean_up).await
+impl Reconciler for Workspaces {
+    type Kind = Workspace;
+    const FINALIZER: Option<&str> = Some("example.com/workspace");
+
+    async fn apply(&self, ws: Arc<Workspace>, pass: &mut Pass<Workspace>) -> Result<Outcome, Failure> {
+        let provisioned = self.tofu.is_provisioned(&ws)?;
+        pass.set(Provisioned.when(provisioned, "Applied", "NotApplied"));
+
+        let (inputs, tofu) = (self.inputs(&ws, &ws.spec).await?, self.tofu.clone());
+        let spec = OperationSpec::new("Apply").timeout(TIMEOUT);
+        let work = async move |op| tofu.open(&ws, op).await?.apply(&inputs).await;
+        // An earlier success counts for nothing once the folder that held its state is lost.
+        Ok(if provisioned { pass.operation_once(spec, work) } else { pass.operation(spec, work) })
+    }
+
+    async fn clean_up(&self, ws: Arc<Workspace>, pass: &mut Pass<Workspace>) -> Result<Outcome, Failure> {
+        let this = self.clone();
+        Ok(pass.operation_once(OperationSpec::new("Destroy").timeout(TIMEOUT), async move |op| {
+            let session = this.tofu.open(&ws, op).await?;
+            if let Some(spec) = session.spec_to_destroy(&ws.spec)? {
+                session.destroy(&this.inputs(&ws, &spec).await?).await?;
+            }
+            session.remove()
+        }))
+    }
+
+    fn configure(&self, builder: StatusReporterBuilder<Workspace>) -> StatusReporterBuilder<Workspace> {
+        // Each run is a process with its own providers.
+        builder.max_operations(8)
+    }
 }
 
-async fn apply(
-    pass: &mut Pass<Workspace>,
-    ws: Arc<Workspace>,
-    ctx: Arc<Context>,
-) -> Result<Outcome, Failure> {
-    let provisioned = ctx.tofu.is_provisioned(&ws)?;
-    pass.set(Provisioned.when(provisioned, "Applied", "NotApplied"));
+impl Workspaces {
+    /// Keeps the workspaces' state under `folder`.
+    pub async fn new(client: Client, folder: &Path) -> anyhow::Result<Self> {
+        Ok(Self { client, tofu: Arc::new(Tofu::new(&Program::TOFU.find().await?, folder)?) })
+    }
 
-    let inputs = inputs(&ctx, &ws, &ws.spec).await?;
-    let spec = OperationSpec::new("Apply").timeout(TIMEOUT);
-    let work = async move |op| ctx.tofu.open(&ws, op).await?.apply(&inputs).await;
-    // An earlier success counts for nothing once the folder that held its state is lost.
-    Ok(if provisioned { pass.operation_once(spec, work) } else { pass.operation(spec, work) })
-}
-
-fn clean_up(pass: &mut Pass<Workspace>, ws: Arc<Workspace>, ctx: Arc<Context>) -> Outcome {
-    pass.operation_once(OperationSpec::new("Destroy").timeout(TIMEOUT), async move |op| {
-        let session = ctx.tofu.open(&ws, op).await?;
-        if let Some(spec) = session.spec_to_destroy(&ws.spec)? {
-            session.destroy(&inputs(&ctx, &ws, &spec).await?).await?;
-        }
-        session.remove()
-    })
-}
-
-async fn inputs(ctx: &Context, ws: &Workspace, spec: &WorkspaceSpec) -> Result<Inputs, Failure> {
-    let config = Config::parse(&spec.config).terminal("InvalidConfig")?;
-    let variables = match &spec.variables_secret {
-        Some(name) => secrets::read(&ctx.client, ws, name).await?,
-        None => Variables::new(),
-    };
-    Inputs::new(config, spec.variables_secret.clone(), variables).reason("InvalidVariable")
-}
-
-pub async fn run(setup: Setup) -> anyhow::Result<()> {
-    let tofu = Tofu::new(&Program::TOFU.find().await?, &setup.cloud)?;
-    // Each run is a process with its own providers.
-    let reporter = setup.reporter().max_operations(8).build();
-    setup.controller(&reporter).run(reconcile, Context { client: setup.client, tofu, reporter }).await
+    async fn inputs(&self, ws: &Workspace, spec: &WorkspaceSpec) -> Result<Inputs, Failure> {
+        let config = Config::parse(&spec.config).terminal("InvalidConfig")?;
+        let variables = match &spec.variables_secret {
+            Some(name) => secrets::fetch(&self.client, ws, name).await?,
+            None => Variables::new(),
+        };
+        Inputs::new(config, spec.variables_secret.clone(), variables).reason("InvalidVariable")
+    }
 }

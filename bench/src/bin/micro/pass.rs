@@ -21,7 +21,7 @@ pub async fn measure(settled: &Settled, board: &mut Scoreboard) -> Result<()> {
     let endpoint = db.status.as_ref().and_then(|status| status.endpoint.clone());
     let (reporter, (store, mut writer)) = (settled.reporter(), reflector::store());
     let mut cached = Api::<ConfigMap>::default_namespaced(settled.plane.client()).get(NAME).await?;
-    // As in the example's stores.
+    // As in the stores of the example's `--streams`.
     cached.metadata.managed_fields = None;
     let child = ConfigMap {
         metadata: ObjectMeta { name: Some(NAME.into()), ..ObjectMeta::default() },

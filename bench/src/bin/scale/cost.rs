@@ -6,7 +6,7 @@ use crate::{
     stage::Stage,
     tally::Tally,
 };
-use Contender::{Baseline, Plain, Streams};
+use Contender::{Baseline, Operator, Plain, Streams};
 use anyhow::Result;
 use benchmarks::{Scoreboard, Target, median, quantile};
 
@@ -18,15 +18,19 @@ struct Run {
 
 pub async fn measure(programs: &Programs, options: &Options, board: &mut Scoreboard) -> Result<()> {
     let mut runs = Vec::new();
-    let mut order = [Baseline, Streams, Plain];
+    let mut order = Vec::from_iter([Baseline].into_iter().chain(contenders(options)));
     for _ in 0..options.runs.get() {
-        for contender in order {
+        for &contender in &order {
             runs.push(run(programs, options, contender).await?);
         }
         order.rotate_left(1);
     }
     report(&runs, options, board);
     Ok(())
+}
+
+fn contenders(options: &Options) -> Vec<Contender> {
+    if options.own_controller { vec![Operator, Streams, Plain] } else { vec![Operator] }
 }
 
 async fn run(programs: &Programs, options: &Options, contender: Contender) -> Result<Run> {
@@ -47,7 +51,8 @@ fn report(runs: &[Run], options: &Options, board: &mut Scoreboard) {
     };
     let Options { objects, arrival, apply_millis, .. } = options;
     let per_object = |contender, read| median(of(contender, read)) / objects.get() as f64;
-    for (contender, writes) in [(Streams, 2.0), (Plain, 3.0)] {
+    for contender in contenders(options) {
+        let writes = if contender == Plain { 3.0 } else { 2.0 };
         board.heading(format_args!(
             "cost, {contender}: {objects} objects, {arrival:?}, applyMillis {apply_millis}, median of {}",
             options.runs
@@ -57,15 +62,24 @@ fn report(runs: &[Run], options: &Options, board: &mut Scoreboard) {
         let detail = format_args!("mean {:.2}, baseline {:.2}", means[0], means[1]);
         board.figure("status writes, most for one object", most, Target::AtMost(writes), detail);
 
-        let if_streams = |target| if contender == Streams { target } else { Target::None };
+        let if_operator = |target| if contender == Operator { target } else { Target::None };
+        let requests = per_object(contender, |run| run.tally.requests);
+        board.figure(
+            "requests besides events, per object",
+            requests,
+            if_operator(Target::AtMost(4.0)),
+            format_args!(""),
+        );
         let mut compare = |name, target, unit, read: fn(&Run) -> f64| {
             let [ours, theirs] = [contender, Baseline].map(|who| per_object(who, read));
             let detail = format_args!("{ours:.2} / {theirs:.2}{unit} per object");
-            board.figure(name, ours / theirs, if_streams(target), detail);
+            board.figure(name, ours / theirs, if_operator(target), detail);
         };
         compare("requests besides events / baseline's", Target::Below(1.0), "", |run| run.tally.requests);
-        compare("events / baseline's", Target::None, "", |run| run.tally.events);
-        compare("CPU / baseline's", Target::AtMost(1.1), " ms", |run| run.usage.cpu_millis);
-        compare("peak memory / baseline's", Target::AtMost(1.2), " KiB", |run| run.usage.peak_kib);
+        compare("requests with events / baseline's", Target::None, "", |run| {
+            run.tally.requests + run.tally.events
+        });
+        compare("CPU / baseline's", Target::AtMost(1.0), " ms", |run| run.usage.cpu_millis);
+        compare("peak memory / baseline's", Target::AtMost(1.0), " KiB", |run| run.usage.peak_kib);
     }
 }

@@ -21,7 +21,7 @@ pub async fn measure(programs: &Programs, options: &Options, board: &mut Scorebo
     }
     let (stage, operator, among_many) = settled(programs, options, many).await?;
 
-    board.heading(format_args!("growth, --streams --metrics: {many} objects against {few}"));
+    board.heading(format_args!("growth, with metrics: {many} objects against {few}"));
     let mut compare = |name, unit, read: fn(&Usage) -> f64| {
         let (large, small) =
             (read(&among_many) / many as f64, median(among_few.iter().map(read)) / few as f64);
@@ -48,7 +48,7 @@ async fn settled<'a>(
     options: &Options,
     count: usize,
 ) -> Result<(Stage<'a>, Operator, Usage)> {
-    let stage = Stage::new(programs, Contender::Streams).await?;
+    let stage = Stage::new(programs, Contender::Operator).await?;
     let operator = stage.populate(count, options, Extras { metrics: true, ..Extras::default() }).await?;
     stage.settle(count, &operator).await?;
     let usage = operator.usage()?;

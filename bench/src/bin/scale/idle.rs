@@ -16,7 +16,7 @@ const UNCHANGED_PASSES: &str = r#"operator_database_status_writes_total{result="
 pub async fn measure(programs: &Programs, options: &Options, board: &mut Scoreboard) -> Result<()> {
     let count = options.objects.get();
     board.heading(format_args!("idle: {count} settled objects"));
-    for contender in [Contender::Streams, Contender::Plain] {
+    for contender in [Contender::Operator, Contender::Plain] {
         let stage = Stage::new(programs, contender).await?;
         let mut report = |occasion, log, passes: f64| -> Result<()> {
             let tally = Tally::of(&stage.requests(&log)?);

@@ -6,6 +6,7 @@ mod idle;
 mod operator;
 mod stage;
 mod storm;
+mod strangers;
 mod tally;
 
 use benchmarks::Scoreboard;
@@ -35,7 +36,10 @@ struct Options {
     /// When the objects are created.
     #[arg(long, default_value = "burst")]
     arrival: Arrival,
-    /// Builds nothing, and measures the `baseline` and `example-operator` in this folder.
+    /// `cost` also measures the two wirings on a Controller of the author's own.
+    #[arg(long)]
+    own_controller: bool,
+    /// Builds nothing, and measures the `baseline`, `database-operator` and `example-operator` in this folder.
     #[arg(long, value_name = "DIR")]
     built: Option<PathBuf>,
 }
@@ -50,6 +54,8 @@ enum Part {
     Growth,
     /// Retries and events when all objects fail at once.
     Storm,
+    /// Memory beside 200 MB of Secrets and ConfigMaps that no pass names.
+    Strangers,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -79,6 +85,7 @@ async fn main() -> anyhow::Result<ExitCode> {
             Part::Cost => cost::measure(&programs, &options, &mut board).await?,
             Part::Idle => idle::measure(&programs, &options, &mut board).await?,
             Part::Growth => growth::measure(&programs, &options, &mut board).await?,
+            Part::Strangers => strangers::measure(&programs, &mut board).await?,
             Part::Storm => storm::measure(&programs, &options, &mut board).await?,
         }
     }

@@ -17,6 +17,8 @@ const MILLIS_PER_TICK: f64 = 10.0;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Contender {
     Baseline,
+    /// The example on `Operator`: in a binary of its own, unless it needs [`Extras`].
+    Operator,
     /// The example with `--streams`.
     Streams,
     /// The example under a plain `Controller`.
@@ -27,23 +29,29 @@ impl fmt::Display for Contender {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Baseline => "baseline",
+            Self::Operator => "Operator",
             Self::Streams => "--streams",
-            Self::Plain => "plain",
+            Self::Plain => "--plain",
         })
     }
 }
 
 pub struct Programs {
     baseline: PathBuf,
+    alone: PathBuf,
     example: PathBuf,
 }
 
 impl Programs {
     pub fn in_folder(folder: &Path) -> Self {
-        Self { baseline: folder.join("baseline"), example: folder.join("example-operator") }
+        Self {
+            baseline: folder.join("baseline"),
+            alone: folder.join("database-operator"),
+            example: folder.join("example-operator"),
+        }
     }
 
-    /// Release builds of both, with the same dependencies.
+    /// Release builds of all, with the same dependencies.
     pub fn build() -> Result<Self> {
         #[derive(Deserialize)]
         struct Artifact {
@@ -51,7 +59,14 @@ impl Programs {
         }
 
         let built = Command::new(env!("CARGO"))
-            .args(["build", "--release", "--workspace", "--bin=baseline", "--bin=example-operator"])
+            .args([
+                "build",
+                "--release",
+                "--workspace",
+                "--bin=baseline",
+                "--bin=database-operator",
+                "--bin=example-operator",
+            ])
             .arg("--message-format=json-render-diagnostics")
             .current_dir(env!("CARGO_MANIFEST_DIR"))
             .stderr(Stdio::inherit())
@@ -63,7 +78,11 @@ impl Programs {
             (artifacts.map(|artifact| artifact.executable).find(|path| path.ends_with(name)))
                 .with_context(|| format!("cargo built no {name}"))
         };
-        Ok(Self { baseline: find("baseline")?, example: find("example-operator")? })
+        Ok(Self {
+            baseline: find("baseline")?,
+            alone: find("database-operator")?,
+            example: find("example-operator")?,
+        })
     }
 
     pub fn crd(&self, contender: Contender) -> Result<CustomResourceDefinition> {
@@ -77,7 +96,7 @@ impl Programs {
 }
 
 /// Options that only the example has.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Extras {
     pub metrics: bool,
     pub resync_seconds: Option<u64>,
@@ -106,12 +125,18 @@ impl Operator {
     ) -> Result<Self> {
         let free_address = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr();
         let metrics = extras.metrics.then(free_address).transpose()?;
-        let program = if contender == Contender::Baseline { &programs.baseline } else { &programs.example };
+        let (program, mode) = match contender {
+            Contender::Baseline => (&programs.baseline, None),
+            Contender::Operator if extras == Extras::default() => (&programs.alone, None),
+            Contender::Operator => (&programs.example, None),
+            Contender::Streams => (&programs.example, Some("--streams")),
+            Contender::Plain => (&programs.example, Some("--plain")),
+        };
         let mut command = user.command(program);
         command
             .env_remove("RUST_LOG")
             .args(["run", "database"])
-            .args((contender == Contender::Streams).then_some("--streams"))
+            .args(mode)
             .args(metrics.map(|address| format!("--metrics={address}")))
             .args(extras.resync_seconds.map(|seconds| format!("--resync={seconds}")))
             // The baseline takes its last argument for the folder.

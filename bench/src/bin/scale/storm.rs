@@ -24,7 +24,7 @@ pub async fn measure(programs: &Programs, options: &Options, board: &mut Scorebo
     for (group, error) in [("denied", "a fresh request id"), ("noisy", "a new error")] {
         let requests = run(programs, count, group).await?;
         let (passes, tally) = (passes(&requests), Tally::of(&requests));
-        board.heading(format_args!("storm, --streams: {count} objects fail at once, with {error} each time"));
+        board.heading(format_args!("storm: {count} objects fail at once, with {error} each time"));
 
         let delays = || passes.iter().map(|times| times[RETRY] - times[RETRY - 1]);
         let (short, long) = (quantile(delays(), 0.05), quantile(delays(), 0.95));
@@ -53,7 +53,7 @@ pub async fn measure(programs: &Programs, options: &Options, board: &mut Scorebo
 }
 
 async fn run(programs: &Programs, count: usize, group: &str) -> Result<Vec<AuditEntry>> {
-    let stage = Stage::new(programs, Contender::Streams).await?;
+    let stage = Stage::new(programs, Contender::Operator).await?;
     let secrets = Api::<Secret>::default_namespaced(stage.plane.client());
     in_a_burst(count, async |name| {
         let secret = json!({"metadata": {"name": name}, "stringData": {"password": "correct horse"}});

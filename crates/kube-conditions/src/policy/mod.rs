@@ -16,4 +16,4 @@ pub(crate) use failure::FailureSummary;
 #[cfg_attr(not(feature = "runtime"), allow(unreachable_pub))]
 pub use failure::{Failure, FailureClass, WithReason};
 pub use notice::Notice;
-pub(crate) use plan::{Cause, Plan, PlanInput, Slot};
+pub(crate) use plan::{Plan, PlanInput, Requester, Slot};

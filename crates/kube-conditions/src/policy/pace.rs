@@ -75,7 +75,7 @@ pub(crate) enum Interference {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pacing {
     pub(crate) trigger: Trigger,
-    pub(crate) answers: Option<Interference>,
+    pub(crate) interference: Option<Interference>,
 }
 
 /// Why a write is held back, and until when.
@@ -112,7 +112,7 @@ impl Pacer {
             return Some(Hold::Loop { until });
         }
         self.fight_reported &= !self.answers.is_full(now);
-        let interference = pacing.answers.filter(|_| change != Change::Nothing)?;
+        let interference = pacing.interference.filter(|_| change != Change::Nothing)?;
         let until = self.answers.empty_until(interference.cost(), now)?;
         let first = interference == Interference::Overwrote && !self.fight_reported;
         self.fight_reported |= first;
@@ -120,7 +120,7 @@ impl Pacer {
     }
 
     pub(crate) fn wrote(&mut self, pacing: Pacing, now: Now) {
-        if let Some(interference) = pacing.answers {
+        if let Some(interference) = pacing.interference {
             self.answers.take(interference.cost(), now);
         }
     }
@@ -257,10 +257,10 @@ mod tests {
     fn answers_to_another_writer_are_bounded_whatever_sets_them_off() {
         for (interference, expected) in [(Interference::Elsewhere, 13), (Interference::Overwrote, 6)] {
             let (mut pacer, mut writes) = (Pacer::default(), 0);
-            let pacing = Pacing { trigger: Trigger::Outside, answers: Some(interference) };
+            let pacing = Pacing { trigger: Trigger::Outside, interference: Some(interference) };
             for tenths in 0..=250 {
                 let now = Now { at: NOW.plus(Duration::from_millis(tenths * 100)), ..NOW };
-                pacer.hold(Change::Nothing, Pacing { trigger: Trigger::Echo, answers: None }, now);
+                pacer.hold(Change::Nothing, Pacing { trigger: Trigger::Echo, interference: None }, now);
                 if pacer.hold(Change::Urgent, pacing, now).is_none() {
                     pacer.wrote(pacing, now);
                     writes += 1;

@@ -1,4 +1,4 @@
-//! What one process knows of one object that the server may not.
+//! What one process knows of one object that the server may not have yet.
 
 use super::{
     FailureSummary, Plan,
@@ -16,10 +16,10 @@ const MAX_UNCONFIRMED: usize = 8;
 ///
 /// Each tracked object has one. It is never written as it is: [`plan`](Self::plan) lays it over a
 /// stored version. So after a conflict or a lost reply, the same knowledge is simply laid over the
-/// newer version, and nothing is forgotten until [`stored`](Self::stored) says that the server has it.
+/// newer version, and nothing is forgotten until [`mark_stored`](Self::mark_stored) says that the server has it.
 ///
-/// A pass calls `observe`, `begin_pass` and `report`. Each write then goes `observe`, `plan`,
-/// `sending` and `stored`.
+/// A pass calls `observe`, `begin_pass` and `add_report`. Each write then goes `observe`, `plan`,
+/// `mark_sending` and `mark_stored`.
 #[derive(Debug, Default)]
 pub(crate) struct PendingChanges {
     pub(super) uid: String,
@@ -152,7 +152,7 @@ impl PendingChanges {
     }
 
     /// A pass has ended. Conditions that an earlier pass set, and that aren't stored yet, stay unless it set them too.
-    pub(crate) fn report(
+    pub(crate) fn add_report(
         &mut self,
         report: PassReport,
         conditions: Vec<ObservedCondition>,
@@ -174,7 +174,7 @@ impl PendingChanges {
         if let Some(mut report) = self.report.take() {
             self.backoff = self.earlier_backoff;
             report.result = PassResult::Failed(failure);
-            self.report(*report, Vec::new(), timing, now);
+            self.add_report(*report, Vec::new(), timing, now);
         }
     }
 
@@ -190,7 +190,7 @@ impl PendingChanges {
     }
 
     /// `plan` was made from `snapshot`, and may be sent now.
-    pub(crate) fn sending(&mut self, plan: &Plan, snapshot: &ObjectSnapshot) {
+    pub(crate) fn mark_sending(&mut self, plan: &Plan, snapshot: &ObjectSnapshot) {
         if let Some(start) = &plan.start {
             if self.unconfirmed.len() >= MAX_UNCONFIRMED {
                 self.unconfirmed.retain(|ours| snapshot.status.operation.as_ref() == Some(&ours.start));
@@ -201,7 +201,7 @@ impl PendingChanges {
     }
 
     /// The server has all that `plan` says. If it starts an operation, the work begins now.
-    pub(crate) fn stored(&mut self, plan: &Plan) {
+    pub(crate) fn mark_stored(&mut self, plan: &Plan) {
         if plan.record.is_some() {
             self.newest_record.clone_from(&plan.record);
         }

@@ -119,7 +119,7 @@ impl TableInput<'_> {
             );
             return Row::Stalled(Explanation::new(reason::OUTCOME_UNKNOWN, message));
         }
-        let idle = matches!(
+        let between_attempts = matches!(
             self.activity,
             OperationActivity::Held | OperationActivity::Ended | OperationActivity::Due
         );
@@ -136,7 +136,7 @@ impl TableInput<'_> {
                 }
                 Row::Stalled(explanation)
             }
-            (None, Some(failure), _) if idle => Row::Retrying(explain(failure)),
+            (None, Some(failure), _) if between_attempts => Row::Retrying(explain(failure)),
             (None, _, Some(wait)) if self.deleting => {
                 Row::Waiting(Explanation::new(reason::DELETING, wait.message))
             }

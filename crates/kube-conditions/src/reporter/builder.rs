@@ -1,18 +1,20 @@
 use super::{
     ReportedKind, StatusReporter,
-    children::{HealthRules, NamedObjects},
-    context::ReporterContext,
+    children::HealthRules,
+    context::{InterceptWork, ReporterContext},
     operations::{Operations, Wakeups},
+    watches::{NamedObjects, Watches},
 };
 use crate::{
     health::Verdict,
     model::{Classifier, Declaration, FailureReason, HasCommonStatus, Redactor, message},
     policy::{report::StatusRules, timing::Timing},
-    store::Backend,
+    store::{Backend, api::Fenced, fence::Fence},
 };
+use k8s_openapi::ClusterResourceScope;
 use kube::{Resource, api::ApiResource};
 use serde::de::DeserializeOwned;
-use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
+use std::{any::TypeId, fmt, marker::PhantomData, sync::Arc, time::Duration};
 
 /// Shorter delays would be a busy loop.
 const SHORTEST_DELAY: Duration = Duration::from_millis(10);
@@ -27,6 +29,8 @@ pub struct StatusReporterBuilder<K> {
     classifiers: Vec<Classifier>,
     health_rules: HealthRules,
     slots: Option<usize>,
+    watches: Option<Box<Watches>>,
+    pub(super) intercept_work: Option<InterceptWork>,
     kind: PhantomData<fn() -> K>,
 }
 
@@ -44,6 +48,8 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
             classifiers: Vec::new(),
             health_rules: HealthRules::default(),
             slots: None,
+            watches: None,
+            intercept_work: None,
             kind: PhantomData,
         }
     }
@@ -129,6 +135,20 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
         self
     }
 
+    /// Neither a request nor an operation's work goes on once `fence` has closed.
+    #[cfg_attr(not(feature = "operator"), allow(dead_code))]
+    pub(crate) fn fenced(mut self, fence: Fence) -> Self {
+        self.backend.api = Arc::new(Fenced(self.backend.api.clone(), fence.clone()));
+        self.intercept_work = Some(Box::new(move |work| Box::pin(fence.clone().guard(work))));
+        self
+    }
+
+    #[cfg_attr(not(feature = "operator"), allow(dead_code))]
+    pub(crate) fn watches(mut self, watches: Watches) -> Self {
+        self.watches = Some(Box::new(watches));
+        self
+    }
+
     /// The reporter.
     pub fn build(self) -> StatusReporter<K> {
         StatusReporter::with_context(ReporterContext {
@@ -138,6 +158,9 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
             redactor: self.redactor,
             classifiers: self.classifiers,
             health_rules: self.health_rules,
+            is_namespaced: TypeId::of::<K::Scope>() != TypeId::of::<ClusterResourceScope>(),
+            watches: self.watches,
+            intercept_work: self.intercept_work,
             named: NamedObjects::default(),
             operations: Operations::new(self.slots),
             wakeups: Wakeups::default(),

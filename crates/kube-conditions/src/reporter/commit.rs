@@ -10,7 +10,7 @@ use crate::{
         names::{self, reason},
     },
     policy::{
-        Cause, FailureClass, FailureSummary, Notice, Plan, PlanInput, Slot,
+        FailureClass, FailureSummary, Notice, Plan, PlanInput, Requester, Slot,
         pace::{Change, Hold, Pacing, Trigger},
     },
     store::{
@@ -30,7 +30,7 @@ const SHORTER_MESSAGES: [usize; 2] = [256, 40];
 /// One wish to bring the stored status up to date. It says who asks, not what to write.
 #[derive(Clone, Copy)]
 pub(super) struct Write<'a> {
-    pub(super) cause: Cause,
+    pub(super) requester: Requester,
     pub(super) slot: Slot,
     /// No operation starts without it, though it was there when the pass began.
     pub(super) finalizer: Option<&'a str>,
@@ -44,10 +44,10 @@ pub(super) struct Write<'a> {
 }
 
 impl<'a> Write<'a> {
-    /// Progress or a checkpoint of the running operation.
-    pub(super) fn progress(redactor: &'a Redactor) -> Self {
+    /// A write that nothing has to follow, such as progress or a checkpoint.
+    pub(super) fn background(redactor: &'a Redactor) -> Self {
         Self {
-            cause: Cause::Background,
+            requester: Requester::Background,
             slot: Slot::Unclaimed,
             finalizer: None,
             trigger: None,
@@ -59,7 +59,7 @@ impl<'a> Write<'a> {
 
     /// News that the next pass must act on, such as an operation's result.
     pub(super) fn waking(redactor: &'a Redactor) -> Self {
-        Self { wakes: true, ..Self::progress(redactor) }
+        Self { wakes: true, ..Self::background(redactor) }
     }
 }
 
@@ -90,7 +90,7 @@ impl<S: ReportedStatus> ObjectState<S> {
         loop {
             let (attempt, mut plan) = match self.plan_and_send(write, &fallbacks).await {
                 Ok(sent) => sent,
-                Err(error) if self.give_way(&error, write, &mut fallbacks) => continue,
+                Err(error) if self.shrink_after_refusal(&error, write, &mut fallbacks) => continue,
                 Err(error) => return Err(error),
             };
             let has_record = |status: &S| status.common().operation.is_some();
@@ -107,7 +107,7 @@ impl<S: ReportedStatus> ObjectState<S> {
                 }
                 Attempt::Stored | Attempt::Unchanged => {
                     if write.wakes && matches!(attempt, Attempt::Stored) {
-                        self.store.versions.expect_no_echo();
+                        self.store.versions.treat_echo_as_news();
                     }
                     self.settle(&mut plan);
                     return Ok(Committed::Stored(plan));
@@ -134,11 +134,11 @@ impl<S: ReportedStatus> ObjectState<S> {
             pending.observe(snapshot, &rules.timing, now);
             let has_finalizer =
                 write.finalizer.is_none_or(|name| versions.newest().metadata.has_finalizer(name));
-            let (cause, slot) = (write.cause, if has_finalizer { write.slot } else { Slot::Closed });
+            let (requester, slot) = (write.requester, if has_finalizer { write.slot } else { Slot::Closed });
             plan = pending.plan(PlanInput {
                 rules,
                 snapshot,
-                cause,
+                requester,
                 slot,
                 message_limit: fallbacks.message_limit,
                 now,
@@ -163,15 +163,16 @@ impl<S: ReportedStatus> ObjectState<S> {
             {
                 return Ok(Proposal::DryRun(patch));
             }
-            pending.sending(&plan, snapshot);
+            pending.mark_sending(&plan, snapshot);
             // Work that begins or ends has a pace of its own, so it is no answer to anybody.
             let is_own_news = plan.start.is_some() || plan.cleaned_up || pending.has_result();
             let before = versions.before_others().filter(|_| change != Change::Nothing && !is_own_news);
-            let answers = before.and_then(|before| patch::interference(before, versions.newest(), rules));
+            let interference =
+                before.and_then(|before| patch::interference(before, versions.newest(), rules));
             Ok(Proposal::Status {
                 patch,
                 change,
-                pacing: write.trigger.map(|trigger| Pacing { trigger, answers }),
+                pacing: write.trigger.map(|trigger| Pacing { trigger, interference }),
             })
         };
         match store.commit(propose).await {
@@ -184,7 +185,12 @@ impl<S: ReportedStatus> ObjectState<S> {
     }
 
     /// After the server has refused the content: arranges for less of it, and tells whether there is less.
-    fn give_way(&mut self, error: &WriteError, write: Write<'_>, fallbacks: &mut Fallbacks) -> bool {
+    fn shrink_after_refusal(
+        &mut self,
+        error: &WriteError,
+        write: Write<'_>,
+        fallbacks: &mut Fallbacks,
+    ) -> bool {
         if error.kind() != WriteErrorKind::Refused {
             return false;
         }
@@ -239,7 +245,7 @@ impl<S: ReportedStatus> ObjectState<S> {
 
     /// The server has the plan, so nothing of it is pending any more.
     fn settle(&mut self, plan: &mut Plan) {
-        self.pending.stored(plan);
+        self.pending.mark_stored(plan);
         self.pending_fields = Fields::new();
         self.store.versions.accept_others();
         let mut notices = std::mem::take(&mut self.pending_notices);
@@ -262,7 +268,7 @@ impl<S: ReportedStatus> ObjectState<S> {
         let input = PlanInput {
             rules,
             snapshot: &snapshot(self.newest()),
-            cause: Cause::Background,
+            requester: Requester::Background,
             slot: Slot::Closed,
             message_limit: rules.message_limit,
             now: self.target.now(),

@@ -1,13 +1,15 @@
 //! What all objects of one reporter share.
 
 use super::{
-    children::{HealthRules, NamedObjects},
+    children::HealthRules,
     operations::{Operations, Wakeups},
+    test_support::Work,
+    watches::{NamedObjects, Watches},
 };
 use crate::{
     model::{Classifier, Redactor, message},
     policy::{Failure, FailureClass, FailureSummary, report::StatusRules},
-    store::Backend,
+    store::{Backend, target::Target},
 };
 use kube::api::ApiResource;
 use std::{
@@ -18,6 +20,9 @@ use std::{
 
 /// What an error may fill of a log line. The cause is in there even when status has to cut it.
 const LOG_LIMIT: usize = 256 * 1024;
+
+/// Gives what runs in place of an operation's work: the same behind a fence, or what a test says.
+pub(super) type InterceptWork = Box<dyn Fn(Work) -> Work + Send + Sync>;
 
 /// The options of one reporter, and what its objects compete for or signal through.
 ///
@@ -31,12 +36,22 @@ pub(super) struct ReporterContext {
     pub(super) redactor: Redactor,
     pub(super) classifiers: Vec<Classifier>,
     pub(super) health_rules: HealthRules,
+    pub(super) is_namespaced: bool,
     pub(super) named: NamedObjects,
+    /// `None` under a `Controller` of the author's own, which does the watching.
+    pub(super) watches: Option<Box<Watches>>,
+    pub(super) intercept_work: Option<InterceptWork>,
     pub(super) operations: Operations,
     pub(super) wakeups: Wakeups,
 }
 
 impl ReporterContext {
+    pub(super) fn wake_all(&self, objects: Vec<Arc<Target>>) {
+        for object in objects {
+            self.wakeups.wake(&object);
+        }
+    }
+
     /// Logs the failure whole, and gives it as status may show it.
     pub(super) fn summarize(&self, failure: Failure, redactor: &Redactor) -> FailureSummary {
         let classify = move || {

@@ -6,13 +6,14 @@ use super::{
     object::{ObjectState, TrackedObject, add_notices, snapshot},
     operations::{self, Job, Permit},
     output::PassOutput,
+    status_reporter::Requeue,
 };
 use crate::{
     model::Redactor,
-    policy::{Cause, Failure, Plan, Slot, pace::Trigger, report::ObjectSnapshot},
+    policy::{Failure, Plan, Requester, Slot, pace::Trigger, report::ObjectSnapshot},
     store::{WriteError, WriteErrorKind, version::predates, versions::MAX_CACHE_LAG},
 };
-use kube::runtime::controller::Action;
+use kube::api::ObjectMeta;
 use std::{sync::Arc, time::Duration};
 
 /// A timer that fires a moment early would find nothing due.
@@ -50,8 +51,9 @@ impl Step {
 /// in between. So while the author's code runs, the object's operation may store progress, or end.
 pub(super) struct Lifecycle<'a, K: ReportedKind> {
     reporter: &'a StatusReporter<K>,
-    /// The controller's copy.
-    copy: &'a K,
+    /// Of the controller's copy.
+    meta: &'a ObjectMeta,
+    status: Option<&'a K::Status>,
     finalizer: Option<&'a str>,
     object: Arc<TrackedObject<K::Status>>,
     trigger: Trigger,
@@ -61,22 +63,31 @@ pub(super) struct Lifecycle<'a, K: ReportedKind> {
 impl<'a, K: ReportedKind> Lifecycle<'a, K> {
     pub(super) fn new(
         reporter: &'a StatusReporter<K>,
-        copy: &'a K,
+        meta: &'a ObjectMeta,
+        status: Option<&'a K::Status>,
         finalizer: Option<&'a str>,
     ) -> Result<Self, ReconcileError> {
-        let object = reporter.0.registry.track(copy.meta()).map_err(|error| {
+        let object = reporter.0.registry.track(meta).map_err(|error| {
             ReconcileError::of_write(&error, error.to_string(), reporter.0.context.rules.timing.longest)
         })?;
-        Ok(Self { reporter, copy, finalizer, object, trigger: Trigger::Outside, copy_is_behind: false })
+        Ok(Self {
+            reporter,
+            meta,
+            status,
+            finalizer,
+            object,
+            trigger: Trigger::Outside,
+            copy_is_behind: false,
+        })
     }
 
     /// Takes in the controller's copy, stores the finalizer, and decides what the pass is to do.
     pub(super) async fn begin(&mut self) -> Result<(Step, Pass<K>), ReconcileError> {
         let context = &self.object.context;
-        let meta = self.copy.meta();
+        let meta = self.meta;
         let mut state = self.object.state.lock().await;
         let versions = &mut state.store.versions;
-        let is_echo = versions.begin_with(meta, || self.copy.status().cloned().unwrap_or_default());
+        let is_echo = versions.begin_with(meta, || self.status.cloned().unwrap_or_default());
         let follows_our_write = is_echo || versions.has_unseen_writes();
         let copy_version = meta.resource_version.as_deref().unwrap_or_default();
         self.copy_is_behind = predates(copy_version, &versions.newest().metadata.resource_version);
@@ -131,20 +142,20 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         step: Step,
         pass: Pass<K>,
         result: Result<Outcome, Failure>,
-    ) -> Result<Action, ReconcileError> {
+    ) -> Result<Requeue, ReconcileError> {
         if matches!(step, Step::Apply | Step::CleanUp) {
             pass.forget_unnamed(result.is_ok());
         }
         let PassOutput { report, conditions, fields, notices, operation, redactor } = pass.finish(result);
         let mut state = self.object.state.lock().await;
         if state.is_gone() {
-            return Ok(Action::await_change());
+            return Ok(Requeue(None));
         }
-        let cause = match step {
-            Step::Skip => return Ok(Action::requeue(SOON)),
-            Step::Pause => Cause::Pause,
+        let requester = match step {
+            Step::Skip => return Ok(Requeue(Some(SOON))),
+            Step::Pause => Requester::Pause,
             Step::Apply | Step::FinalizerRefused(_) | Step::CleanUp | Step::Wait => {
-                state.pending.report(
+                state.pending.add_report(
                     report,
                     conditions,
                     &self.object.context.rules.timing,
@@ -158,19 +169,19 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
                 }
                 add_notices(&mut state.pending_notices, notices);
                 if may_wait {
-                    return Ok(Action::requeue(SLACK));
+                    return Ok(Requeue(Some(SLACK)));
                 }
-                Cause::Pass
+                Requester::Pass
             }
         };
-        let committed = self.commit(&mut state, cause, &redactor).await;
+        let committed = self.commit(&mut state, requester, &redactor).await;
         let committed = match step {
             Step::CleanUp => self.remove_finalizer_if_done(&mut state, committed).await,
             _ => committed,
         };
         if state.is_gone() {
             self.object.signal_deletion();
-            return Ok(Action::await_change());
+            return Ok(Requeue(None));
         }
         let (plan, permit) = match committed {
             Ok(committed) => committed,
@@ -179,7 +190,7 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
                 let failed = write_failed(&mut state, &error, &redactor);
                 // Losing to other writers is no failure.
                 return if error.kind() == WriteErrorKind::Contended {
-                    Ok(failed.action())
+                    Ok(Requeue(Some(failed.retry_after)))
                 } else {
                     Err(failed)
                 };
@@ -199,9 +210,9 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         state.failed_writes = 0;
         state.next_pass = Some(self.object.target.now().plus(delay));
         let retry_after = delay.saturating_add(SLACK);
-        match plan.failure.filter(|_| cause == Cause::Pass) {
+        match plan.failure.filter(|_| requester == Requester::Pass) {
             Some(failure) => Err(ReconcileError::of_pass(failure, retry_after)),
-            None => Ok(Action::requeue(retry_after)),
+            None => Ok(Requeue(Some(retry_after))),
         }
     }
 
@@ -209,14 +220,14 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
     async fn commit(
         &self,
         state: &mut ObjectState<K::Status>,
-        cause: Cause,
+        requester: Requester,
         redactor: &Redactor,
     ) -> Result<(Plan, Option<Permit>), WriteError> {
         let mut write = Write {
-            cause,
+            requester,
             finalizer: self.finalizer,
             trigger: Some(self.trigger),
-            ..Write::progress(redactor)
+            ..Write::background(redactor)
         };
         let mut permit = None;
         loop {

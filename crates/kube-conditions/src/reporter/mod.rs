@@ -12,11 +12,14 @@ mod outcome;
 mod output;
 mod pass;
 mod patch;
+mod reconciler;
 mod registry;
 #[cfg(test)]
 mod simulation;
 mod status_reporter;
 mod streams;
+pub(crate) mod test_support;
+pub(crate) mod watches;
 
 pub use builder::StatusReporterBuilder;
 pub use children::{ChildOptions, ObjectName};
@@ -25,4 +28,7 @@ pub use object::ReportedStatus;
 pub use operations::{OperationHandle, OperationSpec};
 pub use outcome::Outcome;
 pub use pass::Pass;
+pub use reconciler::Reconciler;
+#[cfg(feature = "operator")]
+pub(crate) use status_reporter::Requeue;
 pub use status_reporter::{ReportedKind, StatusReporter};

@@ -6,6 +6,7 @@ use crate::{
     store::{WriteError, lock, target::Target},
 };
 use kube::{
+    Resource,
     api::ObjectMeta,
     runtime::reflector::{ObjectRef, Store},
 };
@@ -33,9 +34,12 @@ pub(super) struct Registry<K: ReportedKind> {
 struct Entries<K: ReportedKind> {
     by_uid: HashMap<String, Entry<K::Status>>,
     /// The controller's caches, which say what still exists.
-    stores: Vec<Store<K>>,
+    stores: Vec<Contains>,
     sweeping: bool,
 }
+
+/// Whether one of the controller's caches has this object.
+type Contains = Box<dyn Fn(&Target) -> bool + Send>;
 
 /// An object, and when it last had a pass or was still expecting one.
 struct Entry<S> {
@@ -83,8 +87,15 @@ impl<K: ReportedKind> Registry<K> {
         lock(&self.entries).by_uid.len()
     }
 
-    pub(super) fn add_store(&self, store: Store<K>) {
-        lock(&self.entries).stores.push(store);
+    pub(super) fn add_store<T: Resource<DynamicType = ()> + Clone + Send + Sync + 'static>(
+        &self,
+        store: Store<T>,
+    ) {
+        let has = move |target: &Target| {
+            let cached = store.get(&object_ref(target.namespace.clone(), &target.name));
+            cached.is_some_and(|object| object.meta().uid.as_ref() == Some(&target.uid))
+        };
+        lock(&self.entries).stores.push(Box::new(has));
     }
 
     pub(super) fn has_store(&self) -> bool {
@@ -117,7 +128,7 @@ impl<K: ReportedKind> Registry<K> {
             let exists = if stores.is_empty() {
                 entry.seems_alive(grace)
             } else {
-                is_in(stores, &entry.object.target)
+                stores.iter().any(|has| has(&entry.object.target))
             };
             exists || entry.retire()
         });
@@ -151,16 +162,11 @@ impl<S> Entry<S> {
     }
 }
 
-fn is_in<K: ReportedKind>(stores: &[Store<K>], target: &Target) -> bool {
-    let key = object_ref(target);
-    stores
-        .iter()
-        .filter_map(|store| store.get(&key))
-        .any(|object| object.meta().uid.as_ref() == Some(&target.uid))
-}
-
-pub(super) fn object_ref<K: ReportedKind>(target: &Target) -> ObjectRef<K> {
-    let mut key = ObjectRef::new(&target.name);
-    key.namespace.clone_from(&target.namespace);
+pub(super) fn object_ref<T: Resource<DynamicType = ()>>(
+    namespace: Option<String>,
+    name: &str,
+) -> ObjectRef<T> {
+    let mut key = ObjectRef::new(name);
+    key.namespace = namespace;
     key
 }

@@ -13,6 +13,7 @@ use crate::{
 use futures::{FutureExt, StreamExt, stream};
 use kube::{
     Client, Resource,
+    api::ObjectMeta,
     core::object::HasStatus,
     runtime::{controller::Action, reflector::Store},
 };
@@ -50,6 +51,15 @@ impl<K: Resource<DynamicType = ()> + HasStatus<Status: ReportedStatus> + Clone +
 /// - One process is active for each object: leader election or sharding is the operator's.
 /// - Passes over one object don't overlap, as under kube's `Controller`.
 pub struct StatusReporter<K: ReportedKind>(pub(super) Arc<Shared<K>>);
+
+/// When the next pass is due, if one is. kube's `Action` says the same, but can't be read.
+pub(crate) struct Requeue(pub(super) Option<Duration>);
+
+impl Requeue {
+    pub(crate) fn action(self) -> Action {
+        self.0.map_or_else(Action::await_change, Action::requeue)
+    }
+}
 
 /// What the clones of a reporter share. Passes and streams hold it, and operations' tasks don't.
 pub(super) struct Shared<K: ReportedKind> {
@@ -90,7 +100,9 @@ impl<K: ReportedKind> StatusReporter<K> {
         object: &K,
         apply: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
     ) -> Result<Action, ReconcileError> {
-        self.run(object, None, apply, async |_| Ok(Outcome::Done)).await
+        self.run(object.meta(), object.status(), None, apply, async |_| Ok(Outcome::Done))
+            .await
+            .map(Requeue::action)
     }
 
     /// As [`reconcile`](Self::reconcile), for an operator with state outside the cluster.
@@ -104,20 +116,21 @@ impl<K: ReportedKind> StatusReporter<K> {
         apply: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
         clean_up: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
     ) -> Result<Action, ReconcileError> {
-        self.run(object, Some(finalizer), apply, clean_up).await
+        self.run(object.meta(), object.status(), Some(finalizer), apply, clean_up).await.map(Requeue::action)
     }
 
-    async fn run(
+    /// `meta` and `status` are those of the controller's copy.
+    pub(crate) async fn run(
         &self,
-        object: &K,
+        meta: &ObjectMeta,
+        status: Option<&K::Status>,
         finalizer: Option<&str>,
         apply: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
         clean_up: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
-    ) -> Result<Action, ReconcileError> {
-        let meta = object.meta();
+    ) -> Result<Requeue, ReconcileError> {
         let span = tracing::info_span!("pass", kind = %K::kind(&()), namespace = meta.namespace, name = meta.name, generation = meta.generation);
         let pass = async {
-            let mut lifecycle = Lifecycle::new(self, object, finalizer)?;
+            let mut lifecycle = Lifecycle::new(self, meta, status, finalizer)?;
             let (step, mut pass) = lifecycle.begin().await?;
             let author = async {
                 match &step {
@@ -145,6 +158,14 @@ impl<K: ReportedKind> StatusReporter<K> {
     /// Frees a deleted object's state within seconds, by looking it up in the controller's store.
     /// Without one, that takes up to twice the resync interval.
     pub fn use_store(&self, store: Store<K>) {
+        self.0.registry.add_store(store);
+    }
+
+    #[cfg(feature = "operator")]
+    pub(crate) fn use_store_of<T: Resource<DynamicType = ()> + Clone + Send + Sync + 'static>(
+        &self,
+        store: Store<T>,
+    ) {
         self.0.registry.add_store(store);
     }
 

@@ -1,6 +1,11 @@
 //! What connects the reporter to the watches of an author's own `Controller`.
 
-use super::{ReportedKind, StatusReporter, children::kind_id, object::TrackedObject, registry::object_ref};
+use super::{
+    ReportedKind, StatusReporter,
+    children::{kind_id, place, version_number},
+    object::TrackedObject,
+    registry::object_ref,
+};
 use futures::{FutureExt, Stream, StreamExt, future::ready, stream};
 use kube::{
     Resource,
@@ -31,20 +36,37 @@ impl<K: ReportedKind> StatusReporter<K> {
     where
         S: Stream<Item = watcher::Result<Event<K>>> + Send,
     {
+        self.filter_echoes_of(events, |object| Some(object))
+    }
+
+    /// The same for a wrapper of `K`. One that has no `K` in it always gets through.
+    pub(crate) fn filter_echoes_of<T, S>(
+        &self,
+        events: S,
+        inner: fn(&T) -> Option<&K>,
+    ) -> impl Stream<Item = watcher::Result<T>> + Send + use<K, T, S>
+    where
+        T: Resource + Send + Sync + 'static,
+        S: Stream<Item = watcher::Result<Event<T>>> + Send,
+    {
         let reporter = self.clone();
         in_step_with_the_store(events, || {})
-            .map(move |event| finish_apart(reporter.clone().unless_echo(event)))
+            .map(move |event| finish_apart(reporter.clone().unless_echo(event, inner)))
             // A trigger is only a name, so their order doesn't matter. At most one waits for each object.
             .buffer_unordered(usize::MAX)
             .filter_map(ready)
     }
 
-    async fn unless_echo(self, event: watcher::Result<Event<K>>) -> Option<watcher::Result<K>> {
+    async fn unless_echo<T: Resource>(
+        self,
+        event: watcher::Result<Event<T>>,
+        inner: fn(&T) -> Option<&K>,
+    ) -> Option<watcher::Result<T>> {
         let registry = &self.0.registry;
         match event {
             Ok(Event::Apply(object)) => {
-                match object.meta().uid.as_deref().and_then(|uid| registry.get(uid)) {
-                    Some(tracked) if is_echo(&tracked, &object).await => None,
+                match object.meta().uid.as_deref().and_then(|uid| registry.get(uid)).zip(inner(&object)) {
+                    Some((tracked, copy)) if is_echo(&tracked, copy).await => None,
                     _ => Some(Ok(object)),
                 }
             }
@@ -124,7 +146,10 @@ impl<K: ReportedKind> StatusReporter<K> {
     ) -> impl Fn(C) -> Vec<ObjectRef<K>> + Send + Sync + use<K, C> {
         let (context, kind) = (self.0.context.clone(), kind_id(&C::group(&()), &C::plural(&())));
         move |object| {
-            context.named.dependents(kind, object.meta()).iter().map(|parent| object_ref(parent)).collect()
+            let meta = object.meta();
+            let place = place(kind, meta.namespace.as_deref(), meta.name.as_deref().unwrap_or_default());
+            let parents = context.named.map(place, version_number(meta));
+            parents.iter().map(|parent| object_ref(parent.namespace.clone(), &parent.name)).collect()
         }
     }
 
@@ -132,7 +157,7 @@ impl<K: ReportedKind> StatusReporter<K> {
     ///
     /// While this stream exists, a success is stored by the pass that it wakes, which saves a write.
     pub fn wakeups(&self) -> impl Stream<Item = ObjectRef<K>> + Send + use<K> {
-        self.0.context.wakeups.listen().map(|target| object_ref(&target))
+        self.0.context.wakeups.listen().map(|(namespace, name)| object_ref(namespace, &name))
     }
 }
 

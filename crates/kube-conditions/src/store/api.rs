@@ -2,13 +2,14 @@
 
 use super::{
     clock::Clock,
+    fence::Fence,
     retry::{RetryBudget, Setback},
 };
 use kube::{
     Client,
     core::{Status, request},
 };
-use std::{pin::Pin, time::Duration};
+use std::{pin::Pin, sync::Arc, time::Duration};
 
 /// kube sets no limit on the wait for a reply, and retries a 429 for minutes.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -26,6 +27,15 @@ pub(crate) trait Api: Send + Sync {
 impl Api for Client {
     fn request(&self, request: Request) -> Reply<'_> {
         Box::pin(self.request_text(request))
+    }
+}
+
+/// Sends nothing once its fence has closed.
+pub(crate) struct Fenced(pub(crate) Arc<dyn Api>, pub(crate) Fence);
+
+impl Api for Fenced {
+    fn request(&self, request: Request) -> Reply<'_> {
+        Box::pin(self.1.clone().guard(self.0.request(request)))
     }
 }
 
@@ -65,4 +75,9 @@ pub(crate) fn is_refusal_of_content(status: &Status) -> bool {
     let refusals =
         ["failed to create typed patch object", "failed to convert new object", "request is too large"];
     status.code == 500 && refusals.iter().any(|words| status.message.contains(words))
+}
+
+/// Whether the answer names this object. A 404 that doesn't may come from a proxy, or be about the kind.
+pub(crate) fn is_about(status: &Status, name: &str) -> bool {
+    status.details.as_ref().is_some_and(|details| details.name == name)
 }

@@ -9,6 +9,7 @@ pub(crate) mod clock;
 pub(crate) mod commit;
 mod error;
 pub(crate) mod events;
+pub(crate) mod fence;
 pub(crate) mod merge;
 pub(crate) mod retry;
 pub(crate) mod target;
@@ -37,13 +38,11 @@ pub(crate) struct Backend {
 impl Backend {
     /// The real thing: `client` and the system's clock.
     pub(crate) fn new(client: kube::Client, manager: String) -> Self {
-        Self {
-            api: Arc::new(client),
-            clock: Arc::new(clock::SystemClock),
-            manager,
-            events: events::Events::new(),
-            meter: Meter::default(),
-        }
+        Self::with(Arc::new(client), Arc::new(clock::SystemClock), manager)
+    }
+
+    pub(crate) fn with(api: Arc<dyn api::Api>, clock: Arc<dyn clock::Clock>, manager: String) -> Self {
+        Self { api, clock, manager, events: events::Events::new(), meter: Meter::default() }
     }
 }
 

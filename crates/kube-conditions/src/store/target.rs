@@ -141,8 +141,7 @@ impl Target {
             kube::Error::Api(status) => (status.code, status.message.clone()),
             other => (0, other.to_string()),
         };
-        // A proxy, or a server that doesn't serve the kind for a moment, answers 404 too.
-        let names_it = matches!(&error, kube::Error::Api(status) if status.details.as_ref().is_some_and(|details| details.name == self.name));
+        let names_it = matches!(&error, kube::Error::Api(status) if api::is_about(status, &self.name));
         let too_large = code == 413
             || (code >= 429 && ["too large", "larger than max"].iter().any(|text| cause.contains(text)));
         // An admission check may choose any code for its denial.

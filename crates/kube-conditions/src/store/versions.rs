@@ -100,7 +100,7 @@ impl<S> Versions<S> {
     }
 
     /// The newest version, which we wrote, must set off a pass as anybody else's would.
-    pub(crate) fn expect_no_echo(&mut self) {
+    pub(crate) fn treat_echo_as_news(&mut self) {
         self.unseen_writes.retain(|unseen| *unseen != self.newest.metadata.resource_version);
     }
 
@@ -179,6 +179,7 @@ impl<S: StoredStatus> Versions<S> {
 
     pub(super) fn end_write(&mut self, reply: Result<Version<S>, WriteError>) -> Result<(), WriteError> {
         let version = reply.inspect_err(|error| {
+            // After a conflict or a lost reply the server has something else, so the next attempt reads first.
             self.needs_refetch = error.is_transient() || error.kind() == WriteErrorKind::Malformed;
             self.read_failed(error);
         })?;

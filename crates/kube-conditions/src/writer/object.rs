@@ -238,7 +238,7 @@ impl Call {
             before.metadata.generation == now.metadata.generation
                 && edit.was_overwritten(&before.status, &now.status)
         });
-        Some(Pacing { trigger: self.trigger, answers: is_fight.then_some(Interference::Overwrote) })
+        Some(Pacing { trigger: self.trigger, interference: is_fight.then_some(Interference::Overwrote) })
     }
 }
 

@@ -341,7 +341,7 @@ async fn a_child_goes_through_another_client_and_blocks_its_owners_deletion_if_a
         .user("remote", [RbacRule::new("", &["serviceaccounts"], &["create", "patch", "get", "delete"])])
         .await?;
     let options = || ChildOptions::new().client(remote.client());
-    let account: ServiceAccount = child("far", json!({}));
+    let account: ServiceAccount = child("far", json!({"automountServiceAccountToken": false}));
     let applying = async |pass: &mut Pass<Widget>| {
         assert!(pass.apply_with(&account, options()).await?.owner_references().is_empty());
         pass.ensure_absent_with::<ServiceAccount>("far", options()).await?;
@@ -373,5 +373,17 @@ async fn another_parents_child_is_left_alone_also_by_a_new_process_and_taken_onc
     bench.api.delete("first", &Default::default()).await?;
     bench.pass(applying).await??;
     assert_eq!(bench.api::<ConfigMap>().get("config").await?.owner_references()[0].name, ONE);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_child_that_another_parent_has_adopted_is_not_taken_back() -> Test {
+    let bench = Bench::new().await?;
+    let applying = async |pass: &mut Pass<Widget>| pass.apply(&config(json!({}))).await.and(done(pass).await);
+    bench.pass(applying).await??;
+    let disown = Patch::Merge(json!({"metadata": {"ownerReferences": null}}));
+    bench.api::<ConfigMap>().patch("config", &Default::default(), &disown).await?;
+    bench.reporter.reconcile(&bench.create("second").await?, applying).await?;
+    assert_eq!(show(&bench.after(applying).await?, &["Stalled"]), "Stalled=True/ChildNotOwned");
     Ok(())
 }

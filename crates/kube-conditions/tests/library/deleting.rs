@@ -126,6 +126,10 @@ async fn nothing_is_pruned_or_made_again_after_a_failure_or_for_an_outdated_spec
         assert!(pass.require::<ConfigMap>("absent").await.is_err());
         delete_both(pass).await
     };
+    let going_on_after_a_failed_read = async |pass: &mut Pass<Widget>| {
+        assert!(pass.get::<k8s_openapi::api::core::v1::Service>("forbidden").await.is_err());
+        delete_both(pass).await
+    };
     let edited_meanwhile = async |pass: &mut Pass<Widget>| {
         bench.resize(2).await?;
         prune(pass).await.ok();
@@ -133,6 +137,7 @@ async fn nothing_is_pruned_or_made_again_after_a_failure_or_for_an_outdated_spec
     };
     bench.pass(going_on_after_a_refusal).await??;
     bench.pass(going_on_without_a_dependency).await??;
+    bench.pass(going_on_after_a_failed_read).await??;
     bench.pass(edited_meanwhile).await??;
     assert_eq!(bench.names().await?, ["frozen", "unwanted"]);
     assert_eq!(bench.api::<ConfigMap>().get("frozen").await?.data, frozen("old").data);
@@ -214,7 +219,12 @@ async fn a_clean_up_waits_until_our_child_is_gone_and_leaves_a_users_alone() -> 
         )
     };
     pass().await?;
-    bench.api().create(&Default::default(), &page("theirs")).await?;
+    // A user may tie an object's life to the parent's, which doesn't make it the parent's child.
+    let owners = json!([{"apiVersion": "test.example.com/v1", "kind": "Widget", "name": ONE, "uid": bench.get().await?.uid()}]);
+    bench
+        .api::<ConfigMap>()
+        .create(&Default::default(), &child("theirs", json!({"metadata": {"ownerReferences": owners}})))
+        .await?;
     bench.edit_child("ours", json!({"metadata": {"finalizers": ["example.com/hold"]}})).await?;
     bench.api.delete(ONE, &Default::default()).await?;
     pass().await?;

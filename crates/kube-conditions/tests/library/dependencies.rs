@@ -40,3 +40,36 @@ async fn a_dependency_that_may_not_be_read_or_cannot_exist_is_not_called_missing
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_value_that_somebody_else_put_into_our_secret_is_redacted_too() -> Test {
+    let bench = Bench::new().await?;
+    let filled: Secret = child("token", json!({"stringData": {"token": "issued-elsewhere"}}));
+    bench.api().create(&Default::default(), &filled).await?;
+    let quoting = async |pass: &mut Pass<Widget>| {
+        pass.apply::<Secret>(&child("token", json!({}))).await?;
+        Err("issued-elsewhere was refused".into())
+    };
+    assert_eq!(message(&bench.after(quoting).await?, "Synced"), "[redacted] was refused");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_store_that_is_behind_the_event_that_woke_the_parent_is_passed_over() -> Test {
+    let bench = Bench::new().await?;
+    let (store, mut writer) = kube::runtime::reflector::store();
+    bench.reporter.use_child_store::<ConfigMap>(store);
+    let old = bench.api().create(&Default::default(), &config(json!({"key": "old"}))).await?;
+    writer.apply_watcher_event(&kube::runtime::watcher::Event::Apply(old));
+    let copying = async |pass: &mut Pass<Widget>| {
+        pass.status_mut().id =
+            pass.require::<ConfigMap>("config").await?.data.and_then(|mut it| it.remove("key"));
+        done(pass).await
+    };
+    bench.pass(copying).await??;
+    let new = bench.api().replace("config", &Default::default(), &config(json!({"key": "new"}))).await?;
+    assert_eq!(bench.reporter.dependents()(new).len(), 1);
+    bench.restart_pacing().await?;
+    assert_eq!(bench.after(copying).await?.status()["id"], "new");
+    Ok(())
+}

@@ -2,7 +2,8 @@
 
 use std::{fs, path::Path};
 
-const LAYERS: [&str; 8] = ["model", "policy", "health", "lint", "metrics", "store", "writer", "reporter"];
+const LAYERS: [&str; 9] =
+    ["model", "policy", "health", "lint", "metrics", "store", "writer", "reporter", "operator"];
 const PURE: usize = 4;
 
 /// The code of each file under `folder`, without comments.

@@ -149,7 +149,11 @@ async fn nor_does_it_with_the_first_releases_code_and_rights() -> Test {
         RbacRule::new("", &["services"], &without_get),
     ];
     let client = scene.plane.user("released", rights).await?.client();
-    let setup = Setup { namespace: Some(scene.namespace.clone()), ..Setup::new(client, scene.cloud.path()) };
+    let setup = Setup {
+        mode: Mode::Plain,
+        namespace: Some(scene.namespace.clone()),
+        ..Setup::new(client, scene.cloud.path())
+    };
     tokio::select! {
         stopped = crate::released_broker::run(setup) => anyhow::bail!("the operator stopped: {stopped:?}"),
         played = refuse_an_edit_and_lose_the_pods(&scene, &kubelet) => played,

@@ -1,13 +1,13 @@
 //! What status costs, and how it lives beside other writers.
 
-use crate::scene::{Mode, ONE, PATIENCE, Scene, Test, in_both_modes};
+use crate::scene::{Mode, ONE, PATIENCE, Scene, Test, in_all_modes};
 use anyhow::Context;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube_conditions_testkit::{ObjectVersion, Wait, eventually};
 use serde_json::{Value, json};
 
-in_both_modes!(
+in_all_modes!(
     lasting_errors_and_settled_objects_cost_few_writes,
     a_second_writer_loses_nothing,
     an_entry_dated_9999_is_kept_and_stops_nothing,
@@ -34,7 +34,7 @@ async fn lasting_errors_and_settled_objects_cost_few_writes(mode: Mode) -> Test 
     let _operator = scene.operator()?;
     scene.create("later", quick("good")).await?;
     scene.wait("later").condition("Ready", "True").await?;
-    let to_ready = if mode == Mode::Streams { 2 } else { 3 };
+    let to_ready = if mode == Mode::Plain { 3 } else { 2 };
     assert_eq!([scene.status_requests("denied")?, scene.status_requests("invalid")?], [1, 1]);
     assert!(scene.status_requests("good")? <= to_ready);
 

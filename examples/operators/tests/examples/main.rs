@@ -9,6 +9,7 @@ mod image;
 mod metrics;
 mod migration;
 mod operations;
+mod operator;
 mod races;
 mod readers;
 /// The Broker of the first release, unchanged.
@@ -17,6 +18,7 @@ mod released_broker;
 mod replicas;
 mod scene;
 mod site;
+mod without_a_server;
 mod workspace;
 
 use example_operators::setup;

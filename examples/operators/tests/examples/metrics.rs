@@ -212,8 +212,12 @@ async fn a_restart_shows_each_object_again_and_counts_no_transition() -> Test {
 #[tokio::test]
 async fn every_kind_serves_metrics_and_nothing_else() -> Test {
     let scene = Scene::new("Database", Mode::Plain).await?;
-    for kind in Kind::value_variants().iter().filter_map(Kind::to_possible_value) {
-        let mut command = scene.user.command(OPERATOR);
+    for crd in example_operators::crds() {
+        scene.plane.install_crd(&crd).await?;
+    }
+    for kind in Kind::value_variants() {
+        let mut command = scene.plane.user("operator", kind.rights()).await?.command(OPERATOR);
+        let kind = kind.to_possible_value().context("a kind with no name")?;
         command
             .args(["run", kind.get_name(), "--namespace", &scene.namespace, "--cloud"])
             .arg(scene.cloud.path());

@@ -68,7 +68,7 @@ async fn no_step_runs_twice_through_ten_kills_of_the_api_server() -> Test {
 
 async fn through_kills(kills: usize) -> Test {
     let plane = ControlPlane::start().await?;
-    let scene = Scene::on(&plane, "Migration", Mode::Plain).await?;
+    let scene = Scene::on(&plane, "Migration", Mode::Operator).await?;
     let _operator = scene.operator()?;
     // While the server is away each waits at its checkpoint, so all kills come in mid-run.
     let steps = kills * 3 + 2;

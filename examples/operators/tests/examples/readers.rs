@@ -19,7 +19,7 @@ async fn kubectl(scene: &Scene<'_>, arguments: &[&str]) -> Test<Output> {
 
 #[tokio::test]
 async fn kubectl_wait_returns_once_the_change_is_live_and_get_shows_the_error() -> Test {
-    let scene = Scene::new("Database", Mode::Plain).await?;
+    let scene = Scene::new("Database", Mode::Operator).await?;
     let _operator = scene.operator()?;
     let wait = async |timeout| {
         Test::Ok(kubectl(&scene, &["wait", "--for=condition=Ready", "database/one", timeout]).await?.status)
@@ -53,7 +53,7 @@ pub fn write_chart(folder: &Path, kind: &str, spec: &str) -> Test {
 #[tokio::test]
 async fn helm_succeeds_only_once_the_change_is_live() -> Test {
     let Some(helm) = Program::HELM.find_or_skip().await else { return Ok(()) };
-    let scene = Scene::new("Database", Mode::Streams).await?;
+    let scene = Scene::new("Database", Mode::Operator).await?;
     let (_operator, chart) = (scene.operator()?, scene.cloud.path().join("chart"));
     write_chart(&chart, "Database", "{parameterGroup: '{{ .Values.group }}', applyMillis: 1500}")?;
     let upgrade = async |group: &str, timeout: &str| {

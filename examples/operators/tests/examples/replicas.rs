@@ -90,7 +90,7 @@ async fn a_standby_takes_over_an_interrupted_operation_with_its_id(mode: Mode) -
 
 #[tokio::test]
 async fn on_sigterm_a_standby_leaves_and_a_leader_finishes_and_releases() -> Test {
-    let scene = Scene::new("Database", Mode::Plain).await?;
+    let scene = Scene::new("Database", Mode::Operator).await?;
     let leader = start(&scene, LEADS).await?;
     let holder =
         async || Test::Ok(leases(&scene).get(LEASE[1]).await?.spec.and_then(|spec| spec.holder_identity));
@@ -113,7 +113,7 @@ async fn assert_gives_up(leader: &Process) -> Test {
 
 #[tokio::test]
 async fn a_leader_exits_when_its_lease_is_taken() -> Test {
-    let scene = Scene::new("Database", Mode::Plain).await?;
+    let scene = Scene::new("Database", Mode::Operator).await?;
     let leader = start(&scene, LEADS).await?;
     let taken = Patch::Merge(json!({"spec": {"holderIdentity": "another"}}));
     leases(&scene).patch(LEASE[1], &Default::default(), &taken).await?;
@@ -122,14 +122,52 @@ async fn a_leader_exits_when_its_lease_is_taken() -> Test {
 
 #[tokio::test]
 async fn a_leader_that_is_cut_off_exits_in_mid_operation() -> Test {
-    let scene = Scene::new("Database", Mode::Plain).await?;
+    let scene = Scene::new("Database", Mode::Operator).await?;
     let proxy = scene.proxy().await?;
     let leader = Process::spawn(scene.command().args(LEASE).env("KUBECONFIG", proxy.kubeconfig()))?;
     scene.create(ONE, json!({"parameterGroup": "a", "applyMillis": 3_600_000})).await?;
     scene.wait_for_calls(1).await?;
     proxy.set_rates(FaultRates::default().delay(1.0, Duration::from_secs(1_000_000)));
+    let standby = start(&scene, "waiting for the Lease").await?;
     assert_gives_up(&leader).await?;
-    assert_eq!(scene.api.get(ONE).await?.data["status"]["operation"]["state"], "Running");
+    standby.wait_for_output(LEADS).await?;
+    scene.wait_for_calls(3).await?;
+    assert_eq!(calls_with_one_id(&scene)?, ["apply start", "apply end", "apply start"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_leader_that_was_frozen_past_its_lease_begins_nothing_when_it_thaws() -> Test {
+    let scene = Scene::new("Database", Mode::Operator).await?;
+    let leader = Frozen(start(&scene, LEADS).await?);
+    scene.create(ONE, slow("a")).await?;
+    scene.wait_for_calls(1).await?;
+    leader.signal("STOP").await?;
+    // Its work is due and this event is on its way, so it has much to do when it thaws.
+    scene.create("later", quick("a")).await?;
+
+    let other = Scene::new("Database", Mode::Operator).await?;
+    let standby = Process::spawn(scene.command().args(LEASE).env("KUBECONFIG", other.user.kubeconfig()))?;
+    standby.wait_for_output(LEADS).await?;
+    scene.wait("later").until("done", is_done).await?;
+    let audit = scene.plane.audit_log().starting_now()?;
+    leader.thaw().await?;
+    assert_gives_up(&leader.0).await?;
+    scene.wait(ONE).until("done", is_done).await?;
+
+    let mut writes = audit.entries()?;
+    writes.retain(|it| it.user() == scene.user.name() && it.is_write() && it.resource() != Some("leases"));
+    assert!(writes.is_empty(), "{writes:?}");
+    let calls = scene.call_log()?;
+    let starts = |name| {
+        Vec::from_iter(
+            calls.iter().filter(|it| it["name"] == name && it["phase"] == "start").map(|it| &it["id"]),
+        )
+    };
+    assert!(
+        matches!(starts(ONE)[..], [first, second] if first == second) && starts("later").len() == 1,
+        "{calls:?}"
+    );
     Ok(())
 }
 
@@ -174,7 +212,7 @@ async fn an_overlap_keeps_status_sound_and_either_process_finishes_alone(mode: M
         .wait("good")
         .until("the edit to be seen", |version| version.status()["observedGeneration"] == 2)
         .await?;
-    processes[usize::from(mode == Mode::Streams)].kill().await?;
+    processes[usize::from(mode == Mode::Operator)].kill().await?;
     for group in GROUPS {
         scene.wait(group).until("done", is_done).await?;
         assert_eq!(scene.instance_group(group).as_deref(), Some("fixed"));

@@ -23,29 +23,27 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 /// The name of the object in a test that has only one.
 pub const ONE: &str = "one";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mode {
-    Plain,
-    Streams,
-}
+pub use example_operators::setup::Mode;
 
-/// Makes two tests of each `async fn(Mode) -> Test`: with and without `--streams`.
+/// Makes tests of each `async fn(Mode) -> Test`: on `Operator`, and under a plain `Controller`.
 macro_rules! in_both_modes {
-    ($($name:ident),* $(,)?) => {$(
-        mod $name {
-            #[tokio::test]
-            async fn plain() -> $crate::scene::Test {
-                super::$name($crate::scene::Mode::Plain).await
-            }
-
-            #[tokio::test]
-            async fn streams() -> $crate::scene::Test {
-                super::$name($crate::scene::Mode::Streams).await
-            }
-        }
-    )*};
+    ($($name:ident),* $(,)?) => {$($crate::scene::in_modes!($name: operator Operator, plain Plain);)*};
 }
-pub(crate) use in_both_modes;
+/// The same, and with `--streams`.
+macro_rules! in_all_modes {
+    ($($name:ident),* $(,)?) => {$($crate::scene::in_modes!($name: operator Operator, plain Plain, streams Streams);)*};
+}
+macro_rules! in_modes {
+    ($name:ident: $($test:ident $mode:ident),*) => {
+        mod $name {$(
+            #[tokio::test]
+            async fn $test() -> $crate::scene::Test {
+                super::$name($crate::scene::Mode::$mode).await
+            }
+        )*}
+    };
+}
+pub(crate) use {in_all_modes, in_both_modes, in_modes};
 
 /// Whether a condition's message has `text` in it.
 pub fn says(version: &ObjectVersion, type_: &str, text: &str) -> bool {
@@ -115,7 +113,11 @@ impl<'a> Scene<'a> {
         command
             .args(["run", &self.kind.to_lowercase(), "--namespace", &self.namespace, "--cloud"])
             .arg(self.cloud.path());
-        command.args((self.mode == Mode::Streams).then_some("--streams")).env("RUST_LOG", "info");
+        command.env("RUST_LOG", "info").args(match self.mode {
+            Mode::Operator => None,
+            Mode::Plain => Some("--plain"),
+            Mode::Streams => Some("--streams"),
+        });
         command
     }
 

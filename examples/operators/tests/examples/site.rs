@@ -1,6 +1,6 @@
 //! A Site's children and dependencies, with the real controllers and a stand-in kubelet.
 
-use crate::scene::{Mode, ONE, PATIENCE, Scene, Test, in_both_modes, is_done, says};
+use crate::scene::{Mode, ONE, PATIENCE, Scene, Test, in_both_modes, in_modes, is_done, says};
 use anyhow::{Context, ensure};
 use example_operators::database::Database;
 use k8s_openapi::api::{
@@ -170,7 +170,7 @@ async fn a_crash_shows_in_status_and_holds_still(mode: Mode) -> Test {
 #[tokio::test]
 async fn helm_upgrades_the_storage_ten_times_and_the_pods_stay() -> Test {
     let Some(helm) = Program::HELM.find_or_skip().await else { return Ok(()) };
-    let (scene, _kubelet) = site_scene!(Mode::Streams);
+    let (scene, _kubelet) = site_scene!(Mode::Operator);
     let (_operator, chart) = (scene.operator()?, scene.cloud.path().join("chart"));
     let spec = "{image: 'web:1', replicas: 2, storage: '{{ .Values.storage }}'}";
     crate::readers::write_chart(&chart, "Site", spec)?;
@@ -201,9 +201,10 @@ async fn helm_upgrades_the_storage_ten_times_and_the_pods_stay() -> Test {
     Ok(())
 }
 
-#[tokio::test]
-async fn fifty_pages_are_applied_side_by_side_and_cost_nothing_on_a_resync() -> Test {
-    let (scene, _kubelet) = site_scene!(Mode::Streams);
+in_modes!(fifty_pages_are_applied_side_by_side_and_cost_nothing_on_a_resync: operator Operator, streams Streams);
+
+async fn fifty_pages_are_applied_side_by_side_and_cost_nothing_on_a_resync(mode: Mode) -> Test {
+    let (scene, _kubelet) = site_scene!(mode);
     let proxy = scene.proxy().await?;
     let held = ["one-p00", "one-p07"].map(|name| proxy.on_next("PATCH", name, Fault::Hold));
     let mut command = scene.command();

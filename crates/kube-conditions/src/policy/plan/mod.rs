@@ -18,9 +18,9 @@ use std::{sync::Arc, time::Duration};
 /// The end of an operation whose record is no longer ours may cause no write, and so no pass.
 const RECHECK_WHILE_DISPLACED: Duration = Duration::from_secs(10);
 
-/// Why a write is planned.
+/// Who asks for a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Cause {
+pub(crate) enum Requester {
     /// A pass has just reported. Only this starts operations.
     Pass,
     /// A pass found the object paused.
@@ -48,7 +48,7 @@ pub(crate) enum Slot {
 pub(crate) struct PlanInput<'a> {
     pub(crate) rules: &'a StatusRules,
     pub(crate) snapshot: &'a ObjectSnapshot,
-    pub(crate) cause: Cause,
+    pub(crate) requester: Requester,
     pub(crate) slot: Slot,
     /// The rules' limit, or less for an object that is nearly too large to store.
     pub(crate) message_limit: usize,
@@ -69,7 +69,7 @@ pub(crate) struct Plan {
     pub(super) before_start: Option<Arc<Record>>,
     /// It would start an operation. Don't store it: claim a slot, and plan again.
     pub(crate) needs_slot: bool,
-    /// Whether the last pass's result is part of this, or is void.
+    /// Storing this disposes of the last report: it shows that report, or the report is superseded.
     pub(super) settles_report: bool,
     /// A newer generation's result is stored, or another process has taken the operation over.
     pub(crate) superseded: bool,
@@ -86,7 +86,7 @@ pub(crate) struct Plan {
 impl PendingChanges {
     /// Lays what we know over the snapshot, which [`observe`](Self::observe) has seen.
     pub(crate) fn plan(&self, input: PlanInput<'_>) -> Plan {
-        let PlanInput { rules, snapshot, cause, now, .. } = input;
+        let PlanInput { rules, snapshot, requester, now, .. } = input;
         let record = self.record(&rules.timing);
         // If the record is not at our attempt, another process has taken over. Writing our view would start a fight.
         let running = self.operation.as_deref().filter(|_| self.is_running());
@@ -96,7 +96,7 @@ impl PendingChanges {
             displaced || self.report.as_deref().is_some_and(|report| has_newer_result(snapshot, report));
         let resync = now.jitter(rules.timing.resync);
         let mut plan = Plan {
-            settles_report: superseded || cause != Cause::Pause || self.has_result(),
+            settles_report: superseded || requester != Requester::Pause || self.has_result(),
             superseded,
             next_pass: if displaced { resync.min(RECHECK_WHILE_DISPLACED) } else { resync },
             notices: self.operation.as_deref().and_then(LocalOperation::notice).into_iter().collect(),
@@ -105,12 +105,15 @@ impl PendingChanges {
         plan.failure = self.failure().filter(|_| plan.settles_report).cloned();
         let mut builder = StatusBuilder::new(input);
         if let Some(report) = self.report.as_deref().filter(|_| plan.settles_report && !superseded) {
+            // A report to show, with any result or checkpoint.
             ReportPlanner { pending: self, report, input }.plan(record, &mut builder, &mut plan);
         } else if self.has_result() {
+            // Only a result: the conditions that a pass computes stay as they are.
             builder.put_async_operation(record.as_deref(), None);
             builder.put_last_operation(record.as_deref(), None);
             plan.record = builder.put_record(record);
         } else if self.owns_record() {
+            // Only a checkpoint.
             plan.record = builder.put_record(record);
         }
         builder.put_paused();

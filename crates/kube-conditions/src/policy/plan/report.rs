@@ -1,6 +1,6 @@
 //! The part of a plan that follows from the last pass's report.
 
-use super::{Cause, Plan, PlanInput, Slot, StatusBuilder};
+use super::{Plan, PlanInput, Requester, Slot, StatusBuilder};
 use crate::{
     model::{
         ConditionStatus,
@@ -138,20 +138,20 @@ impl ReportPlanner<'_> {
         record: &mut Option<Arc<Record>>,
         plan: &mut Plan,
     ) -> OperationActivity {
-        let PlanInput { snapshot, cause, slot, now, .. } = self.input;
+        let PlanInput { snapshot, requester, slot, now, .. } = self.input;
         let pass = &self.report.start;
         if snapshot.paused || snapshot.generation != pass.generation || snapshot.deleting != pass.deleting {
             return OperationActivity::Due;
         }
-        match (slot, cause) {
+        match (slot, requester) {
             (Slot::Queued, _) => OperationActivity::Queued,
             (Slot::Reserved, _) => OperationActivity::NextInQueue,
-            (Slot::Closed, _) | (_, Cause::Pause | Cause::Background) => OperationActivity::Due,
-            (Slot::Unclaimed, Cause::Pass) => {
+            (Slot::Closed, _) | (_, Requester::Pause | Requester::Background) => OperationActivity::Due,
+            (Slot::Unclaimed, Requester::Pass) => {
                 plan.needs_slot = true;
                 OperationActivity::Due
             }
-            (Slot::Claimed, Cause::Pass) => {
+            (Slot::Claimed, Requester::Pass) => {
                 let start = Arc::new(request.start(record.as_deref(), &self.pending.uid, pass, now));
                 let Record { name, attempt, generation, .. } = &*start;
                 let note = format!("{name} started (attempt {attempt}, generation {generation})");

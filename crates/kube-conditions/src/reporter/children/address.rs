@@ -17,8 +17,8 @@ pub(super) const INVALID_CHILD: &str = "InvalidChild";
 /// A plain name converts, and means the parent's namespace. So does a pair `(namespace, name)`.
 #[derive(Clone, Debug)]
 pub struct ObjectName {
-    namespace: Option<String>,
-    name: String,
+    pub(crate) namespace: Option<String>,
+    pub(crate) name: String,
 }
 
 impl From<&str> for ObjectName {
@@ -111,6 +111,14 @@ impl Address {
         collection(&self.resource, self.namespace.as_deref())
     }
 
+    pub(super) fn kind_id(&self) -> u64 {
+        kind_id(&self.resource.group, &self.resource.plural)
+    }
+
+    pub(super) fn object_name(&self) -> ObjectName {
+        ObjectName { namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+
     pub(super) fn is_secret(&self) -> bool {
         self.resource.group.is_empty() && self.resource.kind == "Secret"
     }
@@ -138,12 +146,12 @@ pub(in crate::reporter) fn kind_id(group: &str, plural: &str) -> u64 {
     hash((group, plural))
 }
 
-pub(super) fn place(kind_id: u64, namespace: Option<&str>, name: &str) -> u64 {
+pub(in crate::reporter) fn place(kind_id: u64, namespace: Option<&str>, name: &str) -> u64 {
     hash((kind_id, namespace, name))
 }
 
 /// Hashes stand in for names and manifests, to save memory. They are keyed, so nobody can choose two that collide.
-pub(super) fn hash(value: impl Hash) -> u64 {
+pub(in crate::reporter) fn hash(value: impl Hash) -> u64 {
     static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     KEY.hash_one(value)
 }

@@ -11,7 +11,10 @@ use super::{
 use crate::{
     model::HasCommonStatus,
     policy::{Failure, FailureClass},
-    reporter::{Pass, ReportedKind},
+    reporter::{
+        Pass, ReportedKind,
+        watches::{KindWatch, Known},
+    },
 };
 use futures::{StreamExt, stream};
 use kube::{
@@ -104,7 +107,10 @@ impl<K: ReportedKind> Pass<K> {
     ) -> Result<DynamicObject, Failure> {
         let applied = async {
             let child = self.prepare(child, kind, &options)?;
-            let (applied, reply) = self.apply_on_server(&child, None, |_, _| {}).await?;
+            let (applied, reply) = match self.watch_child(&child).await {
+                Some(watch) => self.apply_watched(&child, &watch).await?,
+                None => self.apply_on_server(&child, self.expected(&child.address, None), |_, _| {}).await?,
+            };
             self.count_health(&child, &reply).await;
             Ok(applied)
         };
@@ -117,16 +123,17 @@ impl<K: ReportedKind> Pass<K> {
     {
         let applied = async {
             let child = self.prepare(child, &(), options)?;
-            let (applied, text) = match self.unchanged(&child)? {
-                Some(known) => known,
-                None => {
-                    let stored =
-                        self.stored::<C>(&child.address, options).map(|it| it.map(|it| it.meta().clone()));
-                    Box::pin(self.apply_on_server(&child, stored, |applied, reply| {
-                        self.keep_reply::<C>(&child, applied, reply)
-                    }))
-                    .await?
-                }
+            let (applied, text) = if let Some(watch) = self.watch_child(&child).await {
+                self.apply_watched(&child, &watch).await?
+            } else if let Some(known) = self.unchanged(&child)? {
+                known
+            } else {
+                let expected = self.expected(
+                    &child.address,
+                    self.stored::<C>(&child.address, options).as_ref().map(|it| it.as_deref().map(C::meta)),
+                );
+                let keep_reply = |applied: &mut _, reply: &_| self.keep_reply::<C>(&child, applied, reply);
+                Box::pin(self.apply_on_server(&child, expected, keep_reply)).await?
             };
             self.count_health(&child, &text).await;
             Ok(applied)
@@ -158,6 +165,47 @@ impl<K: ReportedKind> Pass<K> {
         Ok(Child { address, manifest, options })
     }
 
+    async fn watch_child(&self, child: &Child<'_>) -> Option<Arc<KindWatch>> {
+        if child.options.remote.is_none() { self.subscribe(&child.address).await } else { None }
+    }
+
+    /// Sends nothing if the watch has shown no change since this same manifest was applied.
+    async fn apply_watched<C: Resource + DeserializeOwned>(
+        &self,
+        child: &Child<'_>,
+        watch: &KindWatch,
+    ) -> Result<(C, Arc<str>), Failure> {
+        let (address, manifest) = (&child.address, hash(&child.manifest));
+        if let Some(Known { json: Some(json), applied: Some((parent, last)), .. }) =
+            self.object.context.named.known(address.place)
+        {
+            if last == manifest {
+                return Ok((parse(address, &json)?, json));
+            }
+            // No owner reference settles this, and each apply would wake the other parent to undo it.
+            if child.options.without_owner && !Arc::ptr_eq(&parent, &self.object.target) {
+                return Err(Failure::retryable(
+                    "ChildContested",
+                    format!("{address} is applied differently by the {parent}"),
+                ));
+            }
+        }
+        let mut controlled = watch.controlled_by(&self.object.target.uid).into_iter();
+        let listed = controlled
+            .find(|it| it.name == address.name && it.namespace == address.namespace)
+            .map(|it| it.uid);
+        let expected = match (listed, self.object.children.last(address.place)) {
+            _ if self.is_shared(address) => Expected::Unknown,
+            (Some(uid), _) => Expected::Ours(uid),
+            (None, Some(_)) => Expected::Unknown,
+            (None, None) => Expected::Nothing,
+        };
+        let request = self.begin_request(address);
+        let (applied, json): (C, _) = Box::pin(self.apply_on_server(child, expected, |_, _| {})).await?;
+        request.applied(&json, applied.meta(), (self.object.target.clone(), manifest));
+        Ok((applied, json))
+    }
+
     /// The child and its JSON, if the author's store has the version that this same manifest last returned.
     fn unchanged<C>(&self, child: &Child<'_>) -> Result<Option<(C, Arc<str>)>, Failure>
     where
@@ -176,11 +224,10 @@ impl<K: ReportedKind> Pass<K> {
         })
     }
 
-    /// `stored` is what the author's store has in the child's place, if there is a store.
     async fn apply_on_server<C: Resource + DeserializeOwned>(
         &self,
         child: &Child<'_>,
-        stored: Option<Option<ObjectMeta>>,
+        expected: Expected,
         keep_reply: impl FnOnce(&mut Applied, &Arc<str>),
     ) -> Result<(C, Arc<str>), Failure> {
         let (children, address) = (&self.object.children, &child.address);
@@ -188,7 +235,6 @@ impl<K: ReportedKind> Pass<K> {
             let reply = self.send_apply(child, Expected::Anything).await?;
             return Ok((parse(address, &reply)?, reply));
         }
-        let expected = self.expected(address, stored);
         let _in_flight = children.begin_apply(&address.name);
         // A request whose reply is lost may change the child, and the store may not show that yet.
         children.forget(address.place);
@@ -197,21 +243,29 @@ impl<K: ReportedKind> Pass<K> {
         let mut applied = Applied::new(address.place, hash(&child.manifest), typed.meta());
         keep_reply(&mut applied, &reply);
         children.remember(applied);
+        self.summary().applied.push((address.kind_id(), address.object_name()));
         Ok((typed, reply))
     }
 
-    /// The belief that is likeliest to cost one request only.
-    fn expected(&self, address: &Address, stored: Option<Option<ObjectMeta>>) -> Expected {
+    /// The belief that is likeliest to cost one request only. `stored` is what the author's store has, if there is one.
+    fn expected(&self, address: &Address, stored: Option<Option<&ObjectMeta>>) -> Expected {
         let is_first_pass = self.stored.common().observed_generation().is_none();
         match (self.object.children.last(address.place), stored) {
-            (Some(last), _) => Expected::Ours(last.uid),
-            (None, Some(Some(meta))) if manifest::is_controlled_by(&meta, &self.object.target) => {
-                Expected::Ours(meta.uid.unwrap_or_default())
+            _ if self.is_shared(address) => Expected::Unknown,
+            (_, Some(Some(meta))) if manifest::is_controlled_by(meta, &self.object.target) => {
+                Expected::Ours(meta.uid.clone().unwrap_or_default())
             }
+            (_, Some(Some(_))) => Expected::Unknown,
+            (Some(last), _) => Expected::Ours(last.uid),
             (None, Some(None)) => Expected::Nothing,
             (None, None) if is_first_pass => Expected::Nothing,
-            (None, Some(Some(_)) | None) => Expected::Unknown,
+            (None, None) => Expected::Unknown,
         }
+    }
+
+    /// Whether another parent has named it too. A uid then proves too little, since it stays when the owner changes.
+    fn is_shared(&self, address: &Address) -> bool {
+        self.object.context.named.parents(address.place).len() > 1
     }
 
     fn keep_reply<C: Resource<DynamicType = ()> + Clone + 'static>(

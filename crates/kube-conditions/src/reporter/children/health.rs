@@ -69,7 +69,7 @@ impl<K: ReportedKind> Pass<K> {
     pub(super) async fn count_health(&self, child: &Child<'_>, text: &Arc<str>) {
         let Child { address, options, .. } = child;
         if options.remote.is_none() {
-            self.summary().seen.insert(address.place, Some(text.clone()));
+            self.see(address, Some(text.clone()));
         }
         let Some(view) = ObjectView::parse(&**text).ok().filter(|_| !options.ignore_health) else { return };
         let (verdict, Some(mut complaint)) = self.judge_child(&view) else {

@@ -70,7 +70,7 @@ pub(super) fn can_own(parent: &Target, child: &Address) -> bool {
     parent.namespace.is_none() || parent.namespace == child.namespace
 }
 
-pub(super) fn controller(child: &ObjectMeta) -> Option<&OwnerReference> {
+pub(in crate::reporter) fn controller(child: &ObjectMeta) -> Option<&OwnerReference> {
     child.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
 }
 
@@ -78,16 +78,20 @@ pub(super) fn is_controlled_by(child: &ObjectMeta, parent: &Target) -> bool {
     controller(child).is_some_and(|owner| owner.uid == parent.uid)
 }
 
-/// Whether the child has the controller that an apply with these options gives it: the parent, or none.
-pub(super) fn is_owned_as_applied(child: &ObjectMeta, parent: &Target, options: &ChildOptions) -> bool {
-    is_controlled_by(child, parent) || (options.without_owner && controller(child).is_none())
-}
-
-pub(super) fn is_of_kind(owner: &OwnerReference, kind: &ApiResource) -> bool {
+pub(in crate::reporter) fn is_of_kind(owner: &OwnerReference, kind: &ApiResource) -> bool {
     owner.kind == kind.kind && owner.api_version.rsplit_once('/').map_or("", |(group, _)| group) == kind.group
 }
 
-pub(super) fn is_apply_by(entry: &ManagedFieldsEntry, manager: &str) -> bool {
+/// `None` on a server whose versions are no numbers.
+pub(in crate::reporter) fn version_number(meta: &ObjectMeta) -> Option<u64> {
+    meta.resource_version.as_deref()?.parse().ok()
+}
+
+pub(in crate::reporter) fn is_applied_by(child: &ObjectMeta, manager: &str) -> bool {
+    child.managed_fields.iter().flatten().any(|entry| is_apply_by(entry, manager))
+}
+
+fn is_apply_by(entry: &ManagedFieldsEntry, manager: &str) -> bool {
     is_on_object(entry)
         && entry.manager.as_deref() == Some(manager)
         && entry.operation.as_deref() == Some("Apply")

@@ -1,11 +1,18 @@
 //! Reading children and dependencies.
 
-use super::{ChildOptions, ChildSummary, ObjectName, address::Address, manifest, refusal};
+use super::{
+    ChildOptions, ChildSummary, ObjectName,
+    address::{Address, kind_id},
+    manifest, refusal,
+};
 use crate::{
     health::{Health, ObjectView},
     policy::Failure,
     reporter::{Pass, ReportedKind},
-    store::{api, lock},
+    store::{
+        api, lock,
+        retry::{RetryBudget, Setback},
+    },
 };
 use kube::{
     Resource,
@@ -14,7 +21,10 @@ use kube::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
-use std::sync::{Arc, MutexGuard};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, MutexGuard},
+};
 
 /// An object of any kind, of which only the metadata is read.
 #[derive(Deserialize)]
@@ -49,16 +59,41 @@ impl<K: ReportedKind> Pass<K> {
     where
         C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned + Clone + 'static,
     {
-        let address = Address::named::<C>(name.into(), &(), &self.object.target)?;
-        let text = self.read_dependency::<C>(&address, |_| true).await?;
-        text.map(|text| parse(&address, &text)).transpose()
+        let read = async {
+            let address = Address::named::<C>(name.into(), &(), &self.object.target)?;
+            let text = self.read_dependency::<C>(&address, |_| true).await?;
+            text.map(|text| parse(&address, &text)).transpose()
+        };
+        self.note_failure(read.await)
+    }
+
+    /// The objects of a kind that the parent controls, by name, whoever made them. Needs `list` and `get`.
+    ///
+    /// It is for children that outlive the pass that applied them, such as a Job for each generation.
+    pub async fn children<C>(&self) -> Result<Vec<C>, Failure>
+    where
+        C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned + Clone + 'static,
+    {
+        let controlled =
+            self.note_failure(self.controlled::<C>().await)?.into_iter().map(|it| (it.name, it.namespace));
+        let mut names = BTreeSet::from_iter(controlled);
+        let kind = kind_id(&C::group(&()), &C::plural(&()));
+        let applied = self.summary().applied.clone().into_iter().filter(|(its_kind, _)| *its_kind == kind);
+        names.extend(applied.map(|(_, it)| (it.name, it.namespace)));
+        let mut children = Vec::new();
+        for (name, namespace) in names {
+            let child = self.get::<C>(ObjectName { namespace, name }).await?;
+            children
+                .extend(child.filter(|child| manifest::is_controlled_by(child.meta(), &self.object.target)));
+        }
+        Ok(children)
     }
 
     /// Reads an object that the parent depends on and doesn't own. Needs `get`.
     ///
     /// While it is missing, `?` ends the pass as waiting, with the reason `DependencyMissing`. A
-    /// Secret's values are redacted from then on. For a pass to come as soon as the object does,
-    /// give your `Controller` [`dependents`](crate::StatusReporter::dependents).
+    /// Secret's values are redacted from then on. A pass comes as soon as the object does: under
+    /// a `Controller` of your own, give that [`dependents`](crate::StatusReporter::dependents).
     pub async fn require<C>(&self, name: impl Into<ObjectName>) -> Result<C, Failure>
     where
         C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned + Clone + 'static,
@@ -102,7 +137,7 @@ impl<K: ReportedKind> Pass<K> {
     }
 
     /// The author's store may lag behind the event that woke us. So the pass never waits on its
-    /// word: its copy is taken only if there is one, and it `will_do`.
+    /// word: its copy is taken only if there is one, it is no older than that event, and it `will_do`.
     async fn read_dependency<C>(
         &self,
         address: &Address,
@@ -114,43 +149,44 @@ impl<K: ReportedKind> Pass<K> {
         if let Some(seen) = self.summary().seen.get(&address.place) {
             return Ok(seen.clone());
         }
-        self.depend_on(address);
         let options = &ChildOptions::new();
-        let stored =
-            self.stored::<C>(address, options).flatten().and_then(|it| serde_json::to_string(&*it).ok());
-        let text = match stored.filter(|text| will_do(text)) {
-            Some(text) => Some(text.into()),
-            None => Box::pin(self.read(address, options))
+        let read = async || {
+            Box::pin(self.read(address, options))
                 .await
-                .map_err(|error| refusal::of_dependency(address, error))?,
+                .map_err(|error| refusal::of_dependency(address, error))
         };
-        let mut summary = self.summary();
-        if let Some(secret) = text.as_ref().filter(|_| address.is_secret()) {
-            summary.secrets.extend(manifest::secrets(&parse(address, secret)?));
-        }
-        summary.seen.insert(address.place, text.clone());
+        let is_watched = self.subscribe(address).await.is_some();
+        let stored = self.stored::<C>(address, options).flatten();
+        let stored = stored.filter(|it| {
+            manifest::version_number(it.meta()) >= self.object.context.named.last_mapped(address.place)
+        });
+        let stored = stored.and_then(|it| serde_json::to_string(&*it).ok());
+        let text = match (
+            is_watched,
+            self.object.context.named.known(address.place),
+            stored.filter(|text| will_do(text)),
+        ) {
+            (true, Some(known), _) => known.json,
+            (true, None, _) => {
+                let request = self.begin_request(address);
+                read().await.inspect(|text| request.read(text.as_ref()))?
+            }
+            (false, _, Some(stored)) => Some(stored.into()),
+            (false, _, None) => read().await?,
+        };
+        self.see(address, text.clone());
         Ok(text)
     }
 
-    fn depend_on(&self, address: &Address) {
-        let mut named = lock(&self.object.named);
-        if !named.contains(&address.place) {
-            named.push(address.place);
-            self.object.context.named.add(address.place, &self.object.target);
+    /// Notes what is at an address, for the rest of this pass. A Secret's values are redacted, whoever put them there.
+    pub(super) fn see(&self, address: &Address, text: Option<Arc<str>>) {
+        let mut summary = self.summary();
+        if let Some(secret) =
+            text.as_ref().filter(|_| address.is_secret()).and_then(|text| serde_json::from_str(text).ok())
+        {
+            summary.secrets.extend(manifest::secrets(&secret));
         }
-    }
-
-    /// Forgets the objects that earlier passes named, and this one did not.
-    pub(in crate::reporter) fn forget_unnamed(&self, reached_its_end: bool) {
-        let summary = self.summary();
-        let is_named = |place: u64| summary.wanted.contains(&place) || summary.seen.contains_key(&place);
-        // A pass that left early may just not have come to them.
-        if reached_its_end {
-            self.object.children.retain(is_named);
-        }
-        for place in lock(&self.object.named).extract_if(.., |place| !is_named(*place)) {
-            self.object.context.named.remove(place, &self.object.target);
-        }
+        summary.seen.insert(address.place, text);
     }
 
     /// What the author's store has at an address. `None`: there is no store for it.
@@ -168,13 +204,23 @@ impl<K: ReportedKind> Pass<K> {
         address: &Address,
         options: &ChildOptions,
     ) -> kube::Result<Option<Arc<str>>> {
-        let forbidden =
+        // A proxy, or a server that is starting, answers 404 too, but doesn't name the object. So does
+        // one that lacks the kind. That answer is taken at once only where nothing lasting follows from it.
+        let matters = self.start.deleting || self.object.context.named.is_named(address.place);
+        let mut retry = RetryBudget::brief(&*self.object.context.backend.clock);
+        let forbidden = loop {
             match self.send(address.request().get(&address.name, &GetParams::default()), options).await {
                 Ok(text) => return Ok(Some(text.into())),
-                Err(kube::Error::Api(status)) if status.code == 404 => return Ok(None),
-                Err(kube::Error::Api(status)) if status.code == 403 => kube::Error::Api(status),
+                Err(kube::Error::Api(status)) if status.code == 404 => {
+                    if api::is_about(&status, &address.name) || !matters || !retry.wait(Setback::Outage).await
+                    {
+                        return Ok(None);
+                    }
+                }
+                Err(kube::Error::Api(status)) if status.code == 403 => break kube::Error::Api(status),
                 Err(error) => return Err(error),
-            };
+            }
+        };
         let by_name = ListParams::default().fields(&format!("metadata.name={}", address.name));
         let Ok(list) = self.send(address.request().list(&by_name), options).await else {
             return Err(forbidden);

@@ -14,8 +14,8 @@ use super::{
 use crate::{
     model::names::reason,
     policy::Failure,
-    reporter::{Pass, ReportedKind},
-    store::WriteErrorKind,
+    reporter::{Pass, ReportedKind, watches::Controlled},
+    store::{WriteErrorKind, api},
 };
 use k8s_openapi::NamespaceResourceScope;
 use kube::{
@@ -58,7 +58,13 @@ impl<K: ReportedKind> Pass<K> {
         child: &C,
     ) -> Result<(), Failure> {
         let address = Address::of(child, &(), &self.object.target)?;
-        match self.remove_if(&address, &ChildOptions::new(), |meta| self.is_ours(meta, true)).await? {
+        let is_owned = |meta: &ObjectMeta| {
+            meta.owner_references.iter().flatten().any(|it| it.uid == self.object.target.uid)
+        };
+        match self
+            .remove_if(&address, &ChildOptions::new(), |meta| is_owned(meta) || self.is_ours(meta, true))
+            .await?
+        {
             Removal::Gone | Removal::Leaving => Ok(()),
             Removal::NotOurs => Err(Failure::terminal(
                 CHILD_NOT_OWNED,
@@ -69,7 +75,7 @@ impl<K: ReportedKind> Pass<K> {
 
     /// Makes sure that the parent has no child of this name. Needs `get` and `delete`.
     ///
-    /// The parent's own is deleted, and the pass counts as waiting until it is gone. Somebody
+    /// One that the parent controls is deleted, and the pass counts as waiting until it is gone. Somebody
     /// else's object of that name is left alone, and is no error.
     pub async fn ensure_absent<C>(&self, name: impl Into<ObjectName>) -> Result<(), Failure>
     where
@@ -92,11 +98,10 @@ impl<K: ReportedKind> Pass<K> {
         let parent = &self.object.target;
         let address = Address::named::<C>(name.into(), &(), parent)?;
         let is_unowned = options.without_owner || !manifest::can_own(parent, &address);
-        // A store may not have a child yet. Its event brings another pass, unless the parent is gone by then.
-        let may_trust_store =
+        // A cache may not have a child yet. Its event brings another pass, unless the parent is gone by then.
+        let may_trust_cache =
             !self.start.deleting && !is_unowned && self.object.children.last(address.place).is_none();
-        let stored = self.stored::<C>(&address, &options).filter(|_| may_trust_store);
-        if stored.is_some_and(|stored| stored.is_none_or(|it| !self.is_ours(it.meta(), false))) {
+        if may_trust_cache && self.cache_says_not_ours::<C>(&address).await {
             return Ok(());
         }
         if Box::pin(self.remove_if(&address, &options, |meta| self.is_ours(meta, is_unowned))).await?
@@ -129,52 +134,71 @@ impl<K: ReportedKind> Pass<K> {
         let (resource, parent) = (ApiResource::erase::<C>(&()), &self.object.target);
         let kind_id = kind_id(&resource.group, &resource.plural);
         let mut unwanted = self.controlled::<C>().await?;
-        unwanted.retain(|meta| {
-            let place = place(kind_id, meta.namespace.as_deref(), meta.name.as_deref().unwrap_or_default());
-            // A store may have dropped the managed fields.
-            let may_be_ours = meta.managed_fields.is_none() || self.is_applied_by_us(meta);
-            may_be_ours && meta.deletion_timestamp.is_none() && !self.summary().wanted.contains(&place)
+        unwanted.retain(|child| {
+            child.may_be_pruned
+                && !self.summary().wanted.contains(&place(kind_id, child.namespace.as_deref(), &child.name))
         });
         if !unwanted.is_empty() {
             self.ensure_spec_is_current().await?;
         }
         let is_ours =
             |meta: &ObjectMeta| manifest::is_controlled_by(meta, parent) && self.is_applied_by_us(meta);
-        for meta in unwanted {
-            let address = Address::new(resource.clone(), meta.namespace, meta.name.unwrap_or_default());
-            Box::pin(self.remove_if(&address, &ChildOptions::new(), is_ours)).await?;
+        for child in unwanted {
+            let address = Address::new(resource.clone(), child.namespace, child.name);
+            let removal = Box::pin(self.remove_if(&address, &ChildOptions::new(), is_ours)).await?;
+            if removal != Removal::Leaving
+                && let Some(watch) = self.watch(&resource, parent.namespace.as_deref()).await
+            {
+                watch.disown(&parent.uid, &child.uid);
+            }
         }
         Ok(())
     }
 
-    /// The metadata of the objects of a kind that the parent controls, from the author's store or else from a list.
-    async fn controlled<C>(&self) -> Result<Vec<ObjectMeta>, Failure>
+    async fn cache_says_not_ours<C: Resource<DynamicType = ()> + Clone + 'static>(
+        &self,
+        address: &Address,
+    ) -> bool {
+        match self.watch(&address.resource, address.namespace.as_deref()).await {
+            Some(watch) => {
+                watch.controlled_by(&self.object.target.uid).iter().all(|child| child.name != address.name)
+            }
+            None => self
+                .stored::<C>(address, &ChildOptions::new())
+                .is_some_and(|stored| stored.is_none_or(|it| !self.is_ours(it.meta(), false))),
+        }
+    }
+
+    /// The objects of a kind that the parent controls: from our watch, or the author's store, or else a list.
+    pub(super) async fn controlled<C>(&self) -> Result<Vec<Controlled>, Failure>
     where
         C: Resource<DynamicType = (), Scope: 'static> + Clone + 'static,
     {
         let parent = &self.object.target;
-        let is_controlled = |meta: &ObjectMeta| {
-            manifest::is_controlled_by(meta, parent)
-                && (parent.namespace.is_none() || meta.namespace == parent.namespace)
-        };
-        if let Some(stored) = self.reporter.0.child_stores.all::<C>() {
-            return Ok(stored
-                .iter()
-                .map(|child| child.meta())
-                .filter(|meta| is_controlled(meta))
-                .cloned()
-                .collect());
-        }
-        let is_namespaced = TypeId::of::<C::Scope>() == TypeId::of::<NamespaceResourceScope>();
         let resource = ApiResource::erase::<C>(&());
-        let request = collection(&resource, parent.namespace.as_deref().filter(|_| is_namespaced));
+        let is_namespaced = TypeId::of::<C::Scope>() == TypeId::of::<NamespaceResourceScope>();
+        let namespace = parent.namespace.as_deref().filter(|_| is_namespaced);
+        let is_in_reach =
+            |child: &Controlled| parent.namespace.is_none() || child.namespace == parent.namespace;
+        let if_controlled = |meta: &ObjectMeta| {
+            manifest::is_controlled_by(meta, parent)
+                .then(|| Controlled::of(meta, self.manager()))
+                .filter(is_in_reach)
+        };
+        if let Some(watch) = self.watch(&resource, namespace).await {
+            return Ok(watch.controlled_by(&parent.uid).into_iter().filter(is_in_reach).collect());
+        }
+        if let Some(stored) = self.reporter.0.child_stores.all::<C>() {
+            return Ok(stored.iter().filter_map(|child| if_controlled(child.meta())).collect());
+        }
+        let request = collection(&resource, namespace);
         let mut params = ListParams::default().limit(PAGE_SIZE);
         let mut found = Vec::new();
         loop {
             let text = Box::pin(self.send(request.list_metadata(&params), &ChildOptions::new())).await;
             let page: Page<Metadata> =
                 serde_json::from_str(&text.map_err(|error| refusal::of_list(&resource, error))?)?;
-            found.extend(page.items.into_iter().flatten().map(|item| item.metadata).filter(is_controlled));
+            found.extend(page.items.into_iter().flatten().filter_map(|item| if_controlled(&item.metadata)));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(found);
@@ -182,7 +206,7 @@ impl<K: ReportedKind> Pass<K> {
         }
     }
 
-    /// Whether the parent owns it or, if it may be `unowned`, it has no owner and this operator applied it.
+    /// Whether the parent controls it or, if it may be `unowned`, it has no owner and this operator applied it.
     fn is_ours(&self, meta: &ObjectMeta, unowned: bool) -> bool {
         match meta.owner_references.as_deref().unwrap_or_default() {
             [] => {
@@ -193,12 +217,12 @@ impl<K: ReportedKind> Pass<K> {
                         .flatten()
                         .any(|entry| entry.manager.as_ref() == Some(self.manager()))
             }
-            owners => owners.iter().any(|owner| owner.uid == self.object.target.uid),
+            _ => manifest::is_controlled_by(meta, &self.object.target),
         }
     }
 
     pub(super) fn is_applied_by_us(&self, meta: &ObjectMeta) -> bool {
-        meta.managed_fields.iter().flatten().any(|entry| manifest::is_apply_by(entry, self.manager()))
+        manifest::is_applied_by(meta, self.manager())
     }
 
     fn manager(&self) -> &String {
@@ -256,6 +280,7 @@ impl<K: ReportedKind> Pass<K> {
         options: &ChildOptions,
     ) -> Result<Deletion, Failure> {
         self.object.children.forget(address.place);
+        self.object.context.named.forget(address.place);
         let preconditions =
             Preconditions { uid: live.uid.clone(), resource_version: live.resource_version.clone() };
         let params = DeleteParams {
@@ -268,7 +293,11 @@ impl<K: ReportedKind> Pass<K> {
             None => match self.send(address.request().delete(&address.name, &params), options).await {
                 Ok(reply) if lingers(&reply) => Deletion::Begun,
                 Ok(_) => Deletion::Gone,
-                Err(kube::Error::Api(status)) if status.code == 404 => Deletion::Gone,
+                Err(kube::Error::Api(status))
+                    if status.code == 404 && api::is_about(&status, &address.name) =>
+                {
+                    Deletion::Gone
+                }
                 Err(kube::Error::Api(status)) if status.code == 409 => return Ok(Deletion::Changed),
                 Err(error) => return Err(refusal::failure(address, "delete", error)),
             },

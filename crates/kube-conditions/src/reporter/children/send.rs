@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     model::names::reason,
-    policy::Failure,
+    policy::{Failure, FailureClass},
     reporter::{Pass, ReportedKind},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -110,7 +110,7 @@ impl<K: ReportedKind> Pass<K> {
         let Some(owner) = manifest::controller(child).filter(|owner| owner.uid != parent.uid) else {
             return Ok(());
         };
-        let owner_is_deleting = match self.read_sibling(owner).await? {
+        let owner_is_deleting = match self.read_sibling(owner, address).await? {
             Live::Present { meta, .. } if meta.uid.as_ref() == Some(&owner.uid) => {
                 meta.deletion_timestamp.is_some()
             }
@@ -127,12 +127,16 @@ impl<K: ReportedKind> Pass<K> {
     }
 
     /// Only an owner of the parent's own kind can be read with the rights that we know we have.
-    async fn read_sibling(&self, owner: &OwnerReference) -> Result<Live, Failure> {
+    async fn read_sibling(&self, owner: &OwnerReference, child: &Address) -> Result<Live, Failure> {
         let parent = &self.object.target;
         if !manifest::is_of_kind(owner, &parent.resource) {
             return Ok(Live::Forbidden);
         }
-        let address = Address::new((*parent.resource).clone(), parent.namespace.clone(), owner.name.clone());
+        let address = Address::new(
+            (*parent.resource).clone(),
+            parent.namespace.as_ref().and(child.namespace.clone()),
+            owner.name.clone(),
+        );
         self.read_if_allowed(&address, &Default::default()).await
     }
 
@@ -154,20 +158,25 @@ impl<K: ReportedKind> Pass<K> {
             Live::Absent | Live::Forbidden => return Err(refused),
         };
         self.ensure_free(&child.address, &meta).await?;
-        self.summary().seen.insert(child.address.place, Some(text.clone()));
+        self.see(&child.address, Some(text.clone()));
         if meta.deletion_timestamp.is_some() {
             return Err(being_deleted(&child.address));
         }
-        let is_ours = self.is_applied_by_us(&meta)
-            && manifest::is_owned_as_applied(&meta, &self.object.target, child.options);
+        let is_ours = self.is_applied_by_us(&meta) && manifest::is_controlled_by(&meta, &self.object.target);
         let ended = match &child.options.recreate {
             Some(propagation) if is_immutable && is_ours => {
                 self.recreate(child, &meta, propagation.clone()).await
             }
             Some(_) | None => Err(refused),
         };
-        if ended.is_err() && !self.summary().deleted.contains(meta.uid.as_deref().unwrap_or_default()) {
+        let uid = meta.uid.as_deref().unwrap_or_default();
+        if let Err(failure) = &ended
+            && !self.summary().deleted.contains(uid)
+        {
             self.count_health(child, &text).await;
+            if failure.class() == FailureClass::Waiting {
+                self.summary().await_replacement(uid);
+            }
         }
         ended
     }
@@ -187,9 +196,7 @@ impl<K: ReportedKind> Pass<K> {
             .await
         {
             Ok(_) => {}
-            // The old one may be what fills the quota.
-            Err(kube::Error::Api(status))
-                if status.code == 409 || status.message.contains("exceeded quota") => {}
+            Err(kube::Error::Api(status)) if status.code == 409 => {}
             Err(error) => return Err(refusal::failure(address, "apply", error)),
         }
         if !self.summary().may_delete() {

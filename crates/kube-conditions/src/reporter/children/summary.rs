@@ -1,5 +1,6 @@
 //! What one pass has seen of children and dependencies.
 
+use super::ObjectName;
 use crate::{
     model::{Redactor, message},
     policy::Failure,
@@ -21,6 +22,8 @@ const SHARE: usize = 300;
 pub(in crate::reporter) struct ChildSummary {
     /// The places of the children that it applied, or tried to. None of them is pruned.
     pub(super) wanted: HashSet<u64>,
+    /// Those for which it sent a request, with their kinds. No cache may have them yet.
+    pub(super) applied: Vec<(u64, ObjectName)>,
     /// Each object as the server gave it to this pass. `None`: it doesn't exist.
     pub(super) seen: HashMap<u64, Option<Arc<str>>>,
     /// The uids of those that it deleted, whose health counts no more.
@@ -56,6 +59,12 @@ pub(in crate::reporter) struct Complaint {
 impl ChildSummary {
     pub(super) fn poll_within(&mut self, delay: Duration) {
         self.poll = Some(self.poll.map_or(delay, |sooner| sooner.min(delay)));
+    }
+
+    /// A child that is to be made again is waited for, however it is doing.
+    pub(super) fn await_replacement(&mut self, uid: &str) {
+        let its_own = self.complaints.iter_mut().filter(|(_, complaint)| complaint.uid == uid);
+        its_own.for_each(|(severity, _)| *severity = Severity::Unready);
     }
 
     /// Whether the pass may still delete what it doesn't name.

@@ -35,7 +35,7 @@ pub(super) struct RunningOperation<S> {
     pub(super) progress: watch::Sender<String>,
     pub(super) cancellation: Arc<Cancellation>,
     /// The work has had an error from us, so an error that it returns says nothing of its effect.
-    pub(super) could_not_store: AtomicBool,
+    pub(super) checkpoint_failed: AtomicBool,
     pub(super) has_ended: AtomicBool,
 }
 
@@ -47,7 +47,7 @@ impl<S> RunningOperation<S> {
             redactor: redactor.into(),
             progress: watch::Sender::default(),
             cancellation: Arc::default(),
-            could_not_store: false.into(),
+            checkpoint_failed: false.into(),
             has_ended: false.into(),
         }
     }
@@ -133,12 +133,12 @@ impl<S: ReportedStatus> OperationHandle<S> {
     }
 
     fn note_failure(&self, stored: Result<(), Failure>) -> Result<(), Failure> {
-        stored.inspect_err(|_| self.0.could_not_store.store(true, Ordering::SeqCst))
+        stored.inspect_err(|_| self.0.checkpoint_failed.store(true, Ordering::SeqCst))
     }
 
     async fn persist(&self, checkpoint: Option<String>, fields: Option<Fields>) -> Result<(), Failure> {
         let (object, redactor) = (&self.0.object, self.0.redactor());
-        let write = Write { fields: fields.as_ref(), ..Write::progress(&redactor) };
+        let write = Write { fields: fields.as_ref(), ..Write::background(&redactor) };
         let mut retry = RetryBudget::unlimited(&*object.context.backend.clock);
         loop {
             let mut state = object.state.lock().await;

@@ -12,6 +12,7 @@ use crate::{
     },
     store::{WriteErrorKind, lock, retry::RetryBudget},
 };
+use futures::future::BoxFuture;
 use std::{
     future::pending,
     sync::{Arc, atomic::Ordering},
@@ -32,7 +33,7 @@ const DELETION_POLL: Duration = Duration::from_secs(5);
 /// How long a success waits for a pass to begin, and how many times while the controller is working off a queue.
 const WAIT_FOR_PASS: Duration = Duration::from_secs(30);
 const MAX_WAITS_FOR_PASS: u32 = 10;
-/// How long it then waits for that pass to store it.
+/// How long it lets that pass run. Taking the object's lock afterwards also waits for the pass's write.
 const WAIT_DURING_PASS: Duration = Duration::from_secs(1);
 
 type Joined = Result<Result<(), Failure>, JoinError>;
@@ -52,13 +53,17 @@ pub(in crate::reporter) fn start<S: ReportedStatus>(
     let handle = OperationHandle(operation.clone());
     let supervisor =
         Supervisor { polls_for_deletion: spec.cancel_on_change && !hears_of_deletion, operation, spec };
-    tokio::spawn(supervisor.run(async move { work(handle).await }, permit).instrument(span));
+    let mut work: BoxFuture<'static, _> = Box::pin(async move { work(handle).await });
+    if let Some(intercept) = &object.context.intercept_work {
+        work = intercept(work);
+    }
+    tokio::spawn(supervisor.run(work, permit).instrument(span));
 }
 
 /// The task that watches over one attempt's work, and sees to it that its result is stored.
 ///
 /// The result first goes into the object's pending changes, and only then to the server. So it is
-/// not lost when a write fails or meets a conflict: any later write, by anybody, has it too.
+/// not lost when a write fails or meets a conflict: any later write of this process has it, a pass's too.
 struct Supervisor<S> {
     operation: Arc<RunningOperation<S>>,
     spec: OperationSpec,
@@ -74,7 +79,7 @@ impl<S: ReportedStatus> Supervisor<S> {
         &self.object().context
     }
 
-    async fn run(self, work: impl Future<Output = Result<(), Failure>> + Send + 'static, mut permit: Permit) {
+    async fn run(self, work: BoxFuture<'static, Result<(), Failure>>, mut permit: Permit) {
         tracing::info!("started");
         let (name, meter) = (&self.operation.record.name, &self.context().backend.meter);
         let began = Instant::now();
@@ -144,7 +149,7 @@ impl<S: ReportedStatus> Supervisor<S> {
             let text = progress.borrow_and_update().clone();
             let mut state = self.object().state.lock().await;
             state.pending.set_progress(redactor.message(&text));
-            let committed = Box::pin(state.commit(Write::progress(&redactor))).await;
+            let committed = Box::pin(state.commit(Write::background(&redactor))).await;
             drop(state);
             if committed.is_err_and(|error| error.is_transient()) {
                 progress.mark_changed();
@@ -170,13 +175,13 @@ impl<S: ReportedStatus> Supervisor<S> {
 
     /// `None`: shutdown stopped it. Its record stays `Running`, and the next process resumes it.
     fn result(&self, joined: Joined) -> Option<OperationResult> {
-        let RunningOperation { record, cancellation, could_not_store, .. } = &*self.operation;
+        let RunningOperation { record, cancellation, checkpoint_failed, .. } = &*self.operation;
         let summarize = |failure| self.context().summarize(failure, &self.operation.redactor());
         match joined.map_err(JoinError::try_into_panic) {
             Ok(Ok(())) => Some(OperationResult::Succeeded),
-            // The work may only be passing our own error on, half-way through.
             Ok(Err(failure)) if !cancellation.is_noticed() => {
-                Some(match could_not_store.load(Ordering::SeqCst) {
+                Some(match checkpoint_failed.load(Ordering::SeqCst) {
+                    // The work may only be passing our own error on, half-way through.
                     true => OperationResult::Interrupted(summarize(failure)),
                     false => OperationResult::Failed(summarize(failure)),
                 })
@@ -201,6 +206,9 @@ impl<S: ReportedStatus> Supervisor<S> {
     }
 
     /// Records the result in memory. The receiver fires when the object's next pass starts.
+    ///
+    /// It first waits for a write that is on its way, with all that write's retries. So a result never
+    /// appears between a plan and its being stored.
     async fn record_result(&self, result: OperationResult) -> oneshot::Receiver<()> {
         let mut state = self.object().state.lock().await;
         state.pending.end_operation(result, self.object().target.now());
@@ -224,6 +232,7 @@ impl<S: ReportedStatus> Supervisor<S> {
                     wakeups.count_answer();
                     return sleep(WAIT_DURING_PASS).await;
                 }
+                // No other object got its pass either, so the controller is gone rather than busy.
                 if wakeups.answered() == answered_before {
                     return;
                 }

@@ -5,10 +5,9 @@ use super::{
     server::{Connection, Outside},
 };
 use crate::{
-    metrics::Meter,
     model::{Declaration, NoConditions},
     reporter::{StatusReporter, StatusReporterBuilder, error_policy},
-    store::{Backend, events::Events},
+    store::Backend,
 };
 use futures::{StreamExt, stream};
 use kube::runtime::{
@@ -47,13 +46,8 @@ impl Process {
 
 fn reporter(author: &Author, process: usize) -> StatusReporter<Thing> {
     let Author { outside, style, killed, .. } = author.clone();
-    let backend = Backend {
-        clock: Arc::new(outside.clone()),
-        api: Arc::new(Connection { outside, process, killed }),
-        manager: "model".into(),
-        events: Events::new(),
-        meter: Meter::default(),
-    };
+    let clock = Arc::new(outside.clone());
+    let backend = Backend::with(Arc::new(Connection { outside, process, killed }), clock, "model".into());
     // No resync comes in time to make up for a lost wake-up.
     let mut builder = StatusReporterBuilder::new(backend)
         .backoff(Duration::from_secs(1), Duration::from_secs(30))

@@ -9,7 +9,7 @@ use serde_json::json;
 
 /// Creates an object whose first requests of this sort get these faults, and asserts how `Synced` went.
 async fn assert_synced_went(method: &str, path: &str, faults: &[Fault], went: &[&str]) -> Test {
-    let scene = Scene::new("Database", Mode::Plain).await?;
+    let scene = Scene::new("Database", Mode::Operator).await?;
     let proxy = scene.proxy().await?;
     faults.iter().for_each(|fault| drop(proxy.on_next(method, path, *fault)));
     let _operator = Process::spawn(scene.command().env("KUBECONFIG", proxy.kubeconfig()))?;

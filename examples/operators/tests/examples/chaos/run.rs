@@ -20,9 +20,9 @@ const STEP: Duration = Duration::from_millis(20);
 const SETTLING: Duration = Duration::from_secs(180);
 const PRINTED_VIOLATIONS: usize = 3;
 
-/// Plays the seed, and says in a line what happened. Odd seeds run with `--streams`.
-pub async fn play(plane: &ControlPlane, seed: u64, size: Size) -> Test<String> {
-    let (began, mode) = (Instant::now(), if seed % 2 == 1 { Mode::Streams } else { Mode::Plain });
+/// Plays the seed, and says in a line what happened.
+pub async fn play(plane: &ControlPlane, seed: u64, mode: Mode, size: Size) -> Test<String> {
+    let began = Instant::now();
     let played = async {
         let scene = Scene::on(plane, "Database", mode).await?;
         scene.secret(LOGIN, json!({"password": PASSWORD})).await?;

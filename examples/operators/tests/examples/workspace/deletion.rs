@@ -39,7 +39,7 @@ async fn a_broken_spec_is_destroyed_as_it_was_applied(mode: Mode) -> Test {
 
 #[tokio::test]
 async fn a_missing_secret_holds_up_only_the_deletion_that_needs_it() -> Test {
-    let Some(scene) = scene(Mode::Plain).await? else { return Ok(()) };
+    let Some(scene) = scene(Mode::Operator).await? else { return Ok(()) };
     let _operator = scene.operator()?;
     scene.secret("vars", json!({"size": "large"})).await?;
     for (name, variable) in [(ONE, "size"), ("other", "unrelated")] {
@@ -67,7 +67,7 @@ async fn a_missing_secret_holds_up_only_the_deletion_that_needs_it() -> Test {
 
 #[tokio::test]
 async fn an_edit_after_the_deletion_mends_a_destroy_that_fails() -> Test {
-    let Some(scene) = scene(Mode::Plain).await? else { return Ok(()) };
+    let Some(scene) = scene(Mode::Operator).await? else { return Ok(()) };
     let _operator = scene.operator()?;
     let failing =
         json!({"provisioner": [{"local-exec": {"when": "destroy", "command": "echo InUse; exit 1"}}]});

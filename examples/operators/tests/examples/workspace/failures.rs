@@ -113,7 +113,7 @@ async fn no_password_shows_however_it_is_echoed(mode: Mode) -> Test {
 
 #[tokio::test]
 async fn a_configuration_that_cannot_be_used_says_why() -> Test {
-    let Some(scene) = scene(Mode::Plain).await? else { return Ok(()) };
+    let Some(scene) = scene(Mode::Operator).await? else { return Ok(()) };
     let _operator = scene.operator()?;
     scene.create(ONE, json!({"config": "{\"password\": hunter2"})).await?;
     let stalled = scene.wait(ONE).condition("Stalled", "True").await?;
@@ -137,7 +137,7 @@ async fn a_configuration_that_cannot_be_used_says_why() -> Test {
 
 #[tokio::test]
 async fn the_operators_environment_stays_with_the_operator() -> Test {
-    let Some(scene) = scene(Mode::Plain).await? else { return Ok(()) };
+    let Some(scene) = scene(Mode::Operator).await? else { return Ok(()) };
     let _operator = Process::spawn(scene.command().env("CLOUD_LOGIN", "the operator's"))?;
     scene.secret("vars", json!({"size": "large"})).await?;
     let mut spec = spec(json!({"a": running("env > environment")}));

@@ -59,7 +59,7 @@ async fn shutdown_stops_opentofu_with_its_state_saved(mode: Mode) -> Test {
 
 #[tokio::test]
 async fn a_lost_folder_takes_ready_away_until_it_is_applied_again() -> Test {
-    let Some(scene) = scene(Mode::Plain).await? else { return Ok(()) };
+    let Some(scene) = scene(Mode::Operator).await? else { return Ok(()) };
     let operator = scene.operator()?;
     scene.create(ONE, spec(json!({"a": scene.resource("a", "true")}))).await?;
     scene.wait(ONE).condition("Ready", "True").await?;

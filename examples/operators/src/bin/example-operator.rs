@@ -1,18 +1,17 @@
 //! Prints the examples' CRDs, or runs one of their operators.
 
-mod lease;
-mod metrics;
-
 use anyhow::Context;
 use clap::Parser;
-use example_operators::{Kind, setup::Setup};
+use example_operators::{
+    Kind,
+    setup::{Mode, Setup},
+};
 use std::{
     io::{IsTerminal, Write},
     net::SocketAddr,
     path::PathBuf,
     time::Duration,
 };
-use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 /// The example operators of kube-conditions.
@@ -30,7 +29,10 @@ struct Run {
     /// The folder for outside state.
     #[arg(long, value_name = "DIR", required_if_eq_any([("kind", "database"), ("kind", "workspace"), ("kind", "migration")]))]
     cloud: Option<PathBuf>,
-    /// Uses kube's stream-controlled Controller, with the echo filter, wake-ups and child stores.
+    /// Runs under kube's plain Controller, in place of the library's Operator.
+    #[arg(long, conflicts_with = "streams")]
+    plain: bool,
+    /// Runs under kube's stream-controlled Controller, with the echo filter, wake-ups and child stores.
     #[arg(long)]
     streams: bool,
     /// Watches one namespace rather than all.
@@ -39,7 +41,7 @@ struct Run {
     /// Runs a pass about this often even if nothing asks for one [default: 600].
     #[arg(long, value_name = "SECONDS")]
     resync: Option<u64>,
-    /// Serves /metrics at this address, such as 127.0.0.1:9090.
+    /// Serves /metrics, /healthz and /readyz at this address, such as 127.0.0.1:9090.
     #[arg(long, value_name = "ADDRESS")]
     metrics: Option<SocketAddr>,
     /// Leaves out the series that have an object's name as a label.
@@ -55,8 +57,7 @@ struct Run {
 async fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Crds => print_crds(),
-        // On the main thread, the controller would have to be woken from a worker for each event.
-        Command::Run(options) => tokio::spawn(run(options)).await?,
+        Command::Run(options) => run(options).await,
     }
 }
 
@@ -76,29 +77,19 @@ async fn run(options: Run) -> anyhow::Result<()> {
         .with_ansi(std::io::stderr().is_terminal())
         .with_writer(std::io::stderr)
         .init();
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let stop = async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
     let client = kube::Client::try_default().await.context("no cluster to run against: set KUBECONFIG")?;
-    let registry = match options.metrics {
-        Some(address) => Some(metrics::serve(address).await?),
-        None => None,
-    };
     let setup = Setup {
-        registry,
-        object_metrics: !options.no_object_metrics,
+        mode: match (options.plain, options.streams) {
+            (true, _) => Mode::Plain,
+            (false, true) => Mode::Streams,
+            (false, false) => Mode::Operator,
+        },
         namespace: options.namespace,
-        streams: options.streams,
         resync: options.resync.map(Duration::from_secs),
-        ..Setup::new(client, options.cloud.unwrap_or_default()).until(stop)
+        lease: options.lease,
+        address: options.metrics,
+        object_metrics: !options.no_object_metrics,
+        ..Setup::new(client, options.cloud.unwrap_or_default())
     };
-    let work = options.kind.run(setup.clone());
-    match options.lease {
-        Some(name) => lease::lead(&setup, &name, work).await,
-        None => work.await,
-    }
+    options.kind.run(setup).await
 }

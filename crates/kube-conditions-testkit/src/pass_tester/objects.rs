@@ -1,0 +1,145 @@
+//! The objects of a [`PassTester`](super::PassTester), and the few requests that a pass sends about them.
+
+use http::{Method, Request};
+use k8s_openapi::jiff::Timestamp;
+use kube::core::{Status, response::StatusDetails};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+/// Stores what it is sent, by URL path, and keeps a log of it. It validates nothing and defaults nothing.
+#[derive(Default)]
+pub(super) struct Objects {
+    by_path: BTreeMap<String, Value>,
+    version: u64,
+    pub(super) log: Log,
+}
+
+/// What has been sent since the last pass ended.
+#[derive(Debug, Default)]
+pub(super) struct Log {
+    pub(super) applied: Vec<Value>,
+    pub(super) deleted: Vec<Value>,
+    pub(super) events: Vec<Value>,
+}
+
+impl Objects {
+    pub(super) fn get(&self, path: &str) -> Option<&Value> {
+        self.by_path.get(path)
+    }
+
+    /// Stores `object`, with the metadata that a server would add or keep.
+    pub(super) fn put(&mut self, path: &str, mut object: Value) -> Value {
+        let old = self.by_path.remove(path).unwrap_or_default();
+        self.version += 1;
+        let generation =
+            old["metadata"]["generation"].as_i64().map(|it| it + i64::from(old["spec"] != object["spec"]));
+        let meta = &mut object["metadata"];
+        meta["resourceVersion"] = self.version.to_string().into();
+        meta["generation"] = generation.max(meta["generation"].as_i64()).unwrap_or(1).into();
+        for key in ["uid", "ownerReferences", "managedFields", "deletionTimestamp"] {
+            if meta[key].is_null() && !old["metadata"][key].is_null() {
+                meta[key] = old["metadata"][key].clone();
+            }
+        }
+        if meta["uid"].is_null() {
+            meta["uid"] = format!("uid-{}", self.version).into();
+        }
+        if meta["deletionTimestamp"].is_null() || !meta["finalizers"][0].is_null() {
+            self.by_path.insert(path.to_owned(), object.clone());
+        }
+        object
+    }
+
+    /// An object with finalizers stays until they are gone.
+    pub(super) fn delete(&mut self, path: &str, now: Timestamp) -> Option<Value> {
+        let mut object = self.get(path)?.clone();
+        let meta = &mut object["metadata"];
+        meta["deletionTimestamp"] = now.strftime("%FT%TZ").to_string().into();
+        meta["deletionGracePeriodSeconds"] = 0.into();
+        meta["generation"] = (meta["generation"].as_i64().unwrap_or(0) + 1).into();
+        Some(self.put(path, object))
+    }
+
+    pub(super) fn answer(&mut self, request: &Request<Vec<u8>>, now: Timestamp) -> kube::Result<Value> {
+        let path = request.uri().path().trim_end_matches("/status");
+        let body: Value = serde_json::from_slice(request.body()).unwrap_or_default();
+        let missing = || refusal(404, path, "not found");
+        let is_apply =
+            request.headers().get("content-type").is_some_and(|it| it == "application/apply-patch+yaml");
+        match *request.method() {
+            Method::GET if is_collection(path) => Ok(self.list(path)),
+            Method::GET => self.get(path).cloned().ok_or_else(missing),
+            Method::POST if path.ends_with("/events") => Ok(self.log.events.push_mut(body).clone()),
+            // A pass creates only as a dry run.
+            Method::POST => Ok(body),
+            Method::DELETE => {
+                let deleted = self.delete(path, now).ok_or_else(missing)?;
+                Ok(self.log.deleted.push_mut(deleted).clone())
+            }
+            _ if self.get(path).is_some_and(|stored| !meets_preconditions(stored, &body)) => {
+                Err(refusal(409, path, "it has changed"))
+            }
+            _ if is_apply => Ok(self.apply(path, body)),
+            _ => {
+                let mut object = self.get(path).ok_or_else(missing)?.clone();
+                merge(&mut object, body);
+                Ok(self.put(path, object))
+            }
+        }
+    }
+
+    fn list(&self, collection: &str) -> Value {
+        let is_in = |(path, _): &(&String, &Value)| {
+            path.rsplit_once('/').is_some_and(|(parent, _)| parent == collection)
+        };
+        json!({"metadata": {}, "items": Vec::from_iter(self.by_path.iter().filter(is_in).map(|(_, object)| object))})
+    }
+
+    /// The manifest replaces all but the status and the finalizers.
+    fn apply(&mut self, path: &str, mut manifest: Value) -> Value {
+        if let Some(meta) = manifest["metadata"].as_object_mut() {
+            meta.retain(|key, _| key != "uid" && key != "resourceVersion");
+        }
+        self.log.applied.push(manifest.clone());
+        let stored = self.get(path).cloned().unwrap_or_default();
+        let managers = json!([{"manager": super::MANAGER, "operation": "Apply"}]);
+        let finalizers =
+            stored["metadata"].get("finalizers").or(manifest["metadata"].get("finalizers")).cloned();
+        merge(
+            &mut manifest,
+            json!({"status": stored["status"], "metadata": {"managedFields": managers, "finalizers": finalizers}}),
+        );
+        self.put(path, manifest)
+    }
+}
+
+/// After `/api/v1` or `/apis/GROUP/VERSION`, kinds and names alternate.
+fn is_collection(path: &str) -> bool {
+    path.split('/').count().is_multiple_of(2) == path.starts_with("/api/")
+}
+
+fn meets_preconditions(stored: &Value, patch: &Value) -> bool {
+    let holds = |key| patch["metadata"].get(key).is_none_or(|wanted| *wanted == stored["metadata"][key]);
+    holds("uid") && holds("resourceVersion")
+}
+
+/// A JSON merge patch.
+fn merge(target: &mut Value, patch: Value) {
+    let Value::Object(changes) = patch else { return *target = patch };
+    if !target.is_object() {
+        *target = json!({});
+    }
+    for (key, change) in changes {
+        match (change, target.as_object_mut()) {
+            (Value::Null, Some(fields)) => drop(fields.remove(&key)),
+            (change, _) => merge(&mut target[key], change),
+        }
+    }
+}
+
+pub(super) fn refusal(code: u16, path: &str, message: &str) -> kube::Error {
+    let name = path.trim_end_matches("/status").rsplit('/').next();
+    let mut status = Status::failure(message, "").with_code(code);
+    status.details = serde_json::from_value::<StatusDetails>(json!({"name": name})).ok();
+    kube::Error::Api(status.boxed())
+}

@@ -1,0 +1,160 @@
+//! Reading an object from a watch, in a way that can't fail.
+
+use crate::{model::HasCommonStatus, reporter::ReportedKind};
+use kube::{Resource, api::ObjectMeta, core::DynamicResourceScope};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde_json::value::RawValue;
+use std::{borrow::Cow, fmt, sync::Arc};
+
+/// An object of the kind `K`, as the operator's cache holds it: without its managed fields, and even if `K` can't read it.
+///
+/// With `K` itself, one bad object would stop the list of all. kube's `DeserializeGuard` helps with a
+/// wrong value, but not with one that is nested too deeply, and it parses each object three times.
+#[derive(Clone)]
+pub(super) enum Watched<K: ReportedKind> {
+    Readable(Arc<K>),
+    Unreadable(Box<Unreadable<K>>),
+}
+
+/// What can be had of an object that doesn't fit its Rust type.
+#[derive(Clone)]
+pub(super) struct Unreadable<K: ReportedKind> {
+    pub(super) metadata: ObjectMeta,
+    /// It begins with the field.
+    pub(super) error: String,
+    pub(super) status: UnreadableStatus<K::Status>,
+}
+
+/// The status of an [`Unreadable`] object.
+#[derive(Clone)]
+pub(super) enum UnreadableStatus<S: HasCommonStatus> {
+    /// Only the spec is at fault.
+    Whole(Option<S>),
+    /// The author's own fields can't be read either.
+    CommonPart(crate::model::CommonStatus<S::Condition>),
+}
+
+/// The top-level fields of an object, each as text.
+#[derive(Deserialize)]
+struct Parts<'a> {
+    #[serde(borrow)]
+    metadata: &'a RawValue,
+    #[serde(borrow)]
+    status: Option<&'a RawValue>,
+}
+
+/// Finds the managed fields in `metadata`.
+#[derive(Deserialize)]
+struct ManagedFields<'a> {
+    #[serde(borrow, rename = "managedFields")]
+    text: Option<&'a RawValue>,
+}
+
+impl<K: ReportedKind> Watched<K> {
+    pub(super) fn readable(&self) -> Option<&K> {
+        match self {
+            Self::Readable(object) => Some(object),
+            Self::Unreadable(_) => None,
+        }
+    }
+}
+
+impl<K: ReportedKind + DeserializeOwned> Watched<K> {
+    fn parse(json: &str) -> serde_json::Result<Self> {
+        let json = &*without_managed_fields(json)?;
+        if let Ok(object) = serde_json::from_str(json) {
+            return Ok(Self::Readable(Arc::new(object)));
+        }
+        let error =
+            match serde_path_to_error::deserialize::<_, K>(&mut serde_json::Deserializer::from_str(json)) {
+                Ok(object) => return Ok(Self::Readable(Arc::new(object))),
+                Err(error) => describe(&error),
+            };
+        let parts: Parts<'_> = serde_json::from_str(json)?;
+        let status = parts.status.map_or("null", RawValue::get);
+        let status = serde_json::from_str(status).map_or_else(
+            |_| UnreadableStatus::CommonPart(serde_json::from_str(status).unwrap_or_default()),
+            UnreadableStatus::Whole,
+        );
+        Ok(Self::Unreadable(Box::new(Unreadable {
+            metadata: serde_json::from_str(parts.metadata.get())?,
+            error,
+            status,
+        })))
+    }
+}
+
+/// They are most of a small object, and cost more to parse than all the rest.
+fn without_managed_fields(json: &str) -> serde_json::Result<Cow<'_, str>> {
+    let parts: Parts<'_> = serde_json::from_str(json)?;
+    let Some(fields) = serde_json::from_str::<ManagedFields<'_>>(parts.metadata.get())?.text else {
+        return Ok(json.into());
+    };
+    // `fields` is a slice of `json`.
+    let start = fields.get().as_ptr().addr() - json.as_ptr().addr();
+    Ok([&json[..start], "null", &json[start + fields.get().len()..]].concat().into())
+}
+
+/// Without the position in the text, which moves with each write of status.
+fn describe(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
+    const MAX_PATH: usize = 200;
+    let cause = error.inner().to_string();
+    let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+    format!("{}: {cause}", crate::model::message::cut(&error.path().to_string(), MAX_PATH))
+}
+
+impl<'de, K: ReportedKind + DeserializeOwned> Deserialize<'de> for Watched<K> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // serde_json has no limit on the depth of what it only skips.
+        Self::parse(Box::<RawValue>::deserialize(deserializer)?.get()).map_err(serde::de::Error::custom)
+    }
+}
+
+/// The four names of a kind, as `K` has them.
+macro_rules! names_of {
+    ($kind:ty) => {
+        fn kind(_: &()) -> Cow<'_, str> {
+            <$kind>::kind(&())
+        }
+
+        fn group(_: &()) -> Cow<'_, str> {
+            <$kind>::group(&())
+        }
+
+        fn version(_: &()) -> Cow<'_, str> {
+            <$kind>::version(&())
+        }
+
+        fn plural(_: &()) -> Cow<'_, str> {
+            <$kind>::plural(&())
+        }
+    };
+}
+pub(super) use names_of;
+
+impl<K: ReportedKind> Resource for Watched<K> {
+    type DynamicType = ();
+    type Scope = DynamicResourceScope;
+
+    names_of!(K);
+
+    fn meta(&self) -> &ObjectMeta {
+        match self {
+            Self::Readable(object) => object.meta(),
+            Self::Unreadable(object) => &object.metadata,
+        }
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        match self {
+            Self::Readable(object) => Arc::make_mut(object).meta_mut(),
+            Self::Unreadable(object) => &mut object.metadata,
+        }
+    }
+}
+
+impl<K: ReportedKind> fmt::Debug for Watched<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Watched").field(&self.meta().name).finish()
+    }
+}

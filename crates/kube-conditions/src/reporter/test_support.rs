@@ -1,0 +1,75 @@
+//! What the testkit's `PassTester` stands on. It is no part of the API, and changes with the testkit.
+
+use super::{ReconcileError, Reconciler, StatusReporter, StatusReporterBuilder};
+use crate::{
+    policy::{Failure, timing::Now},
+    store::{
+        Backend,
+        api::{Api, Reply, Request},
+        clock::Clock,
+    },
+};
+use futures::future::BoxFuture;
+use k8s_openapi::jiff::Timestamp;
+use std::{sync::Arc, time::Duration};
+
+/// One attempt's work, not yet begun.
+pub type Work = BoxFuture<'static, Result<(), Failure>>;
+
+/// Takes the place of the API server and the wall clock, and decides when operations run.
+pub trait TestEnvironment: Send + Sync + 'static {
+    /// The body of the reply.
+    fn answer(&self, request: &http::Request<Vec<u8>>) -> kube::Result<String>;
+
+    /// The wall clock.
+    fn now(&self) -> Timestamp;
+
+    /// What runs in place of an operation's work.
+    fn intercept(&self, work: Work) -> Work;
+}
+
+/// Gives a [`TestEnvironment`] the store's traits.
+struct Adapter<E>(Arc<E>);
+
+impl<E: TestEnvironment> Api for Adapter<E> {
+    fn request(&self, request: Request) -> Reply<'_> {
+        Box::pin(std::future::ready(self.0.answer(&request)))
+    }
+}
+
+impl<E: TestEnvironment> Clock for Adapter<E> {
+    fn now(&self) -> Now {
+        // This is no jitter at all, so that a test can assert on delays.
+        Now { at: self.0.now(), entropy: 256 }
+    }
+
+    fn new_id(&self) -> uuid::Uuid {
+        uuid::Uuid::new_v4()
+    }
+}
+
+/// A reporter for `reconciler` in that environment.
+pub fn reporter<R: Reconciler>(
+    reconciler: &R,
+    name: &str,
+    environment: Arc<impl TestEnvironment>,
+) -> StatusReporter<R::Kind> {
+    let adapter = Arc::new(Adapter(environment.clone()));
+    let mut builder = StatusReporterBuilder::new(Backend::with(adapter.clone(), adapter, name.into()));
+    builder.intercept_work = Some(Box::new(move |work| environment.intercept(work)));
+    reconciler.configure(builder).build()
+}
+
+/// One pass, until its events are sent. Gives the delay until the next, and its error.
+pub async fn pass<R: Reconciler>(
+    reporter: &StatusReporter<R::Kind>,
+    reconciler: &R,
+    object: R::Kind,
+) -> (Option<Duration>, Option<ReconcileError>) {
+    let ended = reporter.run_reconciler(reconciler, Arc::new(object)).await;
+    reporter.0.context.backend.events.flush(Duration::from_secs(1)).await;
+    match ended {
+        Ok(requeue) => (requeue.0, None),
+        Err(error) => (Some(error.retry_after), Some(error)),
+    }
+}

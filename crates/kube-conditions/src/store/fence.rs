@@ -1,0 +1,54 @@
+//! Stopping all work the moment that a Lease may have run out.
+
+use super::lock;
+use std::{
+    future::poll_fn,
+    pin::pin,
+    sync::{Arc, Mutex},
+    task::Poll,
+    time::{Duration, Instant, SystemTime},
+};
+
+/// A deadline past which nothing that it guards is polled any more. By default there is none.
+///
+/// The Lease's keeper moves it forwards. A timer would not do: after a freeze, other tasks may run before
+/// it fires. Once the deadline has passed, it is never moved again.
+#[derive(Clone, Default)]
+pub(crate) struct Fence(Option<Arc<Mutex<Deadline>>>);
+
+/// By both clocks, since the monotonic one stands still while a machine is suspended.
+struct Deadline(Instant, SystemTime);
+
+impl Deadline {
+    fn after(time: Duration) -> Self {
+        Self(Instant::now() + time, SystemTime::now() + time)
+    }
+
+    fn is_ahead(&self) -> bool {
+        Instant::now() < self.0 && SystemTime::now() < self.1
+    }
+}
+
+#[cfg_attr(not(feature = "operator"), allow(dead_code))]
+impl Fence {
+    pub(crate) fn open_for(time: Duration) -> Self {
+        Self(Some(Arc::new(Mutex::new(Deadline::after(time)))))
+    }
+
+    /// Sets the deadline to `time` from now, and tells whether it had not passed yet.
+    pub(crate) fn move_to(&self, time: Duration) -> bool {
+        let Some(mut deadline) = self.0.as_deref().map(lock) else { return true };
+        let is_ahead = deadline.is_ahead();
+        if is_ahead {
+            *deadline = Deadline::after(time);
+        }
+        is_ahead
+    }
+
+    /// Past the deadline, `work` stands still for ever. It is for the owner to drop it.
+    pub(crate) async fn guard<F: Future>(self, work: F) -> F::Output {
+        let mut work = pin!(work);
+        let is_open = || self.0.as_deref().is_none_or(|deadline| lock(deadline).is_ahead());
+        poll_fn(|context| if is_open() { work.as_mut().poll(context) } else { Poll::Pending }).await
+    }
+}
