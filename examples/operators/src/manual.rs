@@ -24,5 +24,11 @@ struct Metrics;
 #[doc = include_str!("../../../docs/operations.md")]
 struct Operations;
 
+#[doc = include_str!("../../../docs/operator.md")]
+struct Operator;
+
+#[doc = include_str!("../../../docs/own-controller.md")]
+struct OwnController;
+
 #[doc = include_str!("../../../docs/testing.md")]
 struct Testing;
