@@ -207,7 +207,7 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
 
         // If the cache never catches up, etcd was restored, and only another pass can find that out.
         let delay = if self.copy_is_behind { plan.next_pass.min(MAX_CACHE_LAG * 2) } else { plan.next_pass };
-        state.failed_writes = 0;
+        (state.failed_writes, state.write_retry_at) = (0, None);
         state.next_pass = Some(self.object.target.now().plus(delay));
         let retry_after = delay.saturating_add(SLACK);
         match plan.failure.filter(|_| requester == Requester::Pass) {
@@ -270,8 +270,14 @@ fn write_failed<S>(state: &mut ObjectState<S>, error: &WriteError, redactor: &Re
         now.jitter(SOON)
     } else {
         tracing::warn!("{message}");
-        state.failed_writes = state.failed_writes.saturating_add(1);
-        state.context.rules.timing.backoff(state.failed_writes, now)
+        // Otherwise a burst of edits during a short refusal would put the next try minutes away.
+        let is_due = state.write_retry_at.is_none_or(|at| at <= now.at);
+        state.failed_writes = state.failed_writes.saturating_add(is_due.into());
+        let backoff = state.context.rules.timing.backoff(state.failed_writes, now);
+        if is_due {
+            state.write_retry_at = Some(now.plus(backoff));
+        }
+        backoff
     };
     state.next_pass = Some(now.plus(retry_after));
     ReconcileError::of_write(error, message, retry_after)

@@ -76,8 +76,10 @@ pub(super) struct ObjectState<S> {
     pub(super) event_budget: EventBudget,
     /// When the requeue that the last pass asked for is due.
     pub(super) next_pass: Option<Timestamp>,
-    /// Passes in a row whose result could not be stored.
+    /// Tries in a row to store a pass's result that failed. Those that came before their backoff was over don't count.
     pub(super) failed_writes: u32,
+    /// When that backoff is over.
+    pub(super) write_retry_at: Option<Timestamp>,
 }
 
 impl<S: ReportedStatus> TrackedObject<S> {
@@ -93,6 +95,7 @@ impl<S: ReportedStatus> TrackedObject<S> {
             event_budget: EventBudget::default(),
             next_pass: None,
             failed_writes: 0,
+            write_retry_at: None,
         };
         Self {
             context,

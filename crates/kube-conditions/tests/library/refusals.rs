@@ -274,3 +274,17 @@ async fn a_failure_that_does_not_fit_the_object_is_shortened_or_else_an_event() 
     assert!(shortened.is("Synced", "False") && message(&shortened, "Synced").starts_with("the cause"));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_burst_of_passes_whose_writes_are_refused_does_not_lengthen_the_backoff() -> Test {
+    let bench = Bench::new().await?;
+    bench.plane.revoke(&bench.operator).await?;
+    for _ in 0..12 {
+        bench.pass(done).await?.unwrap_err();
+    }
+    let passed = bench.pass(done).await?;
+    assert!(passed.is_err());
+    let delay = delay(&passed);
+    assert!(delay < std::time::Duration::from_secs(60), "{delay:?}");
+    Ok(())
+}
