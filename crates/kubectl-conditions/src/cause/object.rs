@@ -405,7 +405,10 @@ fn workload(id: &Id, Parts { metadata, spec, status, .. }: &Parts<'_>, is_health
         pod_labels: Labels::read(&spec.template.metadata.labels.value()),
         revision: text(&revision).into(),
         wants_no_pods: wanted == Some(0),
-        has_all_pods: wanted.is_some_and(|wanted| count("replicas") >= wanted),
+        has_all_pods: match id.kind() {
+            "DaemonSet" => (1..=count("updatedNumberScheduled")).contains(&count("desiredNumberScheduled")),
+            _ => wanted.is_some_and(|wanted| count("replicas") >= wanted),
+        },
         has_only_old_pods: id.kind() == "Deployment"
             && count("replicas") > 0
             && count("updatedReplicas") == 0,
