@@ -13,8 +13,8 @@ const ON_ENUM: Grammar = Grammar {
 const ON_VARIANT: Grammar = Grammar {
     attribute: "condition",
     place: "a variant",
-    flags: &["gates_ready", "negative", "column"],
-    texts: &["rename"],
+    flags: &["gates_ready", "negative", "column", "external", "optional"],
+    texts: &["rename", "prefix"],
     repeatable: &[],
 };
 const COMPUTED: [&str; 6] =
@@ -32,6 +32,13 @@ struct Type<'a> {
     options: Options,
 }
 
+impl Type<'_> {
+    /// Whether `name` is only the beginning of names that are given at run time.
+    fn is_prefix(&self) -> bool {
+        self.options.has("prefix")
+    }
+}
+
 pub(crate) fn derive(input: &DeriveInput) -> TokenStream {
     let mut mistake = Mistake::default();
     let model = parse(input, &mut mistake);
@@ -44,7 +51,8 @@ fn parse<'a>(input: &'a DeriveInput, mistake: &mut Mistake) -> Model<'a> {
     let options = ON_ENUM.read(&input.attrs, mistake);
     let types = variants(input, "ConditionType", mistake).into_iter().map(|variant| {
         let options = ON_VARIANT.read(&variant.attrs, mistake);
-        Type { variant, name: options.name_of(variant), options }
+        let name = options.texts("prefix").next().unwrap_or_else(|| options.name_of(variant));
+        Type { variant, name, options }
     });
     Model {
         synced: options.texts("synced").next().unwrap_or_else(|| LitStr::new("Synced", input.ident.span())),
@@ -62,7 +70,7 @@ fn validate(model: &Model<'_>, mistake: &mut Mistake) {
     }
     // kubectl wait ignores case, so names that differ only in case are the same to it.
     let mut taken: Vec<String> = Vec::new();
-    let declared = model.types.iter().map(|type_| &type_.name);
+    let declared = model.types.iter().filter(|type_| !type_.is_prefix()).map(|type_| &type_.name);
     for literal in [&model.synced].into_iter().chain(declared) {
         let name = literal.value();
         let is = |other: &str| other.eq_ignore_ascii_case(&name);
@@ -89,6 +97,25 @@ fn validate(model: &Model<'_>, mistake: &mut Mistake) {
             mistake.at(literal, format!("`{name}` is still in use, so it can't be retired"));
         }
     }
+    for type_ in model.types.iter().filter(|type_| type_.is_prefix()) {
+        validate_prefix(type_, model, mistake);
+    }
+}
+
+/// A pass removes all that has the prefix and that it didn't set, so no other type may have it.
+fn validate_prefix(type_: &Type<'_>, model: &Model<'_>, mistake: &mut Mistake) {
+    let (literal, prefix) = (&type_.name, type_.name.value());
+    let others = model.types.iter().filter(|other| !std::ptr::eq(*other, type_)).map(|other| &other.name);
+    let mut others = others.chain([&model.synced]).map(LitStr::value).chain(COMPUTED.map(str::to_owned));
+    if prefix.is_empty() || !is_qualified_name(&format!("{prefix}00000000")) {
+        mistake.at(literal, "a prefix looks like `Pod-` or `example.com/Pod-`");
+    } else if let Some(option) = ["rename", "column", "optional"].into_iter().find(|it| type_.options.has(it))
+    {
+        mistake.at(literal, format!("`{option}` is for a type with one name, so it can't go with `prefix`"));
+    } else if let Some(other) = others.find(|other| other.starts_with(&prefix)) {
+        mistake
+            .at(literal, format!("`{other}` has this prefix too; choose a longer one, or end it with `-`"));
+    }
 }
 
 fn is_qualified_name(name: &str) -> bool {
@@ -106,8 +133,8 @@ fn expand(input: &DeriveInput, model: &Model<'_>) -> TokenStream {
     let variants: Vec<_> = types.iter().map(|type_| type_.variant).collect();
     let name = match_self(&variants, types.iter().map(|Type { name, .. }| quote!(#name)));
     let declared = types.iter().map(declared_type);
-    let helpers =
-        variants.iter().filter(|variant| variant.fields.is_empty()).map(|variant| helpers(input, variant));
+    let with_helpers = types.iter().filter(|type_| type_.variant.fields.is_empty() && !type_.is_prefix());
+    let helpers = with_helpers.map(|type_| helpers(input, type_.variant));
     quote! {
         #[automatically_derived]
         impl #impl_generics ::core::convert::AsRef<str> for #ident #generics #where_clause {
@@ -128,7 +155,8 @@ fn expand(input: &DeriveInput, model: &Model<'_>) -> TokenStream {
 
 fn declared_type(Type { variant, name, options }: &Type<'_>) -> TokenStream {
     let polarity = if options.has("negative") { quote!(Negative) } else { quote!(Positive) };
-    let (gates_ready, column) = (options.has("gates_ready"), options.has("column"));
+    let [gates_ready, column, external, optional, prefix] =
+        ["gates_ready", "column", "external", "optional", "prefix"].map(|option| options.has(option));
     let docs = variant.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
     let lines = docs.filter_map(|attribute| match &attribute.meta.require_name_value().ok()?.value {
         Expr::Lit(ExprLit { lit: Lit::Str(line), .. }) => Some(line.value().trim().to_owned()),
@@ -138,7 +166,7 @@ fn declared_type(Type { variant, name, options }: &Type<'_>) -> TokenStream {
     quote! {
         ::kube_conditions::DeclaredType::__new(
             #name, ::kube_conditions::Polarity::#polarity, #gates_ready, #column, #description,
-        )
+        ).__with(#external, #optional, #prefix)
     }
 }
 

@@ -19,6 +19,9 @@ use syn::{DeriveInput, parse_macro_input};
 /// | `negative` | False is the good status, as for `BuildFailing` |
 /// | `column` | `kubectl get` shows it |
 /// | `rename = "example.com/Name"` | its name on the wire |
+/// | `optional` | it is absent until a pass sets it, and `pass.unset` removes it |
+/// | `external` | somebody else sets it, and the reporter only reads it |
+/// | `prefix = "Pod-"` | it stands for types that are named at run time, such as `Pod-0` |
 ///
 /// | On the enum | Means |
 /// |---|---|

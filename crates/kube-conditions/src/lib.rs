@@ -91,7 +91,7 @@ pub use kube_conditions_derive::{ConditionType, FailureReason, HasCommonStatus};
 pub use model::{
     CommonStatus, ConditionEntry, ConditionList, ConditionStatus, ConditionType, Conditions, Declaration,
     DeclarationError, DeclaredType, FailureReason, HasCommonStatus, NoConditions, Observation, Polarity,
-    Reason, Redactor, crd, names, plain,
+    Reason, Redactor, crd, crd_from, names, plain, without_initial_status,
 };
 #[cfg(feature = "operator")]
 pub use operator::{Operator, OperatorError};
@@ -102,7 +102,7 @@ pub use prometheus_client;
 pub use {
     policy::Notice,
     store::{WriteError, WriteErrorKind},
-    writer::{StatusWriter, Written},
+    writer::{KeyedEntry, KeyedList, StatusWriter, Written},
 };
 #[cfg(feature = "runtime")]
 pub use {

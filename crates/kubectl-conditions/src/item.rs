@@ -62,7 +62,18 @@ impl Item {
     /// Whether it is paused in the way that `resume` undoes.
     pub(crate) fn is_paused(&self) -> bool {
         self.field::<String>(&["metadata", "annotations", PAUSED_ANNOTATION]) == "true"
-            || (self.is_of_library() && self.object.condition(PAUSED).is_some_and(|paused| paused.is_true()))
+            || (self.pause_message().is_some() && self.pause_by_field().is_none())
+    }
+
+    /// If a field of its spec pauses it, which `resume` can't undo: what its operator says of that.
+    pub(crate) fn pause_by_field(&self) -> Option<&str> {
+        // With the annotation alone, the message says `until`.
+        self.pause_message().filter(|message| message.contains(" while "))
+    }
+
+    fn pause_message(&self) -> Option<&str> {
+        let paused = self.object.condition(PAUSED).filter(|paused| paused.is_true() && self.is_of_library());
+        paused.map(|paused| paused.message())
     }
 
     /// Whether `retry` has asked for an attempt that the operator has not taken up.

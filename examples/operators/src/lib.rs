@@ -4,12 +4,14 @@ pub mod broker;
 pub mod cloud;
 pub mod database;
 pub mod gate;
+pub mod gateway_api;
 pub mod image;
 #[cfg(doctest)]
 mod manual;
 pub mod migration;
 pub mod own_controller;
 mod rights;
+pub mod route;
 mod secrets;
 pub mod setup;
 pub mod site;
@@ -56,6 +58,8 @@ pub enum Kind {
     Migration,
     /// Many children, and dependencies.
     Site,
+    /// One entry in the status of somebody else's HTTPRoutes.
+    Route,
 }
 
 impl Kind {
@@ -74,6 +78,7 @@ impl Kind {
             Self::Broker => setup.run(broker::Brokers, |it| it.owns::<StatefulSet>().owns::<Service>()).await,
             Self::Image => setup.run(image::Images, |it| it.owns::<Job>()).await,
             Self::Gate => setup.run_task(gate::run).await,
+            Self::Route => setup.run_task(route::run).await,
             Self::Migration => {
                 let migrations = migration::Migrations { cloud: cloud()? };
                 setup.run(migrations, |it| it).await

@@ -67,14 +67,18 @@ impl Setup {
         } else {
             Controller::new(self.api(), watcher::Config::default())
         };
-        // With kube's default, a watch may stay down for a minute after the API server is back.
-        let backoff = ExponentialBuilder::new()
-            .with_max_delay(Duration::from_secs(3))
-            .with_jitter()
-            .without_max_times();
-        let controller = controller.trigger_backoff(watcher::ExponentialBackoff::from(backoff));
+        let controller = controller.trigger_backoff(Self::watch_backoff());
         reporter.use_store(controller.store());
         Wiring { controller, reporter: reporter.clone(), setup: self.clone() }
+    }
+
+    /// With kube's default, a watch may stay down for a minute after the API server is back.
+    pub fn watch_backoff() -> watcher::ExponentialBackoff {
+        ExponentialBuilder::new()
+            .with_max_delay(Duration::from_secs(3))
+            .with_jitter()
+            .without_max_times()
+            .into()
     }
 
     /// Drives a controller that shuts down gracefully, and gives up on passes that take too long to.
@@ -90,7 +94,7 @@ impl Setup {
         self.stop.clone().unwrap_or_else(|| std::future::pending().boxed().shared())
     }
 
-    fn api<K: Watched>(&self) -> Api<K> {
+    pub fn api<K: Watched>(&self) -> Api<K> {
         match &self.namespace {
             Some(namespace) => Api::namespaced(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),

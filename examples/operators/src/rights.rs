@@ -52,6 +52,16 @@ impl Kind {
                 ],
             ),
             Self::Migration => reporting_on("migrations", []),
+            Self::Route => vec![
+                RbacRule::new("gateway.networking.k8s.io", &["httproutes"], &READ_AND_WATCH),
+                RbacRule::new("gateway.networking.k8s.io", &["httproutes/status"], &["patch"]),
+                RbacRule::new(
+                    "gateway.networking.k8s.io",
+                    &["gateways", "gatewayclasses"],
+                    &["list", "watch"],
+                ),
+                RbacRule::new("", &["services"], &["list", "watch"]),
+            ],
             Self::Gate => vec![
                 RbacRule::new("", &["pods"], &["get", "list", "watch"]),
                 RbacRule::new("", &["pods/status"], &["patch"]),

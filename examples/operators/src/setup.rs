@@ -36,6 +36,8 @@ pub struct Setup {
     /// `None`: all namespaces.
     pub namespace: Option<String>,
     pub mode: Mode,
+    /// The `controllerName` of the GatewayClasses that Route answers for.
+    pub controller_name: String,
     /// In place of the default resync interval.
     pub resync: Option<Duration>,
     pub lease: Option<String>,
@@ -57,6 +59,7 @@ impl Setup {
             cloud: cloud.into(),
             namespace: None,
             mode: Mode::Operator,
+            controller_name: String::new(),
             resync: None,
             lease: None,
             address: None,

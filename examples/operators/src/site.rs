@@ -1,4 +1,4 @@
-//! Site: many children, some optional, and dependencies.
+//! Site: many children, some optional, dependencies, and a `phase` that users rely on.
 
 use crate::database::Database;
 use SiteCondition::Serving;
@@ -9,7 +9,8 @@ use k8s_openapi::api::{
 use kube::{CustomResource, ResourceExt, api::PropagationPolicy::Orphan};
 use kube_conditions::{
     ChildOptions, CommonStatus, ConditionList, ConditionType, Failure, HasCommonStatus, Outcome, Pass,
-    Reconciler,
+    Reconciler, StatusReporterBuilder,
+    names::{PAUSED, READY, RECONCILING, STALLED},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -39,6 +40,9 @@ pub struct SiteSpec {
     pub secret: Option<String>,
     /// A Database that has to be healthy first.
     pub database: Option<String>,
+    /// Whether the operator leaves it alone.
+    #[serde(default)]
+    pub suspend: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema, Clone, Debug)]
@@ -58,6 +62,19 @@ pub enum SiteCondition {
 pub struct SiteStatus {
     #[serde(flatten)]
     pub common: CommonStatus<SiteCondition>,
+    /// The conditions in one word.
+    #[serde(default)]
+    pub phase: Phase,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Updating,
+    Ready,
+    Failed,
+    Suspended,
 }
 
 pub struct Sites;
@@ -95,6 +112,22 @@ impl Reconciler for Sites {
         };
         pass.set(Serving.when(serving, "ReplicaReady", "NoReplicaReady"));
         Ok(())
+    }
+
+    fn configure(&self, builder: StatusReporterBuilder<Site>) -> StatusReporterBuilder<Site> {
+        builder
+            .pause_when("spec.suspend", |site| site.spec.suspend)
+            .computed_fields(|status| status.phase = phase(status))
+    }
+}
+
+fn phase(status: &SiteStatus) -> Phase {
+    match [PAUSED, STALLED, READY, RECONCILING].map(|type_| status.conditions().is_true(type_)) {
+        [true, ..] => Phase::Suspended,
+        [_, true, ..] => Phase::Failed,
+        [.., true, false] => Phase::Ready,
+        [.., true, true] => Phase::Updating,
+        [.., false, _] => Phase::Pending,
     }
 }
 

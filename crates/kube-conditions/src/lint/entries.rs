@@ -1,10 +1,11 @@
-//! Rules on the form of each entry of `status.conditions`.
+//! Rules on the form of each condition, in `status.conditions` and in nested lists.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::finding::excerpt;
+use super::lists::{self, ConditionList};
 use super::{Finding, rules};
 use crate::health::json::{Json, Type};
 use crate::health::{ConditionView, KindInfo, ObjectView, is_standard_field};
@@ -16,38 +17,58 @@ pub(super) fn check(
     now: Timestamp,
     findings: &mut Vec<Finding>,
 ) {
-    let list = object.status().get("conditions");
-    let is_standard = claims_standard_schema(object, kind);
-    if is_standard {
-        duplicates(object, findings);
-    }
-    for entry in list.items() {
-        let condition = ConditionView::read(entry);
-        if is_standard {
-            standard_form(object, kind, entry, &condition, findings);
+    for list in lists::all(object) {
+        let schema = Schema::of(object, kind, &list);
+        if schema.is_standard() {
+            duplicates(&list, findings);
         }
-        let time = entry.get("lastTransitionTime");
-        if is_in_future(time, now) {
-            let problem = format!("has the lastTransitionTime {}, which is yet to come", excerpt(time.str()));
-            findings.push(rules::FUTURE_TIME.found_on(condition.type_(), problem));
-        } else if time.as_time().is_none() && !object.is_built_in() {
-            let problem = if time.is_nothing() { "has no" } else { "has an unreadable" };
-            findings.push(
-                rules::MISSING_TIME.found_on(condition.type_(), format!("{problem} lastTransitionTime")),
-            );
+        // What a nested list of another shape holds may be no conditions in our sense.
+        let needs_time = !object.is_built_in() && (list.entry.is_none() || schema.is_standard());
+        for entry in list.conditions.items() {
+            let subject = &list.subject(entry.get("type").str());
+            if schema.is_standard() {
+                standard_form(object, schema, entry, subject, findings);
+            }
+            let time = entry.get("lastTransitionTime");
+            if is_in_future(time, now) {
+                let problem =
+                    format!("has the lastTransitionTime {}, which is yet to come", excerpt(time.str()));
+                findings.push(rules::FUTURE_TIME.found_on(subject, problem));
+            } else if time.as_time().is_none() && needs_time {
+                let problem = if time.is_nothing() { "has no" } else { "has an unreadable" };
+                findings.push(rules::MISSING_TIME.found_on(subject, format!("{problem} lastTransitionTime")));
+            }
         }
     }
 }
 
-/// Whether the conditions are meant to be those of KEP-1623. Older shapes have other fields and looser rules.
-pub(super) fn claims_standard_schema(object: &ObjectView<'_>, kind: Option<&KindInfo>) -> bool {
-    if object.is_built_in() {
-        return matches!(object.kind(), Some("Service" | "PodDisruptionBudget"));
+/// Whether a list's conditions are meant to be those of KEP-1623. Older shapes have other fields and looser rules.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Schema {
+    Standard,
+    /// No CRD says so, but they have the standard's fields and no others.
+    SeemsStandard,
+    Other,
+}
+
+impl Schema {
+    pub(super) fn of(object: &ObjectView<'_>, kind: Option<&KindInfo>, list: &ConditionList<'_>) -> Self {
+        let known = match (&list.entry, object.is_built_in()) {
+            (None, true) => Some(matches!(object.kind(), Some("Service" | "PodDisruptionBudget"))),
+            (None, false) => kind.and_then(|kind| kind.has_standard_conditions(object)),
+            (Some(_), _) => list.conditions.items().any(|it| it.type_() != Type::Object).then_some(false),
+        };
+        let mut fields = list.conditions.items().flat_map(Json::members);
+        match known {
+            Some(true) => Self::Standard,
+            None if fields.all(|field| is_standard_field(field.key())) => Self::SeemsStandard,
+            Some(false) | None => Self::Other,
+        }
     }
-    kind.and_then(|kind| kind.has_standard_conditions(object)).unwrap_or_else(|| {
-        let mut fields = object.status().get("conditions").items().flat_map(Json::members);
-        fields.all(|field| is_standard_field(field.key()))
-    })
+
+    pub(super) fn is_standard(self) -> bool {
+        self != Self::Other
+    }
 }
 
 /// Allows for clocks that differ by some minutes.
@@ -59,39 +80,41 @@ pub(super) fn is_in_future(time: Json<'_>, now: Timestamp) -> bool {
     }
 }
 
-fn duplicates(object: &ObjectView<'_>, findings: &mut Vec<Finding>) {
+fn duplicates(list: &ConditionList<'_>, findings: &mut Vec<Finding>) {
     let mut counts = BTreeMap::<_, usize>::new();
-    object.conditions().for_each(|condition| *counts.entry(condition.type_()).or_default() += 1);
+    ConditionView::all(list.conditions)
+        .for_each(|condition| *counts.entry(condition.type_()).or_default() += 1);
     for (type_, count) in counts.into_iter().filter(|&(type_, count)| count > 1 && !type_.is_empty()) {
-        findings.push(rules::DUPLICATE_TYPE.found_on(type_, format!("is listed {count} times")));
+        findings
+            .push(rules::DUPLICATE_TYPE.found_on(&list.subject(type_), format!("is listed {count} times")));
     }
 }
 
 fn standard_form(
     object: &ObjectView<'_>,
-    kind: Option<&KindInfo>,
+    schema: Schema,
     entry: Json<'_>,
-    condition: &ConditionView<'_>,
+    subject: &str,
     findings: &mut Vec<Finding>,
 ) {
+    let condition = ConditionView::read(entry);
     let type_ = condition.type_();
     if !is_valid_type(type_) {
         let problem = if type_.is_empty() { "has no type" } else { "is not a valid type" };
-        findings.push(rules::INVALID_TYPE.found_on(type_, problem));
+        findings.push(rules::INVALID_TYPE.found_on(subject, problem));
     }
     let status = entry.get("status");
     if !matches!(status.str(), "True" | "False" | "Unknown") {
-        findings.push(rules::INVALID_STATUS.found_on(type_, describe(status, "status")));
+        findings.push(rules::INVALID_STATUS.found_on(subject, describe(status, "status")));
     }
     // Before KEP-1623 a reason was optional. An entry with a generation is from after it.
     let may_lack_reason = condition.observed_generation().is_none() && !object.is_built_in();
     let reason = entry.get("reason");
     // Some APIs with a looser schema of their own give the name of whoever decided. Only the CRD tells them apart.
-    let is_guess =
-        !object.is_built_in() && kind.and_then(|kind| kind.has_standard_conditions(object)).is_none();
+    let is_guess = schema == Schema::SeemsStandard;
     let is_excused = (reason.is_nothing() && may_lack_reason) || (is_guess && is_domain_name(reason.str()));
     if !Reason::is_valid(reason.str()) && !is_excused {
-        findings.push(rules::INVALID_REASON.found_on(type_, describe(reason, "reason")));
+        findings.push(rules::INVALID_REASON.found_on(subject, describe(reason, "reason")));
     }
     // The API server counts bytes for its own kinds, and characters for custom ones.
     let text = condition.message();
@@ -99,7 +122,7 @@ fn standard_form(
         if object.is_built_in() { (text.len(), "bytes") } else { (text.chars().count(), "characters") };
     if length > message::MAX_LIMIT {
         let problem = format!("has a message of {length} {unit}, and the limit is {}", message::MAX_LIMIT);
-        findings.push(rules::MESSAGE_TOO_LONG.found_on(type_, problem));
+        findings.push(rules::MESSAGE_TOO_LONG.found_on(subject, problem));
     }
 }
 

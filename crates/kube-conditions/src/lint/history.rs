@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::entries::is_in_future;
-use super::{Finding, rules};
+use super::{Finding, lists, rules};
 use crate::health::json::Json;
 use crate::health::{KindInfo, ObjectView, Verdict};
 use crate::model::names;
@@ -113,38 +113,43 @@ impl History {
         findings: &mut Vec<Finding>,
     ) {
         let mut entries = BTreeMap::<_, Option<Json<'_>>>::new();
-        for entry in version.status().get("conditions").items() {
-            // Of duplicates, none can be said to continue an earlier entry.
-            entries.entry(entry.get("type").str()).and_modify(|only| *only = None).or_insert(Some(entry));
+        for list in lists::all(version).filter(|list| list.entry.as_ref().is_none_or(|entry| entry.is_keyed))
+        {
+            for entry in list.conditions.items() {
+                // Of duplicates, none can be said to continue an earlier entry.
+                let subject = list.subject(entry.get("type").str());
+                entries.entry(subject).and_modify(|only| *only = None).or_insert(Some(entry));
+            }
         }
         let mut earlier = std::mem::take(&mut self.conditions);
-        for (type_, entry) in entries.into_iter().filter_map(|(type_, entry)| Some((type_, entry?))) {
+        for (subject, entry) in entries.into_iter().filter_map(|(subject, entry)| Some((subject, entry?))) {
             let (status, time) = (entry.get("status").text(), entry.get("lastTransitionTime"));
             // A schema's default has a made-up time, and mending a wrong time is no fault.
             let transition_time =
                 time.as_time().filter(|&at| at > Timestamp::UNIX_EPOCH && !is_in_future(time, seen));
             let mut track = Track { status: status.to_owned(), transition_time, changes: Recent::default() };
-            if let Some(before) = earlier.remove(type_) {
+            if let Some(before) = earlier.remove(&subject) {
                 if same_spec {
                     track.changes = before.changes;
                 }
-                let may_flip = [names::ASYNC_OPERATION, names::RECONCILING].contains(&type_);
+                let may_flip =
+                    [names::ASYNC_OPERATION, names::RECONCILING].contains(&entry.get("type").str());
                 let times = before.transition_time.zip(transition_time);
                 if before.status == status {
                     if let Some((from, to)) = times.filter(|(from, to)| from != to) {
                         let problem =
                             format!("kept its status, but its lastTransitionTime moved from {from} to {to}");
-                        findings.push(rules::TIME_WITHOUT_TRANSITION.found_on(type_, problem));
+                        findings.push(rules::TIME_WITHOUT_TRANSITION.found_on(&subject, problem));
                     }
                 } else if same_spec && !may_flip && track.changes.reaches(FLAPPING, seen) {
                     let problem = format!(
                         "changed its status {} times within a minute and one generation",
                         FLAPPING.count
                     );
-                    findings.push(rules::FLAPPING.found_on(type_, problem));
+                    findings.push(rules::FLAPPING.found_on(&subject, problem));
                 }
             }
-            self.conditions.insert(type_.to_owned(), track);
+            self.conditions.insert(subject, track);
         }
     }
 

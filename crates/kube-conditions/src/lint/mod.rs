@@ -21,6 +21,7 @@ mod crd;
 mod entries;
 mod finding;
 mod history;
+mod lists;
 mod rules;
 mod status;
 

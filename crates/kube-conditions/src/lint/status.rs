@@ -2,9 +2,9 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::entries::claims_standard_schema;
+use super::entries::Schema;
 use super::finding::excerpt;
-use super::{Finding, rules};
+use super::{Finding, lists, rules};
 use crate::health::json::{Json, Type};
 use crate::health::{ConditionView, Health, KindInfo, Kstatus, ObjectView, Verdict};
 use crate::model::{holds_credential, names};
@@ -81,11 +81,15 @@ fn generation_out_of_step(
     ready: Option<ConditionView<'_>>,
     findings: &mut Vec<Finding>,
 ) {
-    let own = object.conditions().map(|entry| (entry.observed_generation(), entry.type_()));
-    let newest = own.chain([(object.observed_generation(), "status")]).max();
+    let of_conditions = lists::about(object).flat_map(|list| {
+        let ahead =
+            ConditionView::all(list.conditions).filter(|it| it.observed_generation() > Some(generation));
+        ahead.map(move |entry| (entry.observed_generation(), list.subject(entry.type_())))
+    });
+    let newest = of_conditions.chain([(object.observed_generation(), "status".into())]).max();
     if let Some((Some(seen), subject)) = newest.filter(|(seen, _)| *seen > Some(generation)) {
         let problem = format!("has observedGeneration {seen}, but the object is at generation {generation}");
-        findings.push(rules::GENERATION_AHEAD.found_on(subject, problem));
+        findings.push(rules::GENERATION_AHEAD.found_on(&subject, problem));
     }
     if let Some(seen) = object.observed_generation().filter(|&seen| seen < generation)
         && ready.is_some_and(|ready| ready.observed_generation() == Some(generation))
@@ -102,18 +106,24 @@ fn missing_generations(
     findings: &mut Vec<Finding>,
 ) {
     // An `Unknown` entry may be a schema's default, or not evaluated yet, and then has no generation to give.
-    let mut evaluated = object.conditions().filter(|entry| entry.status() != "Unknown").peekable();
-    if evaluated.peek().is_some() && object.status().get("observedGeneration").is_nothing() {
+    let is_evaluated = |entry: &ConditionView<'_>| entry.status() != "Unknown";
+    if object.conditions().any(|it| is_evaluated(&it))
+        && object.status().get("observedGeneration").is_nothing()
+    {
         findings.push(rules::MISSING_GENERATION.found_on("status", "has no observedGeneration"));
     }
-    if !claims_standard_schema(object, kind) {
-        return;
-    }
     // The library carries the entries of other writers along as they are, which is not its operator's fault.
-    let is_judged = |type_| {
+    let is_judged = |type_: &str| {
         !by_library || [names::READY, names::SYNCED, names::RECONCILING, names::STALLED].contains(&type_)
     };
-    for entry in evaluated.filter(|entry| entry.observed_generation() < Some(1) && is_judged(entry.type_())) {
-        findings.push(rules::MISSING_GENERATION.found_on(entry.type_(), "has no observedGeneration"));
+    for list in lists::about(object).filter(|list| Schema::of(object, kind, list).is_standard()) {
+        let all = ConditionView::all(list.conditions);
+        for entry in
+            all.filter(is_evaluated).filter(|it| it.observed_generation() < Some(1) && is_judged(it.type_()))
+        {
+            findings.push(
+                rules::MISSING_GENERATION.found_on(&list.subject(entry.type_()), "has no observedGeneration"),
+            );
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Measure, Meter, WriteResult};
 use crate::model::{
-    CommonStatus, ConditionEntry, Reason, is_valid_type,
+    CommonStatus, ConditionEntry, Declaration, Reason, is_valid_type,
     record::{Record, State},
 };
 use k8s_openapi::jiff::Timestamp;
@@ -28,6 +28,7 @@ type Labels = Vec<(&'static str, String)>;
 type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
 
 struct Series {
+    declaration: Declaration,
     transitions: Family<Labels, Counter>,
     transition_seconds: Histograms,
     termination_seconds: Histogram,
@@ -43,7 +44,12 @@ fn histogram() -> Histogram {
     Histogram::new(exponential_buckets(0.25, 2.0, 17))
 }
 
-pub(crate) fn register(registry: &mut Registry, kind: &str, per_object: bool) -> Meter {
+pub(crate) fn register(
+    registry: &mut Registry,
+    kind: &str,
+    declaration: &Declaration,
+    per_object: bool,
+) -> Meter {
     let registry = registry
         .sub_registry_with_prefix(format!("operator_{}", kind.to_ascii_lowercase().replace('-', "_")));
     let writes = Family::<Labels, Counter>::default();
@@ -55,6 +61,7 @@ pub(crate) fn register(registry: &mut Registry, kind: &str, per_object: bool) ->
         WriteResult::Failed,
     ];
     let series = Series {
+        declaration: declaration.clone(),
         transitions: Family::default(),
         transition_seconds: Family::new_with_constructor(histogram),
         termination_seconds: histogram(),
@@ -134,18 +141,27 @@ impl Series {
         }
     }
 
+    /// For a series that outlives the object. Types named at run time count as one, or there would be no end of series.
+    fn lasting_labels(&self, entry: &ConditionEntry) -> Labels {
+        let mut labels = labels(entry);
+        if let Some(family) = self.declaration.find(entry.type_()).filter(|type_| type_.prefix) {
+            labels[0].1 = format!("{}*", family.name());
+        }
+        labels
+    }
+
     fn count_transitions(&self, before: &CommonStatus, after: &CommonStatus) {
         if before.conditions == after.conditions {
             return;
         }
         let status = |status: &CommonStatus, type_| status.conditions.get(type_).map(ConditionEntry::status);
         for new in labelled(after).filter(|new| status(before, new.type_()) != Some(new.status())) {
-            self.transitions.get_or_create(&labels(new)).inc();
+            self.transitions.get_or_create(&self.lasting_labels(new)).inc();
         }
         for old in labelled(before).filter(|old| status(after, old.type_()) != Some(old.status())) {
             let left = after.conditions.get(old.type_()).and_then(ConditionEntry::last_transition_time);
             if let Some(entered) = old.last_transition_time() {
-                let series = self.transition_seconds.get_or_create(&labels(old)[..2].to_vec());
+                let series = self.transition_seconds.get_or_create(&self.lasting_labels(old)[..2].to_vec());
                 series.observe(seconds(entered, left.unwrap_or_else(Timestamp::now)));
             }
         }

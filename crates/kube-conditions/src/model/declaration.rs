@@ -1,6 +1,6 @@
 use super::{ConditionStatus, Observation, Reason, names};
 use serde::{Deserialize, Serialize};
-use std::{borrow::Cow, fmt, str::FromStr};
+use std::{borrow::Cow, fmt, ops::Not, str::FromStr};
 
 /// The condition types that an operator sets itself, as an enum. Derive it.
 ///
@@ -72,6 +72,13 @@ pub struct DeclaredType {
     polarity: Polarity,
     #[serde(default)]
     gates_ready: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) external: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) optional: bool,
+    /// It stands for all types that begin with `name`.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) prefix: bool,
     #[serde(skip)]
     pub(super) column: bool,
     #[serde(skip)]
@@ -91,12 +98,23 @@ impl DeclaredType {
             name: Cow::Borrowed(name),
             polarity,
             gates_ready,
+            external: false,
+            optional: false,
+            prefix: false,
             column,
             description: Cow::Borrowed(description),
         }
     }
 
-    /// The name on the wire.
+    #[doc(hidden)]
+    pub const fn __with(mut self, external: bool, optional: bool, prefix: bool) -> Self {
+        self.external = external;
+        self.optional = optional;
+        self.prefix = prefix;
+        self
+    }
+
+    /// The name on the wire. For types that are named at run time, their prefix.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -109,6 +127,16 @@ impl DeclaredType {
     /// Whether `Ready` needs this condition to be good.
     pub fn gates_ready(&self) -> bool {
         self.gates_ready
+    }
+
+    /// Whether a condition of this name is of this type.
+    pub(crate) fn covers(&self, name: &str) -> bool {
+        name.strip_prefix(&*self.name).is_some_and(|rest| rest.is_empty() != self.prefix)
+    }
+
+    /// Whether every object is to have it.
+    pub(crate) fn is_required(&self) -> bool {
+        !self.optional && !self.prefix
     }
 }
 
@@ -145,6 +173,11 @@ impl Declaration {
     /// The operator's own types, in declared order.
     pub fn types(&self) -> &[DeclaredType] {
         &self.types
+    }
+
+    /// The declared type that a condition of this name is of.
+    pub(crate) fn find(&self, name: &str) -> Option<&DeclaredType> {
+        self.types.iter().find(|type_| type_.covers(name))
     }
 }
 

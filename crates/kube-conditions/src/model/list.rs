@@ -92,6 +92,14 @@ impl<T> Conditions<T> {
         }
     }
 
+    pub(crate) fn remove_where(&mut self, is_unwanted: impl Fn(&str) -> bool) -> bool {
+        let listed = self.iter().any(|entry| is_unwanted(entry.type_()));
+        if listed {
+            Arc::make_mut(&mut self.entries).retain(|entry| !is_unwanted(entry.type_()));
+        }
+        listed
+    }
+
     pub(crate) fn replace(&mut self, entry: ConditionEntry) {
         let entries = Arc::make_mut(&mut self.entries);
         let place = entries.iter().position(|old| old.type_() == entry.type_()).unwrap_or(entries.len());
@@ -114,17 +122,13 @@ impl<T> ConditionList for Conditions<T> {
         now: Timestamp,
     ) -> bool {
         let message = &Redactor::new().message(&seen.message);
-        let (type_, reason) = (seen.type_.as_ref(), seen.reason.as_str());
+        let (type_, reason) = (seen.type_(), seen.reason.as_str());
         let generation = generation.filter(|generation| *generation >= 0);
         self.put(ConditionFields { type_, status: seen.status, reason, message, generation }, now)
     }
 
     fn remove_condition(&mut self, type_: impl AsRef<str>) -> bool {
-        let listed = self.get(&type_).is_some();
-        if listed {
-            Arc::make_mut(&mut self.entries).retain(|entry| entry.type_() != type_.as_ref());
-        }
-        listed
+        self.remove_where(|listed| listed == type_.as_ref())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Conditions and the rest of what is stored in `status`. No I/O: the clock is an argument.
 
 mod common;
+mod crd;
 mod declaration;
 mod entry;
 mod list;
@@ -15,6 +16,7 @@ mod schema;
 pub(crate) mod similarity;
 
 pub use common::{CommonStatus, HasCommonStatus};
+pub use crd::{crd, crd_from, without_initial_status};
 pub use declaration::{ConditionType, Declaration, DeclarationError, DeclaredType, NoConditions, Polarity};
 pub use entry::ConditionEntry;
 pub(crate) use entry::{ConditionFields, is_valid_type};
@@ -23,7 +25,6 @@ pub use observation::{ConditionStatus, Observation};
 pub use reason::{Classifier, FailureReason, Reason};
 pub use redact::Redactor;
 pub(crate) use redact::holds_credential;
-pub use schema::crd;
 
 pub(crate) mod sealed {
     /// Keeps others from implementing a trait, so that it can grow.

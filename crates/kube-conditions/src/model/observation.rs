@@ -1,4 +1,4 @@
-use super::Reason;
+use super::{Reason, entry::type_with_suffix};
 use std::fmt;
 
 /// The status of a condition. `bool` converts, and so does `Option<bool>`, with `None` for `Unknown`.
@@ -60,7 +60,9 @@ impl fmt::Display for ConditionStatus {
 #[derive(Clone)]
 #[must_use = "an observation does nothing until it is set"]
 pub struct Observation<T> {
-    pub(crate) type_: T,
+    type_: T,
+    /// The whole name, if it was given at run time.
+    name: Option<String>,
     pub(crate) status: ConditionStatus,
     pub(crate) reason: Reason,
     pub(crate) message: String,
@@ -69,7 +71,7 @@ pub struct Observation<T> {
 impl<T: AsRef<str>> Observation<T> {
     /// An observation with no message.
     pub fn new(type_: T, status: impl Into<ConditionStatus>, reason: impl Into<Reason>) -> Self {
-        Self { type_, status: status.into(), reason: reason.into(), message: String::new() }
+        Self { type_, name: None, status: status.into(), reason: reason.into(), message: String::new() }
     }
 
     /// Adds words for people. Any text will do: it is redacted and cut before it is stored.
@@ -77,11 +79,24 @@ impl<T: AsRef<str>> Observation<T> {
         self.message = message.into();
         self
     }
+
+    /// Completes a type that is declared with `prefix`: `Pod-` and `0` give `Pod-0`.
+    ///
+    /// Any text will do. One that no type may hold is made valid, and ends in a hash so that it stays unique.
+    pub fn named(mut self, suffix: impl fmt::Display) -> Self {
+        self.name = Some(type_with_suffix(self.type_.as_ref(), &suffix.to_string()));
+        self
+    }
+
+    /// The type's name on the wire.
+    pub(crate) fn type_(&self) -> &str {
+        self.name.as_deref().unwrap_or(self.type_.as_ref())
+    }
 }
 
 // The message is not redacted yet, so it stays out of logs.
 impl<T: AsRef<str>> fmt::Debug for Observation<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}={} ({})", self.type_.as_ref(), self.status, self.reason)
+        write!(f, "{}={} ({})", self.type_(), self.status, self.reason)
     }
 }

@@ -61,7 +61,7 @@ impl ConditionList for Vec<Condition> {
         generation: Option<i64>,
         now: Timestamp,
     ) -> bool {
-        let type_ = seen.type_.as_ref();
+        let type_ = seen.type_();
         let place = self.iter().position(|entry| entry.type_ == type_).unwrap_or(self.len());
         let time = match self.get(place) {
             Some(old) if ConditionStatus::read(&old.status) == seen.status => old.last_transition_time.0,

@@ -1,64 +1,19 @@
-use super::{
-    CommonStatus, ConditionType, Conditions, Declaration, HasCommonStatus, Polarity, message, names,
-};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceColumnDefinition as Column, CustomResourceDefinition,
-};
-use kube::{CustomResourceExt, ResourceExt, core::object::HasStatus};
+//! The JSON schema of the library's part of status.
+
+use super::{CommonStatus, ConditionType, Conditions, Polarity, message, names};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use std::borrow::Cow;
 
 const TYPE_PATTERN: &str = r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$";
 const REASON_PATTERN: &str = "^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$";
 
-/// `K::crd()`, with the printer columns and the annotation `kube-conditions/types`.
-///
-/// The columns are Ready, Synced, the types marked `column`, those of `#[kube(printcolumn)]`,
-/// Status and Age. One of yours takes the place of one of the same name.
-pub fn crd<K>() -> CustomResourceDefinition
-where
-    K: CustomResourceExt + HasStatus<Status: HasCommonStatus>,
-{
-    let declaration = Declaration::of::<<K::Status as HasCommonStatus>::Condition>();
-    let mut crd = K::crd();
-    crd.annotations_mut().insert(names::TYPES_ANNOTATION.into(), declaration.to_string());
-    for version in &mut crd.spec.versions {
-        let authors = version.additional_printer_columns.take().unwrap_or_default();
-        version.additional_printer_columns = Some(columns(&declaration, authors));
-    }
-    crd
-}
-
-fn columns(declaration: &Declaration, mut authors: Vec<Column>) -> Vec<Column> {
-    let column = |name: &str, type_: &str, json_path| Column {
-        name: name.into(),
-        type_: type_.into(),
-        json_path,
-        ..Column::default()
-    };
-    let field_of = |type_: &str, field| format!(r#".status.conditions[?(@.type=="{type_}")].{field}"#);
-    let declared = declaration.types().iter().filter(|type_| type_.column).map(|type_| type_.name());
-    let statuses = [names::READY, declaration.synced()].into_iter().chain(declared);
-    let mut first: Vec<_> =
-        statuses.map(|type_| column(type_, "string", field_of(type_, "status"))).collect();
-    let mut last = vec![
-        column("Status", "string", field_of(names::READY, "message")),
-        column("Age", "date", ".metadata.creationTimestamp".into()),
-    ];
-    for ours in first.iter_mut().chain(&mut last) {
-        if let Some(same) = authors.iter().position(|theirs| theirs.name.eq_ignore_ascii_case(&ours.name)) {
-            *ours = authors.remove(same);
-        }
-    }
-    [first, authors, last].concat()
-}
-
 fn describe<T: ConditionType>() -> String {
     let mut text = String::from("The latest observations of the object's state.");
     for type_ in T::TYPES {
         let good = if type_.polarity() == Polarity::Positive { "True" } else { "False" };
         let gates = if type_.gates_ready() { ", and Ready needs that" } else { "" };
-        text += format!("\n{} ({good} is good{gates}). {}", type_.name(), type_.description).trim_end();
+        let (name, rest) = (type_.name(), if type_.prefix { "*" } else { "" });
+        text += format!("\n{name}{rest} ({good} is good{gates}). {}", type_.description).trim_end();
     }
     text
 }

@@ -4,7 +4,7 @@ use super::readable::{Unreadable, UnreadableStatus, names_of};
 use crate::{
     model::{CommonStatus, HasCommonStatus},
     policy::Failure,
-    reporter::{Outcome, Pass, ReconcileError, ReportedKind, Requeue, StatusReporter},
+    reporter::{CachedObject, Outcome, Pass, ReconcileError, ReportedKind, Requeue, StatusReporter},
     store::fence::Fence,
 };
 use kube::{Client, Resource, api::ObjectMeta, core::object::HasStatus, runtime::controller::Action};
@@ -59,7 +59,10 @@ async fn stall<K: ReportedKind>(
     message: &str,
 ) -> Result<Action, ReconcileError> {
     let fail = async |_: &mut Pass<K>| Err::<Outcome, _>(Failure::terminal("Unreadable", message));
-    reporter.run(metadata, status, finalizer, fail, fail).await.map(Requeue::action)
+    reporter
+        .run(CachedObject { meta: metadata, status, whole: None }, finalizer, fail, fail)
+        .await
+        .map(Requeue::action)
 }
 
 impl<K: ReportedKind> Resource for Bare<K> {

@@ -2,6 +2,7 @@
 
 #[cfg_attr(not(feature = "runtime"), allow(unreachable_pub))]
 mod failure;
+mod gates;
 mod notice;
 pub(crate) mod operation;
 pub(crate) mod pace;

@@ -20,13 +20,16 @@ pub(crate) struct StatusRules {
     pub(crate) timing: Timing,
     pub(crate) ready_follows_pass: bool,
     pub(crate) message_limit: usize,
+    /// The field by which the author's predicate pauses an object, such as `spec.suspend`.
+    pub(crate) pause_field: String,
 }
 
 impl StatusRules {
-    /// The condition types that the reporter writes.
-    pub(crate) fn own_types(&self) -> impl Iterator<Item = &str> {
-        let declared = self.declaration.types().iter().map(|type_| type_.name());
-        COMPUTED_TYPES.into_iter().chain([self.declaration.synced()]).chain(declared)
+    /// Whether the reporter writes conditions of this type.
+    pub(crate) fn owns(&self, type_: &str) -> bool {
+        COMPUTED_TYPES.contains(&type_)
+            || type_ == self.declaration.synced()
+            || self.declaration.find(type_).is_some_and(|declared| !declared.external)
     }
 }
 
@@ -37,10 +40,18 @@ impl StatusRules {
 pub(crate) struct ObjectSnapshot {
     pub(crate) generation: i64,
     pub(crate) deleting: bool,
-    pub(crate) paused: bool,
+    pub(crate) paused_by_annotation: bool,
+    /// By the author's predicate, as the last pass found.
+    pub(crate) paused_by_field: bool,
     /// The retry annotation.
     pub(crate) retry: Option<String>,
     pub(crate) status: CommonStatus,
+}
+
+impl ObjectSnapshot {
+    pub(crate) fn is_paused(&self) -> bool {
+        self.paused_by_annotation || self.paused_by_field
+    }
 }
 
 /// Where things stood when a pass began.
@@ -83,8 +94,8 @@ pub(crate) enum PassResult {
 #[derive(Clone, Debug)]
 pub(crate) struct ObservedCondition {
     pub(crate) type_: String,
-    pub(crate) status: ConditionStatus,
-    pub(crate) explanation: Explanation,
+    /// `None`: the pass has unset it.
+    pub(crate) value: Option<(ConditionStatus, Explanation)>,
     pub(crate) generation: i64,
 }
 
@@ -95,6 +106,8 @@ pub(crate) struct ObservedCondition {
 pub(crate) struct PassReport {
     pub(crate) start: PassStart,
     pub(crate) result: PassResult,
+    /// The types named at run time that it set. `None` if it may not have come to all of them.
+    pub(crate) named_types: Option<Vec<String>>,
     /// What the children that are not healthy yet have to say.
     pub(crate) unready_children: Option<String>,
     pub(crate) request: Option<OperationRequest>,

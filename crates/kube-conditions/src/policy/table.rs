@@ -1,8 +1,11 @@
 //! The outcome table: `Synced`, `Reconciling`, `Stalled` and `Ready`, from the last pass and the record.
 
-use super::report::{Explanation, PassReport, PassResult, StatusRules};
+use super::{
+    gates::{Gates, quoted},
+    report::{Explanation, PassReport, PassResult, StatusRules},
+};
 use crate::model::{
-    ConditionEntry, ConditionStatus, Conditions,
+    ConditionEntry, ConditionStatus,
     names::{RETRY_ANNOTATION, reason},
     record::{FailureKind, Record, State, UnresolvedFailure},
 };
@@ -35,45 +38,6 @@ pub(super) enum Row {
     Waiting(Explanation),
     Retrying(Explanation),
     Stalled(Explanation),
-}
-
-/// The gates in the way, each the first of its kind in declared order.
-#[derive(Default)]
-pub(super) struct Gates<'a> {
-    any: bool,
-    bad: Option<&'a ConditionEntry>,
-    unknown: Option<&'a ConditionEntry>,
-    /// Good, but for an older generation.
-    stale: Option<&'a ConditionEntry>,
-}
-
-impl<'a> Gates<'a> {
-    pub(super) fn read(rules: &StatusRules, conditions: &'a Conditions, generation: i64) -> Self {
-        let mut gates = Self::default();
-        for gate in rules.declaration.types().iter().filter(|type_| type_.gates_ready()) {
-            gates.any = true;
-            let Some(entry) = conditions.get(gate.name()) else { continue };
-            let first = match entry.status() {
-                ConditionStatus::Unknown => &mut gates.unknown,
-                status if status != gate.polarity().good_status() => &mut gates.bad,
-                _ if entry.observed_generation() != Some(generation) => &mut gates.stale,
-                _ => continue,
-            };
-            first.get_or_insert(entry);
-        }
-        gates
-    }
-
-    fn complaint(&self) -> Option<String> {
-        let Some(gate) = self.bad.or(self.unknown) else {
-            return self.stale.map(|gate| format!("{} was not evaluated for this generation", gate.type_()));
-        };
-        if (gate.status(), gate.reason(), gate.message()) == (ConditionStatus::Unknown, reason::PENDING, "") {
-            return Some(format!("{} was not evaluated yet", gate.type_()));
-        }
-        let detail = if gate.message().is_empty() { gate.reason() } else { gate.message() };
-        Some(format!("{} is {}: {detail}", gate.type_(), gate.status()))
-    }
 }
 
 /// All that the outcome table looks at. It lives for one plan, and its methods are the table's columns.
@@ -227,7 +191,7 @@ impl TableInput<'_> {
             let own = matches!(row, Row::Waiting(_))
                 && self.activity == OperationActivity::Idle
                 && !gate.message().is_empty();
-            Explanation::new(gate.reason(), if own { gate.message() } else { message })
+            Explanation::new(gate.reason(), if own { quoted(gate.message()) } else { message.to_owned() })
         };
         let usable_since = last_done.filter(|_| self.gates.any && !rules.ready_follows_pass);
         match (self.gates.bad, self.gates.unknown, pass, usable_since) {
@@ -240,6 +204,9 @@ impl TableInput<'_> {
                 (ConditionStatus::False, explanation.clone(), current)
             }
             (None, Some(gate), ..) => (ConditionStatus::Unknown, of_gate(gate), current),
+            (None, None, ..) if self.gates.missing.is_some() => {
+                (ConditionStatus::Unknown, Explanation::new(reason::PENDING, message), current)
+            }
             (None, None, None, _) => (ConditionStatus::True, Explanation::new(reason::READY, ""), current),
             (None, None, Some(_), Some(done)) => {
                 (ConditionStatus::True, Explanation::new(reason::READY, message), done)

@@ -1,8 +1,10 @@
 use super::{
     ReportedKind, StatusReporter,
     children::HealthRules,
+    computed::ComputeFields,
     context::{InterceptWork, ReporterContext},
     operations::{Operations, Wakeups},
+    status_reporter::PausePredicate,
     watches::{NamedObjects, Watches},
 };
 use crate::{
@@ -14,7 +16,7 @@ use crate::{
 use k8s_openapi::ClusterResourceScope;
 use kube::{Resource, api::ApiResource};
 use serde::de::DeserializeOwned;
-use std::{any::TypeId, fmt, marker::PhantomData, sync::Arc, time::Duration};
+use std::{any::TypeId, fmt, sync::Arc, time::Duration};
 
 /// Shorter delays would be a busy loop.
 const SHORTEST_DELAY: Duration = Duration::from_millis(10);
@@ -30,8 +32,9 @@ pub struct StatusReporterBuilder<K> {
     health_rules: HealthRules,
     slots: Option<usize>,
     watches: Option<Box<Watches>>,
+    compute_fields: Option<ComputeFields>,
+    is_paused: Option<PausePredicate<K>>,
     pub(super) intercept_work: Option<InterceptWork>,
-    kind: PhantomData<fn() -> K>,
 }
 
 impl<K: ReportedKind> StatusReporterBuilder<K> {
@@ -43,6 +46,7 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
                 timing: Timing::default(),
                 ready_follows_pass: false,
                 message_limit: message::DEFAULT_LIMIT,
+                pause_field: String::new(),
             },
             redactor: Redactor::new(),
             classifiers: Vec::new(),
@@ -50,7 +54,8 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
             slots: None,
             watches: None,
             intercept_work: None,
-            kind: PhantomData,
+            compute_fields: None,
+            is_paused: None,
         }
     }
 
@@ -108,6 +113,36 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
         self
     }
 
+    /// Keeps fields of yours in step with the conditions, such as a `phase` that users' scripts read.
+    ///
+    /// `compute` is given each status that is about to be written, with its final conditions: after a
+    /// failure, a panic or a pause too, and when an operation writes. What it does to conditions is ignored.
+    ///
+    /// ```no_run
+    /// # use kube_conditions::{CommonStatus, ConditionList, HasCommonStatus, ReportedKind, StatusReporterBuilder};
+    /// # #[derive(HasCommonStatus, serde::Serialize, serde::Deserialize, Clone, Default)]
+    /// # struct CacheStatus { #[serde(flatten)] common: CommonStatus, ready: Option<bool> }
+    /// # fn example<K: ReportedKind<Status = CacheStatus>>(builder: StatusReporterBuilder<K>) -> StatusReporterBuilder<K> {
+    /// builder.computed_fields(|status| status.ready = Some(status.conditions().is_true("Ready")))
+    /// # }
+    /// ```
+    pub fn computed_fields(mut self, compute: impl Fn(&mut K::Status) + Send + Sync + 'static) -> Self {
+        self.compute_fields = Some(ComputeFields::new(compute));
+        self
+    }
+
+    /// Pauses an object while `is_paused` holds, as the annotation does. `field` is for the message of
+    /// `Paused`, and tells users what to change: `pause_when("spec.suspend", |site| site.spec.suspend)`.
+    pub fn pause_when(
+        mut self,
+        field: impl Into<String>,
+        is_paused: impl Fn(&K) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.rules.pause_field = field.into();
+        self.is_paused = Some(Box::new(is_paused));
+        self
+    }
+
     /// At most `limit` operations run at once, and at least one. Other objects show `Queued`, and take turns.
     pub fn max_operations(mut self, limit: usize) -> Self {
         self.slots = Some(limit);
@@ -124,14 +159,16 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
     /// Registers the reporter's metrics, whose names begin with `operator_<kind>_`.
     #[cfg(feature = "metrics")]
     pub fn metrics(mut self, registry: &mut prometheus_client::registry::Registry) -> Self {
-        self.backend.meter = crate::metrics::prometheus::register(registry, &K::kind(&()), true);
+        self.backend.meter =
+            crate::metrics::prometheus::register(registry, &K::kind(&()), &self.rules.declaration, true);
         self
     }
 
     /// As [`metrics`](Self::metrics), without the series that have an object's name as a label.
     #[cfg(feature = "metrics")]
     pub fn metrics_without_objects(mut self, registry: &mut prometheus_client::registry::Registry) -> Self {
-        self.backend.meter = crate::metrics::prometheus::register(registry, &K::kind(&()), false);
+        self.backend.meter =
+            crate::metrics::prometheus::register(registry, &K::kind(&()), &self.rules.declaration, false);
         self
     }
 
@@ -151,7 +188,7 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
 
     /// The reporter.
     pub fn build(self) -> StatusReporter<K> {
-        StatusReporter::with_context(ReporterContext {
+        let context = ReporterContext {
             backend: self.backend.into(),
             resource: Arc::new(ApiResource::erase::<K>(&())),
             rules: self.rules,
@@ -159,12 +196,14 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
             classifiers: self.classifiers,
             health_rules: self.health_rules,
             is_namespaced: TypeId::of::<K::Scope>() != TypeId::of::<ClusterResourceScope>(),
+            compute_fields: self.compute_fields,
             watches: self.watches,
             intercept_work: self.intercept_work,
             named: NamedObjects::default(),
             operations: Operations::new(self.slots),
             wakeups: Wakeups::default(),
-        })
+        };
+        StatusReporter::with_context(context, self.is_paused)
     }
 }
 

@@ -77,6 +77,7 @@ pub(super) enum Committed {
 struct Fallbacks {
     message_limit: usize,
     schema_keeps_record: bool,
+    without_computed_fields: bool,
 }
 
 impl<S: ReportedStatus> ObjectState<S> {
@@ -85,8 +86,11 @@ impl<S: ReportedStatus> ObjectState<S> {
     /// Conflicts and lost replies are the store's business: it reads again and asks for a new plan.
     /// This loop only goes round when the server objects to the content, each time with less of it.
     pub(super) async fn commit(&mut self, write: Write<'_>) -> Result<Committed, WriteError> {
-        let mut fallbacks =
-            Fallbacks { message_limit: self.context.rules.message_limit, schema_keeps_record: false };
+        let mut fallbacks = Fallbacks {
+            message_limit: self.context.rules.message_limit,
+            schema_keeps_record: false,
+            without_computed_fields: false,
+        };
         loop {
             let (attempt, mut plan) = match self.plan_and_send(write, &fallbacks).await {
                 Ok(sent) => sent,
@@ -122,7 +126,9 @@ impl<S: ReportedStatus> ObjectState<S> {
         write: Write<'_>,
         fallbacks: &Fallbacks,
     ) -> Result<(Attempt<S>, Plan), WriteError> {
-        let Self { context, target, store, pending, pending_fields, pending_notices, .. } = self;
+        let Self {
+            context, target, store, pending, pending_fields, pending_notices, paused_by_field, ..
+        } = self;
         let rules = &context.rules;
         // If a write was applied although it failed, the next plan finds its warning stored, and doesn't tell of it.
         let mut keep_warnings =
@@ -130,7 +136,7 @@ impl<S: ReportedStatus> ObjectState<S> {
         let mut plan = Plan::default();
         let propose = |versions: &Versions<S>, now| {
             keep_warnings(&mut plan);
-            let snapshot = &snapshot(versions.newest());
+            let snapshot = &snapshot(versions.newest(), *paused_by_field);
             pending.observe(snapshot, &rules.timing, now);
             let has_finalizer =
                 write.finalizer.is_none_or(|name| versions.newest().metadata.has_finalizer(name));
@@ -153,6 +159,7 @@ impl<S: ReportedStatus> ObjectState<S> {
                 &versions.newest().status,
                 &plan.status,
                 [Some(pending_fields), write.fields],
+                context.compute_fields.as_ref().filter(|_| !fallbacks.without_computed_fields),
             )
             .map_err(|error| target.malformed(&error))?;
             // A real write would show an operation that never runs, at each check.
@@ -195,8 +202,14 @@ impl<S: ReportedStatus> ObjectState<S> {
             return false;
         }
         let message = write.redactor.message(&error.to_string());
-        if !self.pending_fields.is_empty() {
+        // An operation hears of the refusal of its own fields from its call.
+        let may_be_computed = self.context.compute_fields.is_some()
+            && !fallbacks.without_computed_fields
+            && write.fields.is_none()
+            && error.refused_fields().any(|(path, _)| patch::is_authors(path));
+        if !self.pending_fields.is_empty() || may_be_computed {
             // The rest of the status can still tell the user what is wrong.
+            fallbacks.without_computed_fields = self.pending_fields.is_empty();
             self.pending_fields.clear();
             self.overrule(FailureSummary {
                 reason: Some(reason::STATUS_REFUSED.into()),
@@ -267,7 +280,7 @@ impl<S: ReportedStatus> ObjectState<S> {
         let rules = &self.context.rules;
         let input = PlanInput {
             rules,
-            snapshot: &snapshot(self.newest()),
+            snapshot: &self.snapshot(),
             requester: Requester::Background,
             slot: Slot::Closed,
             message_limit: rules.message_limit,
@@ -279,10 +292,12 @@ impl<S: ReportedStatus> ObjectState<S> {
     /// Adds or removes a finalizer. A paused object is left alone, and none is added to one that is being deleted.
     pub(super) async fn set_finalizer(&mut self, name: &str, wanted: bool) -> Result<(), WriteError> {
         let mut removes_last = false;
+        let paused_by_field = self.paused_by_field;
         let propose = |versions: &Versions<S>, _| {
             let meta = &versions.newest().metadata;
             if meta.has_finalizer(name) == wanted
                 || meta.is_paused()
+                || paused_by_field
                 || (wanted && meta.deletion_timestamp.is_some())
             {
                 return Ok(Proposal::Stop);

@@ -2,6 +2,7 @@
 
 use super::{
     children::HealthRules,
+    computed::ComputeFields,
     operations::{Operations, Wakeups},
     test_support::Work,
     watches::{NamedObjects, Watches},
@@ -36,6 +37,7 @@ pub(super) struct ReporterContext {
     pub(super) redactor: Redactor,
     pub(super) classifiers: Vec<Classifier>,
     pub(super) health_rules: HealthRules,
+    pub(super) compute_fields: Option<ComputeFields>,
     pub(super) is_namespaced: bool,
     pub(super) named: NamedObjects,
     /// `None` under a `Controller` of the author's own, which does the watching.

@@ -3,7 +3,7 @@
 use super::{
     Outcome, Pass, ReconcileError, ReportedKind, StatusReporter,
     commit::{Committed, Write},
-    object::{ObjectState, TrackedObject, add_notices, snapshot},
+    object::{ObjectState, TrackedObject, add_notices},
     operations::{self, Job, Permit},
     output::PassOutput,
     status_reporter::Requeue,
@@ -36,12 +36,26 @@ pub(super) enum Step {
 
 impl Step {
     fn of(snapshot: &ObjectSnapshot, has_finalizer: bool, running: bool) -> Self {
-        match (snapshot.paused, snapshot.deleting, has_finalizer && !running) {
+        match (snapshot.is_paused(), snapshot.deleting, has_finalizer && !running) {
             (true, ..) => Self::Pause,
             (false, false, _) => Self::Apply,
             (false, true, true) => Self::CleanUp,
             (false, true, false) => Self::Wait,
         }
+    }
+}
+
+/// The controller's copy of an object, as far as its Rust type can read it.
+pub(crate) struct CachedObject<'a, K: ReportedKind> {
+    pub(crate) meta: &'a ObjectMeta,
+    pub(crate) status: Option<&'a K::Status>,
+    /// `None` if the spec can't be read.
+    pub(crate) whole: Option<&'a K>,
+}
+
+impl<'a, K: ReportedKind> From<&'a K> for CachedObject<'a, K> {
+    fn from(object: &'a K) -> Self {
+        Self { meta: object.meta(), status: object.status(), whole: Some(object) }
     }
 }
 
@@ -51,9 +65,7 @@ impl Step {
 /// in between. So while the author's code runs, the object's operation may store progress, or end.
 pub(super) struct Lifecycle<'a, K: ReportedKind> {
     reporter: &'a StatusReporter<K>,
-    /// Of the controller's copy.
-    meta: &'a ObjectMeta,
-    status: Option<&'a K::Status>,
+    cached: CachedObject<'a, K>,
     finalizer: Option<&'a str>,
     object: Arc<TrackedObject<K::Status>>,
     trigger: Trigger,
@@ -63,37 +75,34 @@ pub(super) struct Lifecycle<'a, K: ReportedKind> {
 impl<'a, K: ReportedKind> Lifecycle<'a, K> {
     pub(super) fn new(
         reporter: &'a StatusReporter<K>,
-        meta: &'a ObjectMeta,
-        status: Option<&'a K::Status>,
+        cached: CachedObject<'a, K>,
         finalizer: Option<&'a str>,
     ) -> Result<Self, ReconcileError> {
-        let object = reporter.0.registry.track(meta).map_err(|error| {
+        let object = reporter.0.registry.track(cached.meta).map_err(|error| {
             ReconcileError::of_write(&error, error.to_string(), reporter.0.context.rules.timing.longest)
         })?;
-        Ok(Self {
-            reporter,
-            meta,
-            status,
-            finalizer,
-            object,
-            trigger: Trigger::Outside,
-            copy_is_behind: false,
-        })
+        Ok(Self { reporter, cached, finalizer, object, trigger: Trigger::Outside, copy_is_behind: false })
     }
 
     /// Takes in the controller's copy, stores the finalizer, and decides what the pass is to do.
     pub(super) async fn begin(&mut self) -> Result<(Step, Pass<K>), ReconcileError> {
         let context = &self.object.context;
-        let meta = self.meta;
+        let CachedObject { meta, status, whole } = self.cached;
+        let predicate = self.reporter.0.is_paused.as_ref();
+        let paused_by_field = predicate.zip(whole).is_some_and(|(is_paused, object)| is_paused(object));
         let mut state = self.object.state.lock().await;
         let versions = &mut state.store.versions;
-        let is_echo = versions.begin_with(meta, || self.status.cloned().unwrap_or_default());
+        let is_echo = versions.begin_with(meta, || status.cloned().unwrap_or_default());
         let follows_our_write = is_echo || versions.has_unseen_writes();
         let copy_version = meta.resource_version.as_deref().unwrap_or_default();
         self.copy_is_behind = predates(copy_version, &versions.newest().metadata.resource_version);
+        // A copy of another generation says nothing of the stored spec, and its pass is skipped.
+        if state.newest().metadata.generation == meta.generation {
+            state.paused_by_field = paused_by_field;
+        }
         let refusal = self.prepare(&mut state).await?;
 
-        let snapshot = snapshot(state.newest());
+        let snapshot = state.snapshot();
         let now = self.object.target.now();
         let operation_ended = self.object.signal_pass(&snapshot);
         let timer_is_due = state.next_pass.is_some_and(|due| due <= now.at);
@@ -146,7 +155,8 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         if matches!(step, Step::Apply | Step::CleanUp) {
             pass.forget_unnamed(result.is_ok());
         }
-        let PassOutput { report, conditions, fields, notices, operation, redactor } = pass.finish(result);
+        let PassOutput { report, conditions, fields, notices, operation, redactor } =
+            pass.finish(result, &step);
         let mut state = self.object.state.lock().await;
         if state.is_gone() {
             return Ok(Requeue(None));
@@ -161,8 +171,7 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
                     &self.object.context.rules.timing,
                     self.object.target.now(),
                 );
-                let may_wait =
-                    notices.is_empty() && state.pending.is_report_outdated(&snapshot(state.newest()));
+                let may_wait = notices.is_empty() && state.pending.is_report_outdated(&state.snapshot());
                 // The pass began with the pending fields, so its own include them.
                 if let Some(fields) = fields {
                     state.pending_fields = fields;

@@ -3,10 +3,12 @@
 mod builder;
 mod children;
 mod commit;
+mod computed;
 mod context;
 mod error;
 mod lifecycle;
 mod object;
+mod observed;
 mod operations;
 mod outcome;
 mod output;
@@ -29,6 +31,6 @@ pub use operations::{OperationHandle, OperationSpec};
 pub use outcome::Outcome;
 pub use pass::Pass;
 pub use reconciler::Reconciler;
-#[cfg(feature = "operator")]
-pub(crate) use status_reporter::Requeue;
 pub use status_reporter::{ReportedKind, StatusReporter};
+#[cfg(feature = "operator")]
+pub(crate) use {lifecycle::CachedObject, status_reporter::Requeue};

@@ -74,6 +74,8 @@ pub(super) struct ObjectState<S> {
     /// Events to publish after the next write that succeeds.
     pub(super) pending_notices: Vec<Notice>,
     pub(super) event_budget: EventBudget,
+    /// What the author's `pause_when` said at the last pass. No other write sees the spec.
+    pub(super) paused_by_field: bool,
     /// When the requeue that the last pass asked for is due.
     pub(super) next_pass: Option<Timestamp>,
     /// Tries in a row to store a pass's result that failed. Those that came before their backoff was over don't count.
@@ -93,6 +95,7 @@ impl<S: ReportedStatus> TrackedObject<S> {
             pending_fields: Fields::new(),
             pending_notices: Vec::new(),
             event_budget: EventBudget::default(),
+            paused_by_field: false,
             next_pass: None,
             failed_writes: 0,
             write_retry_at: None,
@@ -120,7 +123,7 @@ impl<S> TrackedObject<S> {
     pub(super) fn signal_pass(&self, snapshot: &ObjectSnapshot) -> bool {
         let mut signals = lock(&self.signals);
         let is_outdated =
-            |(generation, _): &mut (i64, _)| *generation != snapshot.generation && !snapshot.paused;
+            |(generation, _): &mut (i64, _)| *generation != snapshot.generation && !snapshot.is_paused();
         if let Some((_, cancellation)) = signals.cancel_on_change.take_if(is_outdated) {
             cancellation.request(StopCause::Changed);
         }
@@ -144,6 +147,10 @@ impl<S> TrackedObject<S> {
 impl<S: ReportedStatus> ObjectState<S> {
     pub(super) fn newest(&self) -> &Version<S> {
         self.store.versions.newest()
+    }
+
+    pub(super) fn snapshot(&self) -> ObjectSnapshot {
+        snapshot(self.newest(), self.paused_by_field)
     }
 
     pub(super) fn is_gone(&self) -> bool {
@@ -170,12 +177,13 @@ pub(super) fn add_notices(pending: &mut Vec<Notice>, notices: impl IntoIterator<
     }
 }
 
-pub(super) fn snapshot<S: ReportedStatus>(version: &Version<S>) -> ObjectSnapshot {
+pub(super) fn snapshot<S: ReportedStatus>(version: &Version<S>, paused_by_field: bool) -> ObjectSnapshot {
     let meta = &version.metadata;
     ObjectSnapshot {
         generation: meta.generation.unwrap_or_default(),
         deleting: meta.deletion_timestamp.is_some(),
-        paused: meta.is_paused(),
+        paused_by_annotation: meta.is_paused(),
+        paused_by_field,
         retry: meta.annotations.retry.clone(),
         status: version.status.common().retype(),
     }

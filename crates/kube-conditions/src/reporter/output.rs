@@ -1,8 +1,8 @@
 //! From a finished pass to what is stored for it. No I/O.
 
-use super::{Outcome, Pass, ReportedKind, children, object::own_fields, pass::Asked};
+use super::{Outcome, Pass, ReportedKind, lifecycle::Step, object::own_fields, pass::Asked};
 use crate::{
-    model::{ConditionStatus, HasCommonStatus, Redactor, names::reason},
+    model::{Redactor, names::reason},
     policy::{
         Failure, FailureClass, FailureSummary, Notice,
         operation::OperationRequest,
@@ -26,15 +26,12 @@ pub(super) struct PassOutput<S> {
 }
 
 impl<K: ReportedKind> Pass<K> {
-    pub(super) fn finish(mut self, result: Result<Outcome, Failure>) -> PassOutput<K::Status> {
+    pub(super) fn finish(mut self, result: Result<Outcome, Failure>, step: &Step) -> PassOutput<K::Status> {
         std::mem::take(&mut lock(&self.children).secrets)
             .into_iter()
             .for_each(|secret| self.redactor.add(secret));
-        let mut conditions = self.conditions_set();
-        self.add_edited_conditions(&mut conditions);
-        if result.is_err() {
-            self.add_unreached_gates(&mut conditions);
-        }
+        let conditions = self.observed_conditions(result.is_err());
+        let named_types = (*step == Step::Apply && result.is_ok()).then(|| self.named_types(&conditions));
         let (fields, unwritable) = match self.changed_fields() {
             Ok(fields) => (fields, None),
             Err(error) => (None, Some(self.object.target.malformed(&error).into())),
@@ -47,6 +44,7 @@ impl<K: ReportedKind> Pass<K> {
         let report = PassReport {
             start,
             result,
+            named_types,
             unready_children: children.waits_for(&redactor).map(|text| redactor.message(&text)),
             request: operation.as_ref().map(|(spec, _)| OperationRequest {
                 name: spec.name.clone(),
@@ -90,62 +88,6 @@ impl<K: ReportedKind> Pass<K> {
             (None, Err(wait)) => {
                 let reason = wait.reason.clone().unwrap_or_else(|| reason::PROGRESSING.into());
                 (PassResult::Waiting(Explanation { reason, message: wait.message.clone() }), Some(wait))
-            }
-        }
-    }
-
-    fn condition(
-        &self,
-        type_: &str,
-        status: ConditionStatus,
-        reason: &str,
-        message: &str,
-    ) -> ObservedCondition {
-        let explanation = Explanation::new(reason, self.redactor.message(message));
-        ObservedCondition { type_: type_.to_owned(), status, explanation, generation: self.start.generation }
-    }
-
-    fn conditions_set(&self) -> Vec<ObservedCondition> {
-        let set = self.seen.iter().map(|(seen, complaints)| {
-            let message = seen.message.clone() + &children::list(complaints, &self.redactor);
-            self.condition(seen.type_.as_ref(), seen.status, seen.reason.as_str(), &message)
-        });
-        set.collect()
-    }
-
-    /// A declared condition that was set through `status_mut` counts as set. Any other can't be stored, which is said aloud.
-    fn add_edited_conditions(&mut self, conditions: &mut Vec<ObservedCondition>) {
-        let stored = self.stored.conditions();
-        let Some(edited) = self.edited.as_ref().map(|it| it.conditions()).filter(|edited| *edited != stored)
-        else {
-            return;
-        };
-        let declared = self.object.context.rules.declaration.types();
-        for entry in edited.iter().filter(|entry| !stored.iter().any(|same| same == *entry)) {
-            let type_ = entry.type_();
-            if !declared.iter().any(|declared| declared.name() == type_) {
-                let note = format!(
-                    "the operator set the condition {type_} through `status_mut`, so it is not stored: declare it, and use `pass.set`"
-                );
-                tracing::error!("{note}");
-                self.notices.push(Notice::warning("ConditionIgnored", note));
-            } else if conditions.iter().all(|set| set.type_ != type_) {
-                conditions.push(self.condition(type_, entry.status(), entry.reason(), entry.message()));
-            }
-        }
-    }
-
-    /// The pass left early. A gate that it didn't reach can't be vouched for while a child is unwell.
-    fn add_unreached_gates(&self, conditions: &mut Vec<ObservedCondition>) {
-        let Some(unwell) = lock(&self.children).unwell(&self.redactor) else { return };
-        for gate in self.object.context.rules.declaration.types().iter().filter(|type_| type_.gates_ready()) {
-            if conditions.iter().all(|set| set.type_ != gate.name()) {
-                conditions.push(self.condition(
-                    gate.name(),
-                    ConditionStatus::Unknown,
-                    reason::NOT_EVALUATED,
-                    &unwell,
-                ));
             }
         }
     }

@@ -37,6 +37,7 @@ pub struct Pass<K: ReportedKind> {
     pub(super) edited: Option<K::Status>,
     /// Each with the children's complaints that its message ends in.
     pub(super) seen: Vec<(Observation<Declared<K>>, Vec<Complaint>)>,
+    pub(super) unset: Vec<Declared<K>>,
     pub(super) notices: Vec<Notice>,
     pub(super) recheck: Option<Duration>,
     /// In a mutex only so that a `&Pass` can be held across an `await`.
@@ -60,6 +61,7 @@ impl<K: ReportedKind> Pass<K> {
             stored,
             edited,
             seen: Vec::new(),
+            unset: Vec::new(),
             notices: Vec::new(),
             recheck: None,
             asked: Mutex::default(),
@@ -103,13 +105,23 @@ impl<K: ReportedKind> Pass<K> {
     ///
     /// But if the pass ends with an error before it sets a gate, and has met a child that is unready,
     /// that gate becomes `Unknown`. See [`finally`](Self::finally).
+    ///
+    /// Of the types that are [named at run time](Observation::named), a pass that ends without an error
+    /// removes those that it didn't set.
     pub fn set(&mut self, seen: Observation<Declared<K>>) {
         self.set_with(seen, Vec::new());
     }
 
     pub(super) fn set_with(&mut self, seen: Observation<Declared<K>>, complaints: Vec<Complaint>) {
-        self.seen.retain(|(earlier, _)| earlier.type_.as_ref() != seen.type_.as_ref());
+        self.unset.retain(|type_| type_.as_ref() != seen.type_());
+        self.seen.retain(|(earlier, _)| earlier.type_() != seen.type_());
         self.seen.push((seen, complaints));
+    }
+
+    /// Removes a condition that is declared `optional`, such as that of a feature which is now off.
+    pub fn unset(&mut self, type_: Declared<K>) {
+        self.seen.retain(|(earlier, _)| earlier.type_() != type_.as_ref());
+        self.unset.push(type_);
     }
 
     /// The status with our own latest write in it, which the controller's copy of the object may lack.

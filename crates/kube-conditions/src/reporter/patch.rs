@@ -1,6 +1,9 @@
 //! From a plan to the patch that stores it. No I/O.
 
-use super::object::{ReportedStatus, own_fields};
+use super::{
+    computed::ComputeFields,
+    object::{ReportedStatus, own_fields},
+};
 use crate::{
     model::{CommonStatus, record::Record},
     policy::{
@@ -19,15 +22,20 @@ pub(super) fn status_patch<S: ReportedStatus>(
     stored: &S,
     planned: &CommonStatus,
     field_changes: [Option<&Fields>; 2],
+    compute: Option<&ComputeFields>,
 ) -> serde_json::Result<(Fields, Change)> {
     let common: CommonStatus = stored.common().retype();
     let mut change = Change::between(&common, planned);
-    if change == Change::Nothing && field_changes.iter().flatten().all(|fields| fields.is_empty()) {
+    let keeps_fields = compute.is_none() && field_changes.iter().flatten().all(|fields| fields.is_empty());
+    if change == Change::Nothing && keeps_fields {
         return Ok((Fields::new(), change));
     }
     let stored = own_fields(stored)?;
     let mut wanted = stored.clone();
     field_changes.into_iter().flatten().for_each(|fields| merge::apply(&mut wanted, fields));
+    if let Some(compute) = compute {
+        wanted = compute.apply(wanted, planned);
+    }
     let mut patch = merge::diff(&stored, &wanted);
     if !patch.is_empty() {
         change = change.max(Change::Detail);
@@ -70,10 +78,19 @@ pub(super) fn interference<S: ReportedStatus>(
         return None;
     }
     let (old, new) = (before.status.common(), now.status.common());
+    let types = old.conditions.iter().chain(new.conditions.iter()).map(|entry| entry.type_());
     let overwrote = old.operation != new.operation
         || old.observed_generation != new.observed_generation
         || old.last_done_generation != new.last_done_generation
-        || rules.own_types().any(|type_| old.conditions.get(type_) != new.conditions.get(type_))
+        || types
+            .filter(|type_| rules.owns(type_))
+            .any(|type_| old.conditions.get(type_) != new.conditions.get(type_))
         || own_fields(&before.status).ok() != own_fields(&now.status).ok();
     Some(if overwrote { Interference::Overwrote } else { Interference::Elsewhere })
+}
+
+/// Whether a path such as `status.phase` leads into the author's fields.
+pub(super) fn is_authors(path: &str) -> bool {
+    let field = path.strip_prefix("status.").and_then(|rest| rest.split(['.', '[']).next());
+    field.is_some_and(|field| !["conditions", "operation"].contains(&field))
 }

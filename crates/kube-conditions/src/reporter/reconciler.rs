@@ -97,6 +97,6 @@ impl<K: ReportedKind> StatusReporter<K> {
             .await
         };
         let clean_up = async |pass: &mut Pass<K>| reconciler.clean_up(object.clone(), pass).await;
-        self.run(object.meta(), object.status(), R::FINALIZER, apply, clean_up).await
+        self.run((&*object).into(), R::FINALIZER, apply, clean_up).await
     }
 }

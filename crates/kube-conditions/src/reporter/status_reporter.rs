@@ -3,7 +3,7 @@ use super::{
     children::ChildStores,
     commit::Write,
     context::{ReporterContext, panicked},
-    lifecycle::{Lifecycle, Step},
+    lifecycle::{CachedObject, Lifecycle, Step},
     registry::Registry,
 };
 use crate::{
@@ -13,8 +13,7 @@ use crate::{
 use futures::{FutureExt, StreamExt, stream};
 use kube::{
     Client, Resource,
-    api::ObjectMeta,
-    core::object::HasStatus,
+    core::{DeserializeGuard, object::HasStatus},
     runtime::{controller::Action, reflector::Store},
 };
 use std::{fmt, panic::AssertUnwindSafe, sync::Arc, time::Duration};
@@ -61,11 +60,15 @@ impl Requeue {
     }
 }
 
+/// The closure of `pause_when`.
+pub(super) type PausePredicate<K> = Box<dyn Fn(&K) -> bool + Send + Sync>;
+
 /// What the clones of a reporter share. Passes and streams hold it, and operations' tasks don't.
 pub(super) struct Shared<K: ReportedKind> {
     pub(super) context: Arc<ReporterContext>,
     pub(super) registry: Arc<Registry<K>>,
     pub(super) child_stores: ChildStores,
+    pub(super) is_paused: Option<PausePredicate<K>>,
     _closes_queue: DropGuard,
 }
 
@@ -81,11 +84,12 @@ impl<K: ReportedKind> StatusReporter<K> {
         StatusReporterBuilder::new(Backend::new(client, name.into()))
     }
 
-    pub(super) fn with_context(context: ReporterContext) -> Self {
+    pub(super) fn with_context(context: ReporterContext, is_paused: Option<PausePredicate<K>>) -> Self {
         let context = Arc::new(context);
         Self(Arc::new(Shared {
             registry: Arc::new(Registry::new(context.clone())),
             child_stores: ChildStores::default(),
+            is_paused,
             _closes_queue: context.operations.queue_guard(),
             context,
         }))
@@ -100,9 +104,7 @@ impl<K: ReportedKind> StatusReporter<K> {
         object: &K,
         apply: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
     ) -> Result<Action, ReconcileError> {
-        self.run(object.meta(), object.status(), None, apply, async |_| Ok(Outcome::Done))
-            .await
-            .map(Requeue::action)
+        self.run(object.into(), None, apply, async |_| Ok(Outcome::Done)).await.map(Requeue::action)
     }
 
     /// As [`reconcile`](Self::reconcile), for an operator with state outside the cluster.
@@ -116,21 +118,20 @@ impl<K: ReportedKind> StatusReporter<K> {
         apply: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
         clean_up: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
     ) -> Result<Action, ReconcileError> {
-        self.run(object.meta(), object.status(), Some(finalizer), apply, clean_up).await.map(Requeue::action)
+        self.run(object.into(), Some(finalizer), apply, clean_up).await.map(Requeue::action)
     }
 
-    /// `meta` and `status` are those of the controller's copy.
     pub(crate) async fn run(
         &self,
-        meta: &ObjectMeta,
-        status: Option<&K::Status>,
+        cached: CachedObject<'_, K>,
         finalizer: Option<&str>,
         apply: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
         clean_up: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
     ) -> Result<Requeue, ReconcileError> {
+        let meta = cached.meta;
         let span = tracing::info_span!("pass", kind = %K::kind(&()), namespace = meta.namespace, name = meta.name, generation = meta.generation);
         let pass = async {
-            let mut lifecycle = Lifecycle::new(self, meta, status, finalizer)?;
+            let mut lifecycle = Lifecycle::new(self, cached, finalizer)?;
             let (step, mut pass) = lifecycle.begin().await?;
             let author = async {
                 match &step {
@@ -158,6 +159,11 @@ impl<K: ReportedKind> StatusReporter<K> {
     /// Frees a deleted object's state within seconds, by looking it up in the controller's store.
     /// Without one, that takes up to twice the resync interval.
     pub fn use_store(&self, store: Store<K>) {
+        self.0.registry.add_store(store);
+    }
+
+    /// As [`use_store`](Self::use_store), for a controller that watches `DeserializeGuard<K>`.
+    pub fn use_guarded_store(&self, store: Store<DeserializeGuard<K>>) {
         self.0.registry.add_store(store);
     }
 

@@ -28,6 +28,8 @@ pub enum WriteErrorKind {
     Unavailable,
     /// The object or its status doesn't fit the Rust type.
     Malformed,
+    /// A list that others write too has no room for another entry. The rest of the change is stored.
+    ListFull,
 }
 
 impl WriteError {
@@ -51,6 +53,15 @@ impl WriteError {
     /// Whether it was refused because the object would outgrow what etcd stores.
     pub(crate) fn is_too_large(&self) -> bool {
         self.too_large
+    }
+
+    /// What the schema objected to: each field's path, such as `status.parents`, and the server's words.
+    pub(crate) fn refused_fields(&self) -> impl Iterator<Item = (&str, &str)> {
+        let details = match self.source.as_deref() {
+            Some(kube::Error::Api(status)) => status.details.as_ref(),
+            _ => None,
+        };
+        details.into_iter().flat_map(|details| &details.causes).map(|cause| (&*cause.field, &*cause.message))
     }
 
     pub(crate) fn setback(&self) -> Setback {

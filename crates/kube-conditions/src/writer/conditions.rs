@@ -2,7 +2,7 @@
 
 use super::edit::GENERATION;
 use crate::{
-    model::{ConditionEntry, ConditionStatus, names, similarity},
+    model::{ConditionEntry, ConditionStatus, Redactor, names, similarity},
     policy::pace::Change,
 };
 use serde::Deserialize;
@@ -15,6 +15,8 @@ const TIME: &str = "lastTransitionTime";
 pub(super) struct ConditionEdit {
     set: Vec<Value>,
     removed_types: Vec<Value>,
+    /// A stored entry without a generation is out of date. Elsewhere it may be that the kind drops generations.
+    needs_generation: bool,
 }
 
 fn of_type<'a>(list: &'a [Value], type_: &'a Value) -> impl Iterator<Item = &'a Value> {
@@ -28,6 +30,24 @@ impl ConditionEdit {
         Self {
             set: new.iter().filter(has_changed).cloned().collect(),
             removed_types: old.iter().map(|entry| &entry["type"]).filter(is_removed).cloned().collect(),
+            needs_generation: false,
+        }
+    }
+
+    /// For the conditions of an entry in a keyed list.
+    pub(super) fn nested(set: Vec<Value>, removed_types: Vec<Value>) -> Self {
+        let mut edit = Self { set: Vec::new(), removed_types, needs_generation: true };
+        set.into_iter().for_each(|entry| edit.set(entry));
+        edit
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.set.is_empty() && self.removed_types.is_empty()
+    }
+
+    pub(super) fn redact(&mut self, redactor: &Redactor) {
+        for message in self.set.iter_mut().filter_map(|entry| entry.get_mut("message")) {
+            *message = redactor.message(message.as_str().unwrap_or_default()).into();
         }
     }
 
@@ -53,31 +73,37 @@ impl ConditionEdit {
         let count = list.len();
         list.retain(|entry| !self.removed_types.contains(&entry["type"]));
         let removal = if list.len() < count { Change::Flip } else { Change::Nothing };
-        self.set.iter().map(|entry| put(list, entry, spec_changed)).fold(removal, Change::max)
+        self.set.iter().map(|entry| self.put(list, entry, spec_changed)).fold(removal, Change::max)
     }
-}
 
-/// Leaves one entry of `entry`'s type, in the place and with the time of the stored one if its status is the same.
-fn put(list: &mut Vec<Value>, entry: &Value, spec_changed: bool) -> Change {
-    let read = |entry| ConditionEntry::deserialize(entry).ok();
-    let Some(new) = read(entry) else { return Change::Nothing };
-    let place = list.iter().position(|old| old["type"] == entry["type"]).unwrap_or(list.len());
-    let old = list.get(place).and_then(read);
-    let mut entry = entry.clone();
-    if let Some(old) =
-        old.as_ref().filter(|old| old.status() == new.status() && old.last_transition_time().is_some())
-    {
-        let is_only = of_type(list, &entry["type"]).count() == 1;
-        if is_only && has_same_message(old, &new, spec_changed) && has_same_rest(&list[place], &entry) {
-            return Change::Nothing;
+    /// Leaves one entry of `entry`'s type, in the place and with the time of the stored one if its status is the same.
+    fn put(&self, list: &mut Vec<Value>, entry: &Value, spec_changed: bool) -> Change {
+        let read = |entry| ConditionEntry::deserialize(entry).ok();
+        let Some(new) = read(entry) else { return Change::Nothing };
+        let place = list.iter().position(|old| old["type"] == entry["type"]).unwrap_or(list.len());
+        let old = list.get(place).and_then(read);
+        let mut entry = entry.clone();
+        if let Some(old) =
+            old.as_ref().filter(|old| old.status() == new.status() && old.last_transition_time().is_some())
+        {
+            let is_only = of_type(list, &entry["type"]).count() == 1;
+            let lacks_generation =
+                self.needs_generation && old.observed_generation() != new.observed_generation();
+            if is_only
+                && !lacks_generation
+                && has_same_message(old, &new, spec_changed)
+                && has_same_rest(&list[place], &entry)
+            {
+                return Change::Nothing;
+            }
+            if let Some(time) = entry.get_mut(TIME) {
+                time.clone_from(&list[place][TIME]);
+            }
         }
-        if let Some(time) = entry.get_mut(TIME) {
-            time.clone_from(&list[place][TIME]);
-        }
+        list.retain(|old| old["type"] != entry["type"]);
+        list.insert(place, entry);
+        Change::of_entry(old.as_ref(), &new)
     }
-    list.retain(|old| old["type"] != entry["type"]);
-    list.insert(place, entry);
-    Change::of_entry(old.as_ref(), &new)
 }
 
 /// A failure that comes again with another request id is the same failure, until the spec changes.

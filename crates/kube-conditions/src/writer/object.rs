@@ -2,7 +2,9 @@
 
 use super::{
     Written,
+    defaults::ServerDefaults,
     edit::{Edit, Merged},
+    list::ListLimit,
 };
 use crate::{
     policy::pace::{Change, EventBudget, Interference, Pacing, Trigger},
@@ -28,6 +30,8 @@ use tokio::time::{Instant, sleep};
 const ONE_RECONCILE: Duration = Duration::from_secs(2);
 /// How long the timer tries to store a deferred edit. After that, the next call or `flush` does.
 const TIMER_PATIENCE: Duration = Duration::from_secs(600);
+/// How long a list's limit is believed. A new CRD may raise it.
+const LIMIT_MEMORY: Duration = Duration::from_secs(300);
 
 /// One object that the writer has been called with. The writer's map and the object's timer share it.
 pub(super) struct WrittenObject {
@@ -47,6 +51,9 @@ struct WriterState {
     timer_runs: bool,
     /// The generation of the last edit that the server has.
     settled_generation: Option<Option<i64>>,
+    server_defaults: ServerDefaults,
+    /// The limit that a write last ran into, and when.
+    list_limit: Option<(ListLimit, Instant)>,
 }
 
 /// A run of calls with the same version, and what set it off.
@@ -72,28 +79,24 @@ impl WrittenObject {
             deferred: None,
             timer_runs: false,
             settled_generation: None,
+            server_defaults: ServerDefaults::default(),
+            list_limit: None,
         };
         Self { target, event_budget: Mutex::default(), state: state.into() }
     }
 
-    /// One call. `copy` is the status of the caller's object, and `extend` adds the call's change to what is deferred.
+    /// One call. `copy` is the status of the caller's object.
+    ///
+    /// `extend` adds the call's change to what is deferred. It is asked for each version that a write is tried on.
     pub(super) async fn write(
         self: Arc<Self>,
         meta: &ObjectMeta,
         copy: Fields,
-        extend: impl FnOnce(&Edit, &Version<Fields>) -> serde_json::Result<Edit>,
+        extend: impl FnMut(&Edit, &Version<Fields>) -> serde_json::Result<Edit>,
     ) -> Result<Written, WriteError> {
         let state = &mut *self.state.lock().await;
         let call = state.begin_call(meta, copy);
-        let written = async {
-            // The author's closure runs only once, so it must not run on a version that is in doubt.
-            state.store.make_current().await?;
-            let deferred = state.deferred_edit(&self.target)?;
-            let edit = extend(&deferred, state.store.versions.newest())
-                .map_err(|error| self.target.malformed(&error))?;
-            state.commit(&self.target, edit, Some(call)).await
-        };
-        let (written, due) = unless_gone(written.await)?;
+        let (written, due) = unless_gone(state.commit(&self.target, extend, Some(call)).await)?;
         if let Some(delay) = due.filter(|_| !state.timer_runs) {
             state.timer_runs = true;
             tokio::spawn(self.clone().run_timer(delay));
@@ -156,17 +159,6 @@ impl WriterState {
         Call { trigger, is_first_of_reconcile: true }
     }
 
-    /// What is deferred, if anything, less the fields that another writer has changed since.
-    fn deferred_edit(&mut self, target: &Target) -> Result<Edit, WriteError> {
-        let Some(edit) = &mut self.deferred else { return Ok(Edit::default()) };
-        let stored = &self.store.versions.newest().status;
-        let dropped = edit.drop_contended(stored).map_err(|error| target.malformed(&error))?;
-        if !dropped.is_empty() {
-            tracing::warn!("{}", contended(target, &dropped));
-        }
-        Ok(edit.clone())
-    }
-
     /// Gives the delay if it is deferred once more.
     async fn store_deferred(
         &mut self,
@@ -176,11 +168,7 @@ impl WriterState {
         if self.deferred.is_none() {
             return Ok(None);
         }
-        let stored = async {
-            let edit = self.deferred_edit(target)?;
-            self.commit(target, edit, call).await
-        };
-        let stored = unless_gone(stored.await);
+        let stored = unless_gone(self.commit(target, |deferred, _| Ok(deferred.clone()), call).await);
         // What the server will never take must not go along with later calls.
         let is_hopeless =
             |error: &WriteError| matches!(error.kind(), WriteErrorKind::Refused | WriteErrorKind::Malformed);
@@ -190,40 +178,101 @@ impl WriterState {
         Ok(stored?.1)
     }
 
+    /// Stores what `extend` gives, or as much of it as a full list has room for.
     async fn commit(
         &mut self,
         target: &Target,
-        edit: Edit,
+        mut extend: impl FnMut(&Edit, &Version<Fields>) -> serde_json::Result<Edit>,
         call: Option<Call>,
     ) -> Result<Outcome, WriteError> {
-        let spec_changed = self.settled_generation != Some(edit.generation());
-        let mut stopped = Ok(Written::Superseded);
-        let plan = |versions: &Versions<Fields>, _| {
-            let merged =
-                edit.merge(versions.newest(), spec_changed).map_err(|error| target.malformed(&error))?;
-            stopped = match merged {
-                Merged::Patch(patch, change) => {
-                    let pacing = call.and_then(|call| call.pacing(&edit, change, versions));
-                    return Ok(Proposal::Status { patch, change, pacing });
-                }
-                Merged::Superseded => Ok(Written::Superseded),
-                Merged::Contended(paths) => Err(contended(target, &paths)),
-            };
-            Ok(Proposal::Stop)
-        };
-        let written = match self.store.commit(plan).await? {
+        self.list_limit.take_if(|(_, learned)| learned.elapsed() > LIMIT_MEMORY);
+        let mut tried = Tried::default();
+        let mut attempt = self.plan_and_send(target, &mut extend, call, &mut tried).await;
+        if let Some(limit) = attempt.as_ref().err().and_then(|error| exceeded_limit(error, &tried.edit)) {
+            self.list_limit = Some((limit, Instant::now()));
+            attempt = self.plan_and_send(target, &mut extend, call, &mut tried).await;
+        }
+        let stored = &self.store.versions.newest().status;
+        let written = match attempt? {
             Attempt::Deferred(hold) => {
-                self.deferred = Some(edit);
+                self.deferred = Some(tried.edit);
                 return Ok((Written::Deferred, Some(hold.delay(target.now()))));
             }
-            Attempt::Stopped | Attempt::WouldStore(_) => return Ok((stopped?, None)),
+            Attempt::Stopped | Attempt::WouldStore(_) => return Ok((Written::Superseded, None)),
             Attempt::Unchanged => Written::Unchanged,
-            Attempt::Stored => Written::Stored,
+            Attempt::Stored => {
+                self.server_defaults.learn(&tried.patch, stored);
+                Written::Stored
+            }
         };
         self.deferred = None;
-        self.settled_generation = Some(edit.generation());
-        Ok((written, None))
+        self.settled_generation = Some(tried.edit.generation());
+        match self.list_limit.as_ref().and_then(|(limit, _)| tried.edit.overflow(stored, limit)) {
+            Some(cause) => {
+                let message = format!("failed to write the status of {target}: {cause}");
+                Err(WriteError::new(WriteErrorKind::ListFull, message))
+            }
+            None => Ok((written, None)),
+        }
     }
+
+    /// Runs the store's loop, and leaves what its last attempt was made of in `tried`.
+    async fn plan_and_send(
+        &mut self,
+        target: &Target,
+        extend: &mut impl FnMut(&Edit, &Version<Fields>) -> serde_json::Result<Edit>,
+        call: Option<Call>,
+        tried: &mut Tried,
+    ) -> Result<Attempt<Fields>, WriteError> {
+        let Self { store, deferred, settled_generation, server_defaults, list_limit, .. } = self;
+        let limit = list_limit.as_ref().map(|(limit, _)| limit);
+        let mut contended_paths = None;
+        let mut plan = |versions: &Versions<Fields>| {
+            let newest = versions.newest();
+            tried.edit = extend(&uncontended(deferred, &newest.status, target)?, newest)?;
+            let spec_changed = *settled_generation != Some(tried.edit.generation());
+            Ok(match tried.edit.merge(newest, limit, spec_changed)? {
+                Merged::Patch(mut patch, change) => {
+                    server_defaults.drop_from(&mut patch, &newest.status);
+                    let change = if patch.is_empty() { Change::Nothing } else { change };
+                    tried.patch.clone_from(&patch);
+                    let pacing = call.and_then(|call| call.pacing(&tried.edit, change, versions));
+                    Proposal::Status { patch, change, pacing }
+                }
+                Merged::Superseded => Proposal::Stop,
+                Merged::Contended(paths) => {
+                    contended_paths = Some(paths);
+                    Proposal::Stop
+                }
+            })
+        };
+        let attempt =
+            store.commit(|versions, _| plan(versions).map_err(|error| target.malformed(&error))).await?;
+        contended_paths.map_or(Ok(attempt), |paths| Err(contended(target, &paths)))
+    }
+}
+
+/// The last edit that a write was planned from, and its patch.
+#[derive(Default)]
+struct Tried {
+    edit: Edit,
+    patch: Fields,
+}
+
+/// What is deferred, if anything, less the fields that another writer has changed since.
+fn uncontended(deferred: &mut Option<Edit>, stored: &Fields, target: &Target) -> serde_json::Result<Edit> {
+    let Some(edit) = deferred else { return Ok(Edit::default()) };
+    let dropped = edit.drop_contended(stored)?;
+    if !dropped.is_empty() {
+        tracing::warn!("{}", contended(target, &dropped));
+    }
+    Ok(edit.clone())
+}
+
+/// The limit of one of `edit`'s lists, if that is why the server refused it.
+fn exceeded_limit(error: &WriteError, edit: &Edit) -> Option<ListLimit> {
+    let mut limits = error.refused_fields().filter_map(|(path, message)| ListLimit::parse(path, message));
+    limits.find(|limit| edit.has_list(&limit.list))
 }
 
 impl Call {

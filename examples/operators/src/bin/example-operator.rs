@@ -29,6 +29,9 @@ struct Run {
     /// The folder for outside state.
     #[arg(long, value_name = "DIR", required_if_eq_any([("kind", "database"), ("kind", "workspace"), ("kind", "migration")]))]
     cloud: Option<PathBuf>,
+    /// For route: the controllerName of the GatewayClasses to answer for, such as example.com/a.
+    #[arg(long, value_name = "NAME", required_if_eq("kind", "route"))]
+    controller_name: Option<String>,
     /// Runs under kube's plain Controller, in place of the library's Operator.
     #[arg(long, conflicts_with = "streams")]
     plain: bool,
@@ -84,6 +87,7 @@ async fn run(options: Run) -> anyhow::Result<()> {
             (false, true) => Mode::Streams,
             (false, false) => Mode::Operator,
         },
+        controller_name: options.controller_name.unwrap_or_default(),
         namespace: options.namespace,
         resync: options.resync.map(Duration::from_secs),
         lease: options.lease,

@@ -10,10 +10,11 @@ use crate::{
     },
     policy::{
         Notice,
+        gates::Gates,
         operation::{OperationRequest, StartDecision},
         pending::PendingChanges,
         report::{Explanation, PassReport},
-        table::{Gates, OperationActivity, Row, TableInput},
+        table::{OperationActivity, Row, TableInput},
         timing::Now,
     },
 };
@@ -38,6 +39,9 @@ impl ReportPlanner<'_> {
         let progress = operation.and_then(|operation| operation.progress.as_deref());
 
         builder.put_declared(&pending.conditions, generation);
+        if let Some(wanted) = report.named_types.as_ref().filter(|_| report.failure().is_none()) {
+            builder.remove_named_except(wanted);
+        }
         let declared = builder.status.conditions.clone();
         let table = TableInput {
             report,
@@ -140,7 +144,10 @@ impl ReportPlanner<'_> {
     ) -> OperationActivity {
         let PlanInput { snapshot, requester, slot, now, .. } = self.input;
         let pass = &self.report.start;
-        if snapshot.paused || snapshot.generation != pass.generation || snapshot.deleting != pass.deleting {
+        if snapshot.is_paused()
+            || snapshot.generation != pass.generation
+            || snapshot.deleting != pass.deleting
+        {
             return OperationActivity::Due;
         }
         match (slot, requester) {

@@ -28,7 +28,8 @@ impl<'a> StatusBuilder<'a> {
     /// The stored status, with our own entries made valid.
     pub(super) fn new(input: PlanInput<'a>) -> Self {
         let mut status = input.snapshot.status.clone();
-        for type_ in input.rules.own_types() {
+        let stored = input.snapshot.status.conditions.iter().map(|entry| entry.type_());
+        for type_ in stored.filter(|type_| input.rules.owns(type_)) {
             status.conditions.mend(type_, input.snapshot.generation, input.now.at);
         }
         Self { status, input }
@@ -71,17 +72,31 @@ impl<'a> StatusBuilder<'a> {
     }
 
     pub(super) fn put_declared(&mut self, seen: &[ObservedCondition], generation: i64) {
-        for type_ in self.input.rules.declaration.types() {
-            match seen.iter().find(|seen| seen.type_ == type_.name()) {
-                Some(ObservedCondition { type_, status, explanation, generation }) => {
-                    self.put(type_, *status, explanation.reason.as_str(), &explanation.message, *generation);
+        for type_ in self.input.rules.declaration.types().iter().filter(|type_| !type_.external) {
+            for ObservedCondition { type_, value, generation } in
+                seen.iter().filter(|it| type_.covers(&it.type_))
+            {
+                match value {
+                    Some((status, why)) => {
+                        self.put(type_, *status, why.reason.as_str(), &why.message, *generation)
+                    }
+                    None => drop(self.status.conditions.remove_condition(type_)),
                 }
-                None if self.status.conditions.get(type_.name()).is_some() => {}
-                None => self.put(type_.name(), Unknown, reason::PENDING, "", generation),
+            }
+            if type_.is_required() && self.status.conditions.get(type_.name()).is_none() {
+                self.put(type_.name(), Unknown, reason::PENDING, "", generation);
             }
         }
         for retired in self.input.rules.declaration.retired.iter() {
             self.status.conditions.remove_condition(retired);
+        }
+    }
+
+    /// Removes those of our types named at run time that are not `wanted`.
+    pub(super) fn remove_named_except(&mut self, wanted: &[String]) {
+        for family in self.input.rules.declaration.types().iter().filter(|it| it.prefix && !it.external) {
+            let is_unwanted = |name: &str| family.covers(name) && wanted.iter().all(|wanted| wanted != name);
+            self.status.conditions.remove_where(is_unwanted);
         }
     }
 
@@ -110,11 +125,15 @@ impl<'a> StatusBuilder<'a> {
     }
 
     pub(super) fn put_paused(&mut self) {
-        let snapshot = self.input.snapshot;
-        let message = snapshot.paused.then(|| {
-            let held = if snapshot.deleting { "Deletion waits" } else { "Nothing is reconciled" };
-            format!("{held} until the annotation {} is removed", names::PAUSED_ANNOTATION)
-        });
+        let PlanInput { snapshot, rules, .. } = self.input;
+        let held = if snapshot.deleting { "Deletion waits" } else { "Nothing is reconciled" };
+        let (annotation, field) = (names::PAUSED_ANNOTATION, &rules.pause_field);
+        let message = match (snapshot.paused_by_annotation, snapshot.paused_by_field) {
+            (false, false) => None,
+            (true, false) => Some(format!("{held} until the annotation {annotation} is removed")),
+            (false, true) => Some(format!("{held} while {field} is set")),
+            (true, true) => Some(format!("{held} while {field} or the annotation {annotation} is set")),
+        };
         self.put_or_remove(
             names::PAUSED,
             message.as_deref().map(|message| (reason::PAUSED, message)),

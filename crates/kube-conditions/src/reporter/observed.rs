@@ -1,0 +1,114 @@
+//! The declared conditions as a finished pass leaves them. No I/O.
+
+use super::{Pass, ReportedKind, children};
+use crate::{
+    model::{ConditionStatus, Declaration, HasCommonStatus, names::reason},
+    policy::{
+        Notice,
+        report::{Explanation, ObservedCondition},
+    },
+    store::lock,
+};
+
+impl<K: ReportedKind> Pass<K> {
+    /// What the pass set and unset. What the reporter can't store is left out, which is said aloud.
+    pub(super) fn observed_conditions(&mut self, left_early: bool) -> Vec<ObservedCondition> {
+        let set = self.seen.iter().map(|(seen, complaints)| {
+            let message = seen.message.clone() + &children::list(complaints, &self.redactor);
+            self.condition(seen.type_(), seen.status, seen.reason.as_str(), &message)
+        });
+        let mut conditions: Vec<_> =
+            set.chain(self.unset.iter().map(|type_| self.removal(type_.as_ref()))).collect();
+        self.add_edited(&mut conditions);
+        let declaration = &self.object.context.rules.declaration;
+        conditions.retain(|condition| {
+            let Some(note) = objection(declaration, condition) else { return true };
+            tracing::error!("{note}");
+            self.notices.push(Notice::warning("ConditionIgnored", note));
+            false
+        });
+        if left_early {
+            self.add_unreached_gates(&mut conditions);
+        }
+        conditions
+    }
+
+    /// Those of `conditions` that are named at run time.
+    pub(super) fn named_types(&self, conditions: &[ObservedCondition]) -> Vec<String> {
+        let declaration = &self.object.context.rules.declaration;
+        let is_named = |type_: &&String| declaration.find(type_).is_some_and(|declared| declared.prefix);
+        conditions.iter().map(|condition| &condition.type_).filter(is_named).cloned().collect()
+    }
+
+    fn condition(
+        &self,
+        type_: &str,
+        status: ConditionStatus,
+        reason: &str,
+        message: &str,
+    ) -> ObservedCondition {
+        let value = Some((status, Explanation::new(reason, self.redactor.message(message))));
+        ObservedCondition { type_: type_.to_owned(), value, generation: self.start.generation }
+    }
+
+    fn removal(&self, type_: &str) -> ObservedCondition {
+        ObservedCondition { type_: type_.to_owned(), value: None, generation: self.start.generation }
+    }
+
+    /// What was done to the list through `status_mut` counts as `set` and `unset` do, unless those say otherwise.
+    fn add_edited(&self, conditions: &mut Vec<ObservedCondition>) {
+        let stored = self.stored.conditions();
+        let Some(edited) = self.edited.as_ref().map(|it| it.conditions()).filter(|edited| *edited != stored)
+        else {
+            return;
+        };
+        let changed = edited.iter().filter(|entry| !stored.iter().any(|same| same == *entry));
+        let changed = changed.map(|it| self.condition(it.type_(), it.status(), it.reason(), it.message()));
+        let optional =
+            self.object.context.rules.declaration.types().iter().filter(|it| it.optional && !it.external);
+        let removed =
+            optional.filter(|it| stored.get(it.name()).is_some() && edited.get(it.name()).is_none());
+        for condition in changed.chain(removed.map(|type_| self.removal(type_.name()))) {
+            if conditions.iter().all(|set| set.type_ != condition.type_) {
+                conditions.push(condition);
+            }
+        }
+    }
+
+    /// The pass left early. A gate that it didn't reach can't be vouched for while a child is unwell.
+    fn add_unreached_gates(&self, conditions: &mut Vec<ObservedCondition>) {
+        let Some(unwell) = lock(&self.children).unwell(&self.redactor) else { return };
+        let declared = self.object.context.rules.declaration.types();
+        for gate in declared.iter().filter(|type_| type_.gates_ready() && !type_.external) {
+            let stored =
+                self.stored.conditions().iter().map(|entry| entry.type_()).filter(|name| gate.covers(name));
+            for name in stored.chain(gate.is_required().then(|| gate.name())) {
+                if conditions.iter().all(|set| set.type_ != name) {
+                    conditions.push(self.condition(
+                        name,
+                        ConditionStatus::Unknown,
+                        reason::NOT_EVALUATED,
+                        &unwell,
+                    ));
+                }
+            }
+        }
+    }
+}
+
+/// Why the reporter can't store `condition`, with the cure.
+fn objection(declaration: &Declaration, condition: &ObservedCondition) -> Option<String> {
+    let name = &condition.type_;
+    let is_bare_prefix = || declaration.types().iter().any(|type_| type_.prefix && type_.name() == name);
+    let cause = match (declaration.find(name), &condition.value) {
+        (Some(type_), _) if type_.external => {
+            "it is declared `external`, so only a `StatusWriter` changes it"
+        }
+        (Some(type_), None) if !type_.optional => "only a type that is declared `optional` can be unset",
+        (Some(_), _) => return None,
+        (None, Some(_)) if is_bare_prefix() => "that is a prefix, so complete it with `.named(…)`",
+        (None, None) => "a type that is named at run time goes when a pass no longer sets it",
+        (None, Some(_)) => "declare it, and use `pass.set`",
+    };
+    Some(format!("what the operator did to the condition {name} is not stored: {cause}"))
+}
