@@ -59,7 +59,7 @@
 //! |---|---|---|
 //! | none | [`Observation`], [`ConditionList`], [`plain`], [`crd`], [`Redactor`], [`health`], [`lint`] | conditions in memory and in the schema, and verdicts on any object. No tokio, no HTTP client |
 //! | `derive` (default) | [`macro@ConditionType`], [`macro@HasCommonStatus`], [`macro@FailureReason`] | declaring conditions and reasons once |
-//! | `client` (default) | [`StatusWriter`] | one safe status write, on any object, and events |
+//! | `client` (default) | [`StatusWriter`], [`KeyedList`] | one safe status write, on any object or in a list that others share, and events |
 //! | `runtime` (default) | [`StatusReporter`], [`Pass`], [`Failure`], [`OperationSpec`] | all of status for a reconciler, children, and long operations |
 //! | `operator` | [`Operator`], [`Reconciler`] | a whole operator in one call: watches, the Lease, probes, metrics and shutdown |
 //! | `metrics` | [`StatusReporterBuilder::metrics`] | Prometheus metrics |

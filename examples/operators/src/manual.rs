@@ -30,5 +30,8 @@ struct Operator;
 #[doc = include_str!("../../../docs/own-controller.md")]
 struct OwnController;
 
+#[doc = include_str!("../../../docs/shared-status.md")]
+struct SharedStatus;
+
 #[doc = include_str!("../../../docs/testing.md")]
 struct Testing;

@@ -101,3 +101,19 @@ fn a_long_watch_does_not_grow() {
     let early = size_after(1000..1100);
     assert!(size_after(1100..2000) < early + 10);
 }
+
+#[test]
+fn a_nested_condition_is_followed_by_its_entrys_key_and_not_by_its_place() {
+    let route = |parents: [(&str, i64); 2]| {
+        let parents = parents.map(|(controller, second)| {
+            let conditions = ready_since(second)["status"]["conditions"].take();
+            serde_json::json!({"parentRef": {"name": "web"}, "controllerName": controller, "conditions": conditions})
+        });
+        with(widget(&["Ready=True"]), "/status/parents", parents.to_vec())
+    };
+    assert_eq!(watch(2, 1000, |i| route([("a", 1), ("b", i)])), ["time-without-transition"]);
+    assert_eq!(
+        watch(2, 1000, |i| route(if i == 0 { [("a", 1), ("b", 2)] } else { [("b", 2), ("a", 1)] })),
+        [""; 0]
+    );
+}

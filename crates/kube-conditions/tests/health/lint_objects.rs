@@ -216,3 +216,30 @@ fn a_running_job_misleads_helm_alone() {
     let found = findings(&object("batch/v1", "Job", json!({}), json!({"startTime": TIME, "active": 1})));
     assert!(found[0].message().contains("Helm") && !found[0].to_string().contains("Flux"), "{found:?}");
 }
+
+#[test]
+fn conditions_in_a_keyed_list_are_judged_as_the_objects_own_are() {
+    let parent = |controller: &str, conditions: Value| json!({"parentRef": {"name": "web", "sectionName": "https"}, "controllerName": controller, "conditions": conditions});
+    let route = |conditions: Value| {
+        let parents = json!([
+            parent("example.com/a", json!(self::conditions(&["Accepted=True"]))),
+            parent("example.com/b", conditions)
+        ]);
+        with(widget(&["Ready=True"]), "/status/parents", parents)
+    };
+    let accepted_with = |field: &str, value: Value| {
+        route(with(json!(conditions(&["Accepted=True"])), &format!("/0/{field}"), value))
+    };
+    assert_finds(&route(json!(conditions(&["Accepted=True"]))), &[]);
+    assert_finds(&route(json!(conditions(&["Accepted=True", "Accepted=True"]))), &["duplicate-type"]);
+    assert_finds(&accepted_with("lastTransitionTime", Value::Null), &["missing-time"]);
+    assert_finds(&accepted_with("observedGeneration", Value::Null), &["missing-generation"]);
+    assert_finds(&accepted_with("observedGeneration", json!(99)), &["generation-ahead"]);
+    assert_eq!(
+        findings(&accepted_with("reason", json!("all is well")))[0].message(),
+        r#"Accepted of parents[web/https, example.com/b] has the reason "all is well""#
+    );
+    // A copy of another object's conditions has that object's generations, or none.
+    let copied = json!([{"name": "a", "conditions": with(json!(conditions(&["Ready=True"])), "/0/observedGeneration", 99)}]);
+    assert_finds(&with(widget(&["Ready=True"]), "/status/members", copied), &[]);
+}

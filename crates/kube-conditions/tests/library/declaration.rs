@@ -2,6 +2,7 @@
 
 use crate::widget::{Broken, Widget, WidgetCondition, WidgetStatus};
 use k8s_openapi::jiff::Timestamp;
+use kube::{CustomResourceExt, core::crd::merge_crds};
 use kube_conditions::{ConditionList, ConditionType, Conditions, FailureReason, HasCommonStatus};
 use serde_json::json;
 
@@ -43,6 +44,35 @@ fn an_authors_column_takes_the_place_of_ours() {
         Vec::from_iter(columns.iter().map(|column| &column.name)),
         ["READY", "Synced", "example.com/Broken", "Size", "Status", "AGE"]
     );
+}
+
+#[derive(kube::CustomResource, serde::Serialize, serde::Deserialize, schemars::JsonSchema, Clone, Debug)]
+#[kube(
+    group = "test.example.com",
+    version = "v1alpha1",
+    kind = "Widget",
+    root = "OldWidget",
+    namespaced,
+    status = "OldStatus"
+)]
+struct OldWidgetSpec {}
+
+#[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema, Clone, Debug)]
+struct OldStatus {
+    phase: String,
+}
+
+#[test]
+fn a_merged_crd_gets_the_columns_where_it_has_conditions_and_can_do_without_the_initial_status() {
+    let merged = merge_crds(vec![Widget::crd(), OldWidget::crd()], "v1").unwrap();
+    let crd = kube_conditions::crd_from::<Widget>(merged.clone());
+    let alone = kube_conditions::crd::<Widget>();
+    assert_eq!((&crd.metadata, &crd.spec.versions[0]), (&alone.metadata, &alone.spec.versions[0]));
+    assert_eq!(crd.spec.versions[1], merged.spec.versions[1]);
+    assert_eq!(kube_conditions::crd_from::<Widget>(crd.clone()), crd);
+
+    let defaults = |crd| json!(crd).to_string().matches(":-1").count();
+    assert_eq!([defaults(crd.clone()), defaults(kube_conditions::without_initial_status(crd))], [2, 0]);
 }
 
 #[derive(ConditionType, Clone, Copy)]

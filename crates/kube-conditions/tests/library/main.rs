@@ -1,9 +1,12 @@
 //! The library through its public API. What touches the API server runs against a real one.
 
 mod children;
+mod contracts;
 mod declaration;
 mod deleting;
 mod dependencies;
+mod edits;
+mod entries;
 mod failures;
 mod layers;
 mod operations;

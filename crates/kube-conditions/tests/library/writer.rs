@@ -50,7 +50,7 @@ async fn plain() -> Test<(Api<Plain>, Plain, StatusWriter)> {
 }
 
 /// A user with the rights that the writer's documentation names.
-async fn may_write(group: &str, resource: &str) -> Test<User> {
+pub(crate) async fn may_write(group: &str, resource: &str) -> Test<User> {
     let rules = [
         RbacRule::new(group, &[resource], &["get"]),
         RbacRule::new(group, &[&format!("{resource}/status")], &["patch"]),

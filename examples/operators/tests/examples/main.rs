@@ -1,5 +1,6 @@
 //! The example operators, as real processes against a real API server.
 
+mod adoption;
 mod broker;
 mod chaos;
 mod database;
@@ -16,6 +17,7 @@ mod readers;
 #[allow(dead_code)]
 mod released_broker;
 mod replicas;
+mod route;
 mod scene;
 mod site;
 mod without_a_server;

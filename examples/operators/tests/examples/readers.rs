@@ -45,8 +45,9 @@ async fn kubectl_wait_returns_once_the_change_is_live_and_get_shows_the_error() 
 pub fn write_chart(folder: &Path, kind: &str, spec: &str) -> Test {
     fs::create_dir_all(folder.join("templates"))?;
     fs::write(folder.join("Chart.yaml"), "apiVersion: v2\nname: db\nversion: 1.0.0\n")?;
-    let template =
-        format!("apiVersion: example.com/v1\nkind: {kind}\nmetadata: {{name: {ONE}}}\nspec: {spec}\n");
+    let template = format!(
+        "apiVersion: example.com/v1\nkind: {kind}\nmetadata: {{name: '{{{{ .Release.Name }}}}'}}\nspec: {spec}\n"
+    );
     Ok(fs::write(folder.join("templates/db.yaml"), template)?)
 }
 
@@ -59,7 +60,7 @@ async fn helm_succeeds_only_once_the_change_is_live() -> Test {
     let upgrade = async |group: &str, timeout: &str| {
         let mut command = scene.plane.command(&helm);
         command
-            .args(["upgrade", "--install", "--wait", "-n", &scene.namespace, "--timeout", timeout, "db"])
+            .args(["upgrade", "--install", "--wait", "-n", &scene.namespace, "--timeout", timeout, ONE])
             .arg(&chart);
         let output = command.args(["--set", &format!("group={group}")]).output().await?;
         Test::Ok((output.status.success(), String::from_utf8(output.stderr)?))

@@ -18,6 +18,7 @@ in_both_modes!(
     removed_pages_are_pruned_after_a_restart_and_a_users_service_stays,
     a_child_that_is_taken_or_cannot_be_typed_stalls,
     a_crash_shows_in_status_and_holds_still,
+    the_phase_agrees_with_the_conditions_in_every_version,
 );
 
 macro_rules! site_scene {
@@ -167,6 +168,38 @@ async fn a_crash_shows_in_status_and_holds_still(mode: Mode) -> Test {
     Ok(())
 }
 
+async fn the_phase_agrees_with_the_conditions_in_every_version(mode: Mode) -> Test {
+    let (scene, _kubelet) = site_scene!(mode);
+    let _operator = scene.operator()?;
+    scene.create(ONE, json!({"image": "web:1"})).await?;
+    let steps = [
+        (json!({}), "Ready"),
+        (json!({"secret": "missing"}), "Updating"),
+        (json!({"secret": null, "image": ""}), "Failed"),
+        (json!({"image": "web:1", "pages": {"a": ""}, "suspend": true}), "Suspended"),
+        (json!({"suspend": false}), "Ready"),
+    ];
+    for (edit, phase) in steps {
+        assert_eq!(scene.pages().await?, [""; 0]);
+        scene.edit(ONE, edit).await?;
+        scene.wait(ONE).until(phase, |version| version.status()["phase"] == phase).await?;
+    }
+    assert_eq!(scene.pages().await?, ["one-a"]);
+    scene.history().await?.assert_always("the phase follows from the conditions", |version| {
+        let is_live =
+            version.condition("Ready")["observedGeneration"] == version.status()["observedGeneration"];
+        let phases = [
+            ("Suspended", version.is("Paused", "True")),
+            ("Failed", version.is("Stalled", "True")),
+            ("Ready", version.is("Ready", "True") && is_live && version.is("Reconciling", "absent")),
+            ("Updating", version.is("Ready", "True")),
+        ];
+        version.status()["phase"]
+            == phases.iter().find(|(_, holds)| *holds).map_or("Pending", |(phase, _)| phase)
+    });
+    Ok(())
+}
+
 #[tokio::test]
 async fn helm_upgrades_the_storage_ten_times_and_the_pods_stay() -> Test {
     let Some(helm) = Program::HELM.find_or_skip().await else { return Ok(()) };
@@ -178,7 +211,7 @@ async fn helm_upgrades_the_storage_ten_times_and_the_pods_stay() -> Test {
     for size in 1..=11 {
         let mut command = scene.plane.command(&helm);
         command
-            .args(["upgrade", "--install", "--wait", "--timeout", "120s", "-n", &scene.namespace, "site"])
+            .args(["upgrade", "--install", "--wait", "--timeout", "120s", "-n", &scene.namespace, ONE])
             .arg(&chart);
         let output = command.args(["--set", &format!("storage={size}Gi")]).output().await?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

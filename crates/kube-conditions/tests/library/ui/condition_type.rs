@@ -42,6 +42,19 @@ enum RetiredButUsed {
 }
 
 #[derive(ConditionType, Clone, Copy)]
+enum SharedPrefix {
+    #[condition(prefix = "Pod")]
+    Pod,
+    PodsReady,
+}
+
+#[derive(ConditionType, Clone, Copy)]
+enum PrefixWithColumn {
+    #[condition(prefix = "Pod-", column)]
+    Pod,
+}
+
+#[derive(ConditionType, Clone, Copy)]
 struct NoEnum;
 
 // Using the types adds no errors of its own.
