@@ -119,7 +119,8 @@ impl Pacer {
         Some(Hold::Contested { until, first })
     }
 
-    pub(crate) fn wrote(&mut self, pacing: Pacing, now: Now) {
+    pub(crate) fn wrote(&mut self, change: Change, pacing: Pacing, now: Now) {
+        self.echoes.wrote(change, pacing.trigger);
         if let Some(interference) = pacing.interference {
             self.answers.take(interference.cost(), now);
         }
@@ -151,10 +152,7 @@ impl EchoPacer {
         match (change, trigger) {
             (Change::Nothing, _) | (_, Trigger::Outside) => *self = Self::default(),
             (Change::Urgent, _) | (_, Trigger::Timer) => self.held_until = None,
-            (Change::Flip, Trigger::Echo) if self.flips < FREE_FLIPS => {
-                self.flips += 1;
-                self.held_until = None;
-            }
+            (Change::Flip, Trigger::Echo) if self.flips < FREE_FLIPS => self.held_until = None,
             (Change::Detail | Change::Flip, Trigger::Echo) => match self.held_until {
                 Some(until) => self.held_until = (now.at < until).then_some(until),
                 None => {
@@ -165,6 +163,13 @@ impl EchoPacer {
             },
         }
         self.held_until
+    }
+
+    /// Flips count once they are stored, so that a retry after a conflict is no second one.
+    fn wrote(&mut self, change: Change, trigger: Trigger) {
+        if (change, trigger) == (Change::Flip, Trigger::Echo) {
+            self.flips = self.flips.saturating_add(1);
+        }
     }
 }
 
@@ -225,10 +230,14 @@ mod tests {
 
     fn held_seconds(steps: &[(Change, Trigger)]) -> Vec<i64> {
         let mut pacer = EchoPacer::default();
-        steps
-            .iter()
-            .map(|(change, trigger)| pacer.hold(*change, *trigger, NOW).map_or(0, |at| at.as_second()))
-            .collect()
+        let step = |&(change, trigger): &(Change, Trigger)| {
+            let held = pacer.hold(change, trigger, NOW);
+            if held.is_none() {
+                pacer.wrote(change, trigger);
+            }
+            held.map_or(0, |at| at.as_second())
+        };
+        steps.iter().map(step).collect()
     }
 
     #[test]
@@ -262,7 +271,7 @@ mod tests {
                 let now = Now { at: NOW.plus(Duration::from_millis(tenths * 100)), ..NOW };
                 pacer.hold(Change::Nothing, Pacing { trigger: Trigger::Echo, interference: None }, now);
                 if pacer.hold(Change::Urgent, pacing, now).is_none() {
-                    pacer.wrote(pacing, now);
+                    pacer.wrote(Change::Urgent, pacing, now);
                     writes += 1;
                 }
             }

@@ -116,7 +116,7 @@ impl<S: StoredStatus> StatusStore<S> {
                 }
                 Box::pin(self.send_status(&patch)).await?;
                 if let Some(pacing) = pacing {
-                    self.pacer.wrote(pacing, self.target.now());
+                    self.pacer.wrote(change, pacing, self.target.now());
                 }
                 Ok(Attempt::Stored)
             }

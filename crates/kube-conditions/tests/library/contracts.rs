@@ -303,7 +303,7 @@ async fn a_field_of_the_spec_pauses_as_the_annotation_does() -> Test {
         .reconcile_with_cleanup(&scene.api.get(ONE).await?, "example.com/it", must_not_run, must_not_run)
         .await?;
     end.send(()).ok();
-    let paused = scene.wait().condition("LastAsyncOperation", "True").await?;
+    let paused = scene.wait().until("the outcome", |it| it.is("LastAsyncOperation", "True")).await?;
     assert_eq!(message(&paused, "Paused"), "Nothing is reconciled while spec.paused is set");
     assert_eq!(paused.status()["observedGeneration"], running.status()["observedGeneration"]);
     assert!(paused.json()["metadata"]["finalizers"].is_null());
