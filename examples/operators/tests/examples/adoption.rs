@@ -132,7 +132,7 @@ async fn helm_waits_rightly_at_each_step_of_the_upgrade_and_the_rollback() -> Te
     walk.helm_works("new-crd").await?;
     old.abort();
     let new = scene.operator()?;
-    scene.wait(ONE).until("the first pass", is_done).await?;
+    scene.wait(ONE).until("the first pass", |it| it.is("Synced", "True") && is_done(it)).await?;
     walk.helm_works("new-operator").await?;
     assert_eq!(scene.instance_group(ONE).as_deref(), Some("new-operator"));
     walk.apply_crd(&crd::<Database>(), json!(-1)).await?;
