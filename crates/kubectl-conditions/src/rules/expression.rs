@@ -18,6 +18,7 @@ use cel::{
     extensions,
 };
 use serde_json::value::RawValue;
+use unicode_normalization::UnicodeNormalization;
 
 /// For all the expressions of a rule on one object. Argo CD gives its scripts as long.
 const TIME_LIMIT: Duration = Duration::from_secs(1);
@@ -88,13 +89,14 @@ impl Expression {
         if source.len() > MAX_SOURCE_BYTES {
             bail!("it is longer than the limit of {} KiB", MAX_SOURCE_BYTES / 1024);
         }
-        let mut tree =
-            LANGUAGE.parser().max_recursion_depth(MAX_DEPTH).parse(source).map_err(
-                |failure| match failure.errors.first() {
-                    Some(error) => anyhow!("line {}, column {}: {}", error.pos.0, error.pos.1, error.msg),
-                    None => anyhow!("it is not CEL"),
-                },
-            )?;
+        // Some editors save an accent apart from its letter, and CEL compares strings code point by code point.
+        let source: String = source.nfc().collect();
+        let mut tree = LANGUAGE.parser().max_recursion_depth(MAX_DEPTH).parse(&source).map_err(
+            |failure| match failure.errors.first() {
+                Some(error) => anyhow!("line {}, column {}: {}", error.pos.0, error.pos.1, error.msg),
+                None => anyhow!("it is not CEL"),
+            },
+        )?;
         limit_loops(&mut tree);
         Ok(Self(tree))
     }

@@ -54,6 +54,19 @@ async fn the_message_is_the_rules_or_else_the_objects_own() {
 }
 
 #[tokio::test]
+async fn accents_are_composed_however_the_file_was_saved_unless_they_are_escaped() {
+    let objects = ["Cr\u{e9}\u{e9}", "Cre\u{301}e\u{301}"].map(|phase| gizmo(json!({"phase": phase})));
+    for (literal, expected) in [
+        ("Cr\u{e9}\u{e9}", ["Healthy", "Progressing"]),
+        ("Cre\u{301}e\u{301}", ["Healthy", "Progressing"]),
+        (r"Cre\u0301e\u0301", ["Progressing", "Healthy"]),
+    ] {
+        let ran = with_rules("get -o jsonl", &rule(&format!("status.phase == '{literal}'")), &objects).await;
+        assert_eq!(ran.column("health"), expected, "{literal:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_rule_decides_in_every_command() {
     let objects = [gizmo(json!({"phase": "Failed", "marks": ["c"]}))];
     with_rules("wait", PHASES, &objects).await.exits(0);
