@@ -235,3 +235,96 @@ fn a_route_waits_for_each_parent_that_its_spec_still_names() {
     assert_reads(&route(&["a"], "b"), Healthy, "good");
     assert_reads(&route(&["a"], "a"), Healthy, "good");
 }
+
+#[test]
+fn an_error_at_the_first_generation_is_never_stale() {
+    let read = |generation: i64, seen: i64, reason| {
+        let ready = json!({"type": "Ready", "status": "False", "reason": reason});
+        let object = widget_with(json!({"observedGeneration": seen, "conditions": [ready]}));
+        let verdict = health::of(&with(object, "/metadata/generation", generation));
+        (verdict.health(), verdict.is_stale())
+    };
+    assert_eq!(read(1, -1, "BuildFailed"), (Degraded, false));
+    assert_eq!(read(1, 0, "BuildFailed"), (Degraded, false));
+    assert_eq!(read(2, -1, "BuildFailed"), (Progressing, true));
+    // This may be the CRD's default.
+    assert_eq!(read(1, -1, "NoController"), (Progressing, true));
+}
+
+#[test]
+fn a_kind_that_is_named_for_a_task_is_not_done_while_it_runs() {
+    let of_kind = |kind, phase| with(widget_with(json!({"phase": phase})), "/kind", kind);
+    assert_reads(&of_kind("DiskBackup", "Running"), Progressing, "no-summary");
+    assert_reads(&of_kind("DiskBackup", "Completed"), Healthy, "good");
+    assert_reads(&of_kind("DiskBackup", "Error"), Degraded, "failure");
+    assert_reads(&of_kind("BackupServer", "Running"), Healthy, "good");
+    assert_reads(&of_kind("ScheduledBackup", "Running"), Healthy, "good");
+    assert_reads(&with(of_kind("DiskBackup", "Running"), "/spec/schedule", "@daily"), Healthy, "good");
+}
+
+#[test]
+fn work_under_way_is_told_from_a_fault_and_from_a_lasting_state() {
+    let cases = [
+        (&["Ready=False/Created"][..], Progressing, "not-ready"),
+        (&["Ready=False/AddressInUse"], Degraded, "failure"),
+        (&["Ready=False/NotYetReady"], Progressing, "working"),
+        (&["Ready=True", "UpToDate=False/SpecChanged"], Progressing, "working"),
+        (&["Ready=True", "Executing=True"], Progressing, "working"),
+        (&["Ready=True", "Replicating=True"], Healthy, "good"),
+        (&["Available=False/NoMinimum", "ScaleUpInProgress=True"], Progressing, "working"),
+        (&["Available=False/NoMinimum", "Remediating=True"], Progressing, "working"),
+        (&["MirrorHalted=True/SourceMissing"], Degraded, "failed-part"),
+        (&["Paused=True/IdleTimeout"], Suspended, "paused"),
+    ];
+    for (list, health, rule) in cases {
+        assert_reads(&widget(list), health, rule);
+    }
+}
+
+#[test]
+fn denying_faults_of_several_parts_is_a_report_only_beside_a_generation() {
+    let object = widget(&["SourcesUnhealthy=False", "UnpackFailed=False"]);
+    assert_reads(&object, Healthy, "no-complaint");
+    assert_reads(&with(object, "/status/observedGeneration", Value::Null), Progressing, "side-condition");
+}
+
+#[test]
+fn the_phase_of_a_part_counts_beside_ready_unless_it_is_a_record() {
+    let beside_ready = |key, entry| with(widget(&["Ready=True"]), key, json!([entry]));
+    assert_reads(&beside_ready("/status/zones", json!({"phase": "Pending"})), Progressing, "unfinished-part");
+    assert_reads(&beside_ready("/status/peers", json!({"state": "Pending"})), Healthy, "good");
+    assert_reads(&beside_ready("/status/phaseTimestamps", json!({"phase": "Pending"})), Healthy, "good");
+}
+
+#[test]
+fn a_failure_is_found_under_any_key_but_not_in_a_setting() {
+    let beside_phase = |key: &str, value| widget_with(json!({"state": "attached", key: value}));
+    assert_reads(&beside_phase("redundancy", json!("degraded")), Degraded, "failed-part");
+    assert_reads(&beside_phase("problems", json!(["no such output"])), Degraded, "failure");
+    for (key, value) in [("fallthrough", "Deny"), ("accessMode", "Blocked"), ("lastProbe", "Failed")] {
+        assert_reads(&beside_phase(key, json!(value)), Healthy, "good");
+    }
+}
+
+#[test]
+fn counts_are_held_to_the_goal_that_applies_to_them() {
+    let partitioned = json!({"replicas": 3, "updateStrategy": {"partition": 2}});
+    let one_updated = widget_with(json!({"replicas": 3, "readyReplicas": 3, "updatedReadyReplicas": 1}));
+    assert_reads(&one_updated, Progressing, "replicas");
+    assert_reads(&with(one_updated, "/spec", partitioned), Healthy, "no-complaint");
+    assert_reads(&widget_with(json!({"size": 3, "readyMembers": 1})), Progressing, "replicas");
+    assert_reads(&widget_with(json!({"size": 3, "readyTopics": 1})), Unknown, "unreadable");
+}
+
+#[test]
+fn a_false_flag_of_a_part_does_not_outweigh_replicas_that_are_all_up() {
+    let status = json!({"replicas": 2, "readyReplicas": 2, "backupReady": false});
+    assert_reads(&widget_with(status), Healthy, "no-complaint");
+    assert_reads(&widget_with(json!({"backupReady": false})), Progressing, "unfinished-part");
+}
+
+#[test]
+fn the_observed_generation_may_have_another_name() {
+    assert_reads(&widget_with(json!({"lastGeneration": 2})), Healthy, "no-complaint");
+    assert_reads(&widget_with(json!({"lastGeneration": 1})), Progressing, "unobserved");
+}

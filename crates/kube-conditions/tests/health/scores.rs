@@ -37,8 +37,8 @@ fn kstatus_equals_go_on_public_objects() {
 fn health_agrees_with_the_labels_as_well_as_the_manual_says() {
     let text = public();
     let score = Score::of(rows(&text).iter(), by_health);
-    assert!(score.agreement.percent() >= 89.9, "agreement {}", score.agreement);
-    assert!(score.false_green.percent() <= 4.7, "false green {}", score.false_green);
+    assert!(score.agreement.percent() >= 90.3, "agreement {}", score.agreement);
+    assert!(score.false_green.percent() <= 4.1, "false green {}", score.false_green);
     assert!(score.false_alarm.percent() <= 10.4, "false alarm {}", score.false_alarm);
 }
 

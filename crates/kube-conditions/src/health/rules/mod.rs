@@ -6,7 +6,7 @@ mod library;
 
 pub(super) use builtin::is_built_in_group;
 
-use super::Health::{Healthy, Progressing, Terminating, Unknown};
+use super::Health::{Degraded, Failed, Healthy, Progressing, Terminating, Unknown};
 use super::json::{Json, Type};
 use super::{ConditionView, KindInfo, ObjectView, Verdict};
 
@@ -17,8 +17,12 @@ pub(super) fn judge(object: &ObjectView<'_>, info: Option<&KindInfo>) -> Verdict
     let verdict = choose(object, info);
     let lags = object.observed_generation().zip(object.generation()).is_some_and(|(seen, now)| seen != now);
     // This library advances `status.observedGeneration` with every write, and a pod that has ended stays so.
-    let is_stale =
-        || verdict.is_by_library() || !(has_current_condition(object) || builtin::is_ended_pod(object));
+    let is_stale = || {
+        verdict.is_by_library()
+            || !(has_current_condition(object)
+                || builtin::is_ended_pod(object)
+                || is_first_failure(object, &verdict))
+    };
     if lags && is_stale() { verdict.with_stale(true) } else { verdict }
 }
 
@@ -27,6 +31,13 @@ pub(super) fn judge(object: &ObjectView<'_>, info: Option<&KindInfo>) -> Verdict
 fn has_current_condition(object: &ObjectView<'_>) -> bool {
     let generation = object.generation();
     generation.is_some() && object.conditions().any(|entry| entry.observed_generation() == generation)
+}
+
+/// Whether the object has failed at its first generation, before its controller recorded any.
+fn is_first_failure(object: &ObjectView<'_>, verdict: &Verdict) -> bool {
+    matches!(verdict.health(), Degraded | Failed)
+        && object.generation() == Some(1)
+        && object.observed_generation() <= Some(0)
 }
 
 fn choose(object: &ObjectView<'_>, info: Option<&KindInfo>) -> Verdict {

@@ -54,7 +54,7 @@ impl<'a> Evidence<'a> {
         };
         if entry.is_false() {
             return match type_.tone {
-                Tone::Running if self.runs_to_completion() || reason().tone == Tone::Good => None,
+                Tone::Running if self.is_task() || reason().tone == Tone::Good => None,
                 _ if is_positive => why_not(type_, entry),
                 Tone::Failure | Tone::Fatal | Tone::Unmet => Some(Says::NoComplaint),
                 Tone::Paused | Tone::Leaving | Tone::Caution | Tone::Excused => None,
@@ -69,7 +69,7 @@ impl<'a> Evidence<'a> {
             Tone::Neutral if reason().is_plain_error() => Some(Says::Failure),
             Tone::Neutral => Some(Says::Undecided),
             // The status is a phase of its own, as in `Available=Degraded`.
-            tone => Some(Says::of_phase(tone, tone == Tone::Running && self.runs_to_completion())),
+            tone => Some(self.phase_says(tone)),
         }
     }
 
@@ -77,7 +77,10 @@ impl<'a> Evidence<'a> {
         let reason = Phrase::read(entry.reason);
         Some(match type_.tone {
             Tone::Fatal => Says::Fatal,
-            Tone::Failure => Says::of_phase(Tone::Failure, type_.words == 1 && self.runs_to_completion()),
+            Tone::Failure if type_.words == 1 => self.failure_says(),
+            Tone::Failure => Says::Failure,
+            // Nobody chose to stop a part that a fault has stopped.
+            Tone::Paused if type_.names_a_part && reason.tone.is_failure() => Says::Failure,
             Tone::Paused => Says::Paused,
             Tone::Caution => return None,
             Tone::Unmet => return why_not(type_, entry),
@@ -104,7 +107,7 @@ impl<'a> Evidence<'a> {
             Tone::Good if entry.type_ == "Created" && self.runs_to_completion() => Says::Step,
             // Types are adjectives and participles, and one that is in no list is most likely good.
             Tone::Neutral if entry.type_.ends_with("ed") || entry.type_.ends_with("able") => Says::Good,
-            tone => Says::of_phase(tone, tone == Tone::Running && self.runs_to_completion()),
+            tone => self.phase_says(tone),
         })
     }
 }
@@ -126,9 +129,13 @@ fn is_left_over(entry: &ConditionView<'_>, ready: &ConditionView<'_>) -> bool {
 fn why_not(type_: Phrase, entry: &ConditionView<'_>) -> Option<Says> {
     let phrase = Phrase::read_state(entry.reason);
     let reason = phrase.tone;
-    let names_a_cause = reason != Tone::Unmet
-        && !matches!(entry.reason, "" | "Unknown")
-        && (reason != Tone::Neutral || !phrase.ends_in(Mark::Activity));
+    let names_a_cause = match reason {
+        Tone::Unmet => false,
+        Tone::Neutral => !matches!(entry.reason, "" | "Unknown") && !phrase.ends_in(Mark::Activity),
+        // `Ready=False` for the reason `Ready` or `Created` repeats the type, or names the last step that went well.
+        Tone::Good => phrase.words > 1,
+        _ => true,
+    };
     let is_summary = Scope::of(type_) == Scope::Whole || SUMMARY_TYPES.contains(&entry.type_);
     Some(match (entry.severity, reason) {
         (_, Tone::Fatal) => Says::Fatal,

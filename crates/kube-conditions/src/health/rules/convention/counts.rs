@@ -124,11 +124,12 @@ fn pairs_in(holder: Json<'_>, spec: Json<'_>) -> Vec<(i64, i64)> {
         *goal = (rank, number.value).max(*goal);
     }
     let pair = |count: &Number| {
-        let (rank, goal) = *goals.get(&count.noun)?;
+        let is_replica = REPLICA_NOUNS.contains(&&*count.noun);
+        let (rank, goal) = *goals.get(&count.noun).or_else(|| goals.get("size").filter(|_| is_replica))?;
         // Of a pool's addresses, nobody wants all to be available.
         let is_short_of_it = match count.role {
             Role::Ready => true,
-            Role::Present => rank > 0 || REPLICA_NOUNS.contains(&&*count.noun),
+            Role::Present => rank > 0 || is_replica,
             Role::Wanted | Role::Total => false,
         };
         is_short_of_it.then_some((count.value, goal))

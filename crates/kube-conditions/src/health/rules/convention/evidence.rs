@@ -4,7 +4,8 @@ use std::cell::OnceCell;
 use std::collections::HashSet;
 
 use super::signal::{Says, Scope, Signal};
-use super::vocabulary::{GENERATION_KEYS, RUN_KEYS};
+use super::vocabulary::{GENERATION_KEYS, RUN_KEYS, TASK_NOUNS};
+use super::words::Tone;
 use crate::health::json::Json;
 use crate::health::{ConditionView, Health, ObjectView, Verdict};
 
@@ -56,7 +57,15 @@ impl<'a> Evidence<'a> {
                 .signals
                 .iter_mut()
                 .filter(|signal| signal.entry.generation.is_none_or(|own| own == 0));
-            undated.for_each(|signal| signal.entry.generation = Some(if seen == 0 { -1 } else { seen }));
+            for signal in undated {
+                // An error at the first generation can't be of an older one.
+                let is_first_error = generation == Some(1) && signal.is_plain_failure();
+                signal.entry.generation = Some(match seen {
+                    _ if is_first_error => 1,
+                    0 => -1,
+                    _ => seen,
+                });
+            }
         }
         evidence.stale = evidence.signals.extract_if(.., |s| s.entry.is_stale(generation)).collect();
         let good = evidence.saying(Says::Good, Scope::Detail).map(|signal| signal.scope).max();
@@ -75,6 +84,27 @@ impl<'a> Evidence<'a> {
 
     pub(super) fn runs_to_completion(&self) -> bool {
         *self.runs_to_completion.get_or_init(|| self.kind.ends_with("Job") || self.has_run_times())
+    }
+
+    /// Whether `Running` means that it isn't done. A task with a schedule runs for as long as it exists.
+    pub(super) fn is_task(&self) -> bool {
+        self.runs_to_completion()
+            || (TASK_NOUNS.iter().any(|noun| self.kind.ends_with(noun))
+                && !self.kind.starts_with("Scheduled")
+                && self.object.spec().get("schedule").is_nothing())
+    }
+
+    /// What a phase of this tone says of this object.
+    pub(super) fn phase_says(&self, tone: Tone) -> Says {
+        match tone {
+            Tone::Running if self.is_task() => Says::Step,
+            tone => Says::of_phase(tone),
+        }
+    }
+
+    /// What the failure of the object as a whole says.
+    pub(super) fn failure_says(&self) -> Says {
+        if self.runs_to_completion() { Says::Fatal } else { Says::Failure }
     }
 
     pub(super) fn has_run_times(&self) -> bool {

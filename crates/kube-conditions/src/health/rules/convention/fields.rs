@@ -82,6 +82,7 @@ impl<'a> Evidence<'a> {
             Type::String if key.is_plain_error() && key.names_a_part && !key.ends_in(Mark::Error) => {}
             _ if key.is_plain_error() => self.error(field),
             Type::String if key.tone == Tone::Good || value.key().ends_with("Replicas") => self.answer(field),
+            Type::String if is_own && !key.ends_in(Mark::SettingKey) => self.failed_state(field),
             Type::Object
                 if self.container_state(value, if is_own { Scope::Aspect } else { Scope::Detail }) => {}
             Type::Object if is_phase && !key.names_a_part => self.members(value, field.widest, false),
@@ -108,12 +109,23 @@ impl<'a> Evidence<'a> {
             _ if is_one_of(&FAILURE_ALONE) => Says::Failure,
             Tone::Neutral if phrase.has(Mark::Negation) => Says::Failure,
             Tone::Neutral | Tone::Unmet if Phrase::read(field.explanation).tone.is_failure() => Says::Failure,
-            Tone::Running | Tone::Failure => Says::of_phase(tone, self.runs_to_completion()),
-            _ => Says::of_phase(tone, false),
+            Tone::Failure => self.failure_says(),
+            _ => self.phase_says(tone),
         };
         let scope =
             if field.key.names_a_part || field.key.has(Mark::Activity) { Scope::Part } else { Scope::Whole };
         self.push(field, says, scope, ConditionView { status: text, reason: text, ..Default::default() });
+    }
+
+    /// Reads a word such as `degraded` under a key that says nothing. A setting would be `Fail` or `Deny`, and only a
+    /// participle tells of what has happened.
+    fn failed_state(&mut self, field: Field<'a>) {
+        let text = field.value.str();
+        let is_failure = |phrase: Phrase| phrase.words == 1 && phrase.tone.is_failure();
+        if text.ends_with("ed") && is_failure(Phrase::read(text)) {
+            let entry = ConditionView { status: text, reason: text, ..Default::default() };
+            self.push(field, Says::Failure, Scope::Part, entry);
+        }
     }
 
     /// Reads a phase that is the number of an enum's variant. Zero is unset, and trouble comes with an explanation.
@@ -123,7 +135,7 @@ impl<'a> Evidence<'a> {
             "" => Says::NoComplaint,
             text => match Phrase::read(text).tone {
                 Tone::Neutral => Says::Failure,
-                tone => Says::of_phase(tone, false),
+                tone => Says::of_phase(tone),
             },
         };
         self.push(

@@ -12,6 +12,7 @@ mod signal;
 mod vocabulary;
 mod words;
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 
 pub(super) use conditions::is_node_problem;
@@ -75,8 +76,9 @@ pub(super) fn paused_by_spec(object: &ObjectView<'_>) -> Option<Verdict> {
 }
 
 fn unobserved(evidence: &Evidence<'_>) -> Option<Verdict> {
-    let seen = evidence.lagging_generation.filter(|_| !has_current_condition(evidence.object))?;
-    Some(not_caught_up(seen, evidence.generation?))
+    let (seen, generation) = evidence.lagging_generation.zip(evidence.generation)?;
+    let has_failed_at_once = generation == 1 && evidence.signals.iter().any(Signal::is_plain_failure);
+    (!has_failed_at_once && !has_current_condition(evidence.object)).then(|| not_caught_up(seen, generation))
 }
 
 /// The widest thing that the status says was said of an older generation, and nothing newer replaces it.
@@ -155,12 +157,8 @@ fn failed_part(evidence: &Evidence<'_>) -> Option<Verdict> {
     let is_active = evidence.status.get("active").int() > 0;
     let scope = if evidence.good >= Some(Aspect) || is_active { Part } else { Detail };
     // Beside `Ready=True`, a part that is merely not so may be one that nobody asked for.
-    let is_plain = |text| Phrase::read(text).is_plain_error();
     let failures = evidence.saying(Says::Failure, scope).chain(evidence.saying(Says::Fatal, scope));
-    cite(
-        failures.filter(|s| !evidence.is_ready || is_plain(s.entry.type_) || is_plain(s.entry.reason)),
-        Degraded,
-    )
+    cite(failures.filter(|signal| !evidence.is_ready || signal.has_plain_error()), Degraded)
 }
 
 fn not_ready(evidence: &Evidence<'_>) -> Option<Verdict> {
@@ -171,14 +169,23 @@ fn not_ready(evidence: &Evidence<'_>) -> Option<Verdict> {
 fn unfinished_part(evidence: &Evidence<'_>) -> Option<Verdict> {
     let (says, scope) = match evidence.good {
         _ if evidence.is_ready => {
-            let at_work = evidence.saying(Says::Working, Part);
-            return cite(at_work.filter(|signal| signal.is_condition && signal.entry.is_true()), Progressing);
+            // Other fields may mirror some outside thing, and stay pending for ever.
+            let is_own = |signal: &&Signal<'_>| {
+                if signal.is_condition { signal.entry.is_true() } else { signal.entry.type_ == "phase" }
+            };
+            return cite(evidence.saying(Says::Working, Part).filter(is_own), Progressing);
         }
         Some(Whole) => (&[Says::Working][..], Part),
         Some(Aspect) => (&[Says::Working, Says::Unmet][..], Part),
         good => (&[Says::Working, Says::Unmet, Says::Undecided][..], good.unwrap_or(Detail)),
     };
-    evidence.cite_first(says, scope, Progressing)
+    // With all its replicas up, a flag such as `backupReady: false` is of a feature that nobody asked for.
+    let has_replicas_up =
+        LazyCell::new(|| evidence.status.get("readyReplicas").int() > 0 && Counts::read(evidence).is_some());
+    let is_unused = |signal: &Signal<'_>| {
+        signal.says == Says::Unmet && !signal.is_condition && signal.entry.is_false() && *has_replicas_up
+    };
+    says.iter().find_map(|&says| cite(evidence.saying(says, scope).filter(|s| !is_unused(s)), Progressing))
 }
 
 fn good(evidence: &Evidence<'_>) -> Option<Verdict> {
@@ -198,7 +205,7 @@ fn no_summary(evidence: &Evidence<'_>) -> Option<Verdict> {
 
 fn by_message(evidence: &Evidence<'_>) -> Option<Verdict> {
     let message = signal::explanation(evidence.status);
-    let health = match Says::of_phase(Phrase::read(message).tone, false) {
+    let health = match Says::of_phase(Phrase::read(message).tone) {
         Says::Failure | Says::Fatal => Degraded,
         Says::Working | Says::Unmet => Progressing,
         Says::Good => Healthy,
@@ -207,20 +214,22 @@ fn by_message(evidence: &Evidence<'_>) -> Option<Verdict> {
     Some(Verdict::new(health, "", message.to_owned()))
 }
 
-/// Its only condition denies a fault of some part, as `SourcesUnhealthy=False` does. That is what a controller checks
-/// first, and no proof that the work is done.
+/// Its conditions only deny faults of parts, as `SourcesUnhealthy=False` does. That is what a controller checks first,
+/// and no proof that the work is done. Several of them are a full report beside a generation or anything good.
 fn side_condition(evidence: &Evidence<'_>) -> Option<Verdict> {
-    let denial = evidence
-        .saying(Says::NoComplaint, Part)
-        .find(|signal| signal.is_condition && signal.scope == Part)?;
-    let mut conditions = evidence.object.conditions();
-    let is_only_one =
-        conditions.next().is_some_and(|only| only.type_ == denial.entry.type_) && conditions.next().is_none();
+    let denials = || evidence.saying(Says::NoComplaint, Part).filter(|signal| signal.is_condition);
+    let denial = denials().next().filter(|_| denials().all(|signal| signal.scope == Part))?;
+    let conditions = || evidence.object.conditions();
+    let is_full_report =
+        conditions().count() > 1 && (evidence.good.is_some() || evidence.observed_generation().is_some());
+    let says_no_more = !is_full_report
+        && conditions().all(|entry| entry.is_false())
+        && conditions().any(|entry| entry.type_ == denial.entry.type_);
     let has_phase = || {
         let own: HashSet<_> = evidence.status.members().map(|field| (field.key(), field.text())).collect();
         evidence.saying(Says::Good, Part).any(|good| own.contains(&(good.entry.type_, good.entry.status)))
     };
-    (is_only_one && denial.entry.is_false() && !has_phase() && Counts::read(evidence).is_none()).then(|| {
+    (says_no_more && !has_phase() && Counts::read(evidence).is_none()).then(|| {
         let message =
             format!("it reports only that {} is False, and not that it is done", denial.entry.type_);
         Verdict::new(Progressing, "NoSummary", message).dated_by(Some(denial.entry))

@@ -13,7 +13,7 @@ impl<'a> Evidence<'a> {
         let (Some(state), None) = (members.next(), members.next()) else { return false };
         let [reason, message, exit_code] = state.pick(["reason", "message", "exitCode"]);
         let says = match (state.type_(), state.key()) {
-            (Type::Object, "running") => Says::of_phase(Tone::Running, self.runs_to_completion()),
+            (Type::Object, "running") => self.phase_says(Tone::Running),
             (Type::Object, "waiting") if Phrase::read(reason.str()).tone.is_failure() => Says::Failure,
             (Type::Object, "waiting") => Says::Working,
             (Type::Object, "terminated") if exit_code.int() == 0 => Says::Good,

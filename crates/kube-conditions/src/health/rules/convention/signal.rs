@@ -26,16 +26,14 @@ pub(super) enum Says {
 
 impl Says {
     /// What a phase of this tone says.
-    pub(super) fn of_phase(tone: Tone, runs_to_completion: bool) -> Self {
+    pub(super) fn of_phase(tone: Tone) -> Self {
         match tone {
             Tone::Neutral => Self::Unfamiliar,
             Tone::Interim => Self::Step,
-            Tone::Running if runs_to_completion => Self::Step,
             Tone::Good | Tone::Running | Tone::Excused => Self::Good,
             Tone::Working | Tone::Waiting | Tone::Leaving => Self::Working,
             Tone::Unmet => Self::Unmet,
             Tone::Paused => Self::Paused,
-            Tone::Failure if runs_to_completion => Self::Fatal,
             Tone::Failure | Tone::Caution => Self::Failure,
             Tone::Fatal => Self::Fatal,
         }
@@ -76,6 +74,15 @@ pub(super) struct Signal<'a> {
 }
 
 impl Signal<'_> {
+    pub(super) fn has_plain_error(&self) -> bool {
+        [self.entry.type_, self.entry.reason].into_iter().any(|text| Phrase::read(text).is_plain_error())
+    }
+
+    /// Whether it tells of a failure in words such as `Failed`, which no default of a CRD would use.
+    pub(super) fn is_plain_failure(&self) -> bool {
+        self.says == Says::Fatal || (self.says == Says::Failure && self.has_plain_error())
+    }
+
     pub(super) fn is_summary(&self) -> bool {
         self.scope == Scope::Whole
             || (self.scope == Scope::Aspect && SUMMARY_TYPES.contains(&self.entry.type_))

@@ -6,6 +6,7 @@
 /// The plainest words of failure, which count even where the status is not False.
 pub(super) const ERROR: &str = "
     fail fails failed failing failure failures error errors errored erroring erroneous err exception panic
+    problems
 ";
 
 /// Something went wrong, in other words.
@@ -17,7 +18,7 @@ pub(super) const FAILURE: &str = "
     timed-out expired exceeded exceeds exhausted overloaded throttled oom oomkilled killed evicted lost
     missing absent orphaned dangling conflict conflicts conflicted conflicting mismatch mismatched collision
     duplicate duplicated violation violations violated unable cannot could-not couldn offline down outage
-    dead red critical severe problem problems trouble stuck hung disconnected abnormal rolled-back reverted
+    dead red critical severe problem trouble stuck hung disconnected abnormal rolled-back reverted
     unrecognized unexpected unschedulable unsatisfiable unresolvable unresponsive unstable unusable
     nonexistent invalid alarm alerting pressure interrupted disrupted already-exists fallback inadmissible
     overdue starved breached quarantined deadlock locked-out unknown-host too-many too-long too-large
@@ -51,21 +52,21 @@ pub(super) const GOOD: &str = "
     stable steady established bound current latest to-date uptodate in-sync synchronised serving working
     watching listening protected connected consistent converged enforced effective idle standby met
     fulfilled granted approved programmed signed sent built in-use is-up responsive sufficient enough
-    quorum settled rolled-out backed-up
+    quorum settled rolled-out backed-up replicating
 ";
 
 /// Something good is denied, beside the forms with `un`, `not` and `non`.
 pub(super) const UNMET: &str = "inactive incomplete";
 
 /// Up, which for a job means not done.
-pub(super) const RUNNING: &str = "running started executing";
+pub(super) const RUNNING: &str = "running started";
 
 /// Not finished, whatever else the phrase says: `WaitingForReady`.
 pub(super) const WAITING: &str = "
     pending waiting wait waits awaiting await progressing ongoing underway queued enqueued requeued requeue
     requested submitted retrying retry yet outdated stale behind of-date of-sync outofsync outofdate needs
     needed transitioning busy in-flight deferred postponed in-progress approval-required requires-approval
-    yellow amber partial partially being
+    yellow amber partial partially being not-yet
 ";
 
 /// A step on the way: no complaint, and not yet the end.
@@ -81,7 +82,7 @@ pub(super) const VERBS: &str = "
     index ingest initialize initialise initiate inject install instantiate issue join launch load maintain
     merge migrate modify mount move patch plan populate prepare process promote propagate provision publish
     pull push rebalance reboot rebuild reconcile reconfigure recover recreate redeploy refresh register
-    release reload render renew repair replace replicate reserve resize resolve restart restore resume
+    release reload remediate render renew repair replace replicate reserve resize resolve restart restore resume
     rotate save scale scan schedule seal stage start store submit switch sync synchronize terminate test
     transfer unpack unseal update upgrade upload validate verify warm approve assign authenticate cache
     connect convert decrypt detach encrypt execute inspect link notify observe open order package probe
@@ -123,7 +124,8 @@ pub(super) const WORKING: &str = "
 pub(super) const OUTCOME: &str = "synced synchronized synchronised reconciled applied succeeded success";
 
 /// Words of a key whose value is a record of the past, and says nothing of the present.
-pub(super) const PAST: &str = "last previous prev old history histories past recent events initial";
+pub(super) const PAST: &str =
+    "last previous prev old history histories past recent events initial timestamps transitions";
 
 /// Words of something that isn't there, or not enough of it, which work under way may be about to make.
 pub(super) const ABSENCE: &str =
@@ -160,7 +162,7 @@ pub(super) const GENERAL: &str = "
     reconciler sync synchronization spec configuration config validation operation async in to apply install
     installation deploy deployment update upgrade create creation provision health cluster controller
     operator phase current replica replicas pods occurred detected fully use app application service result
-    outcome stage message msg reason description details detail cause text info
+    outcome stage message msg reason description details detail cause text info up scale scale-up scale-down
 ";
 
 /// The last word of a key that holds a phase.
@@ -191,12 +193,14 @@ pub(super) const RUN_KEYS: [&str; 9] = [
     "endTime",
 ];
 
+/// Nouns for a piece of work that ends. A kind whose name ends in one isn't done while it runs.
+pub(super) const TASK_NOUNS: [&str; 6] = ["Run", "Backup", "Restore", "Migration", "Promotion", "Build"];
+
 /// Keys of `status` that count what is up.
-pub(super) const READY_COUNT_KEYS: [&str; 11] = [
+pub(super) const READY_COUNT_KEYS: [&str; 10] = [
     "succeeded",
     "readyReplicas",
     "availableReplicas",
-    "updatedReadyReplicas",
     "numberReady",
     "numberAvailable",
     "readyInstances",
@@ -207,7 +211,8 @@ pub(super) const READY_COUNT_KEYS: [&str; 11] = [
 ];
 
 /// Keys of `status` that count what runs the current spec.
-pub(super) const UPDATED_COUNT_KEYS: [&str; 2] = ["updatedReplicas", "updatedNumberScheduled"];
+pub(super) const UPDATED_COUNT_KEYS: [&str; 3] =
+    ["updatedReplicas", "updatedReadyReplicas", "updatedNumberScheduled"];
 
 /// Keys of `spec` or `status` that give the goal of those counts, the best first.
 pub(super) const GOAL_KEYS: [&str; 6] = ["replicas", "completions", "instances", "size", "count", "total"];
@@ -231,5 +236,10 @@ pub(super) const NOT_COUNTS: [&str; 6] = ["revision", "generation", "version", "
 pub(super) const SCALING_KEYS: [&str; 4] = ["shard", "scal", "max", "hpa"];
 
 /// Other names for `status.observedGeneration`.
-pub(super) const GENERATION_KEYS: [&str; 4] =
-    ["lastObservedGeneration", "lastEvaluatedGeneration", "lastAttemptedGeneration", "lastSeenGeneration"];
+pub(super) const GENERATION_KEYS: [&str; 5] = [
+    "lastObservedGeneration",
+    "lastEvaluatedGeneration",
+    "lastAttemptedGeneration",
+    "lastSeenGeneration",
+    "lastGeneration",
+];
