@@ -28,6 +28,8 @@ fn conditions_are_read_by_polarity_and_reason() {
         (&["Ready=True", "BackupFailed=True"], Degraded, "failed-part"),
         (&["Ready=False/PodsNotReady"], Progressing, "not-ready"),
         (&["Ready=Unknown"], Progressing, "not-ready"),
+        (&["Ready=Unknown/SinkNotConfigured", "SourceReady=True"], Progressing, "not-ready"),
+        (&["SinkReady=Unknown/NotConfigured", "SourceReady=True"], Healthy, "good"),
         (&["Ready=True", "ControlPlaneUpgrading=True"], Progressing, "unfinished-part"),
         (&["Scheduled=True"], Progressing, "no-summary"),
         (&["Degraded=False"], Healthy, "no-complaint"),

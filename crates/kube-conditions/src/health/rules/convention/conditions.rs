@@ -65,7 +65,9 @@ impl<'a> Evidence<'a> {
             };
         }
         match Phrase::read(entry.status).tone {
-            Tone::Neutral if !is_positive || reason().tone == Tone::Excused => None,
+            Tone::Neutral if !is_positive => None,
+            // A part may not be due. The summary always is.
+            Tone::Neutral if reason().tone == Tone::Excused && Scope::of(type_) < Scope::Whole => None,
             Tone::Neutral if reason().is_plain_error() => Some(Says::Failure),
             Tone::Neutral => Some(Says::Undecided),
             // The status is a phase of its own, as in `Available=Degraded`.
