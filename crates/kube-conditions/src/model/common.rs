@@ -1,5 +1,5 @@
-use super::{ConditionType, Conditions, NoConditions, record::Record};
-use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
+use super::{ConditionType, Conditions, NoConditions, lenient::lenient, record::Record};
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// The part of `status` that the library keeps. Put it in your status with `#[serde(flatten)]`.
@@ -101,21 +101,4 @@ impl<T: ConditionType> HasCommonStatus for CommonStatus<T> {
     fn common_mut(&mut self) -> &mut Self {
         self
     }
-}
-
-/// Reads a value of the wrong shape as `None`.
-pub(super) fn lenient<'de, D: Deserializer<'de>, V: Deserialize<'de>>(
-    from: D,
-) -> Result<Option<V>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged)]
-    enum Lenient<V> {
-        Readable(V),
-        Other(IgnoredAny),
-    }
-
-    Ok(match Lenient::deserialize(from)? {
-        Lenient::Readable(value) => Some(value),
-        Lenient::Other(_) => None,
-    })
 }

@@ -1,7 +1,9 @@
-use super::{ConditionStatus, Reason, Redactor, message};
+use super::{
+    ConditionStatus, Reason, Redactor, message,
+    shape::{Regular, Shape, Time},
+};
 use k8s_openapi::jiff::Timestamp;
-use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
 const MAX_TYPE_LEN: usize = 316;
 
@@ -12,74 +14,6 @@ const MAX_TYPE_LEN: usize = 316;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct ConditionEntry(Shape);
-
-/// An entry is kept as JSON unless it has exactly the usual fields, so that nothing of it is lost.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged)]
-enum Shape {
-    Regular(Regular),
-    Odd(Value),
-}
-
-/// The fields of `metav1.Condition`, with the time as text.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Regular {
-    #[serde(rename = "type")]
-    type_: String,
-    status: String,
-    reason: String,
-    message: String,
-    last_transition_time: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    observed_generation: Option<i64>,
-}
-
-// By hand, since the derived form would also take an array and a null, and not give them back.
-impl<'de> Deserialize<'de> for Regular {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        use serde::de::{Error, MapAccess, Visitor};
-
-        #[derive(Deserialize)]
-        #[serde(field_identifier, rename_all = "camelCase")]
-        enum Key {
-            Type,
-            Status,
-            Reason,
-            Message,
-            LastTransitionTime,
-            ObservedGeneration,
-        }
-
-        struct Fields;
-
-        impl<'de> Visitor<'de> for Fields {
-            type Value = Regular;
-
-            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str("a condition")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Regular, A::Error> {
-                let (mut texts, mut observed_generation) = ([const { None }; 5], None);
-                while let Some(key) = map.next_key()? {
-                    match key {
-                        Key::ObservedGeneration => observed_generation = Some(map.next_value()?),
-                        key => texts[key as usize] = Some(map.next_value()?),
-                    }
-                }
-                let [Some(type_), Some(status), Some(reason), Some(message), Some(last_transition_time)] =
-                    texts
-                else {
-                    return Err(Error::custom("a field is missing"));
-                };
-                Ok(Regular { type_, status, reason, message, last_transition_time, observed_generation })
-            }
-        }
-
-        deserializer.deserialize_map(Fields)
-    }
-}
 
 /// A condition that is ready to store, but for its time.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,13 +31,10 @@ impl ConditionEntry {
         let kept = stored.filter(|old| old.status() == fields.status && old.last_transition_time().is_some());
         Self(Shape::Regular(Regular {
             type_: fields.type_.to_owned(),
-            status: fields.status.as_str().to_owned(),
+            status: fields.status,
             reason: fields.reason.to_owned(),
             message: fields.message.to_owned(),
-            last_transition_time: match kept {
-                Some(old) => old.time_text().to_owned(),
-                None => now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
-            },
+            last_transition_time: kept.map_or_else(|| Time::at(now), Self::time),
             observed_generation: fields.generation.filter(|generation| *generation >= 0),
         }))
     }
@@ -115,8 +46,11 @@ impl ConditionEntry {
         }
     }
 
-    fn time_text(&self) -> &str {
-        self.text("lastTransitionTime", |entry| &entry.last_transition_time)
+    fn time(&self) -> Time {
+        match &self.0 {
+            Shape::Regular(entry) => entry.last_transition_time.clone(),
+            Shape::Odd(value) => Time::parse(value["lastTransitionTime"].as_str().unwrap_or_default()),
+        }
     }
 
     /// The type, or `""` if there is none.
@@ -127,8 +61,9 @@ impl ConditionEntry {
     /// The status. What is neither true nor false reads as `Unknown`.
     pub fn status(&self) -> ConditionStatus {
         match &self.0 {
+            Shape::Regular(entry) => entry.status,
             Shape::Odd(value) if value["status"].is_boolean() => value["status"].as_bool().into(),
-            _ => ConditionStatus::read(self.text("status", |entry| &entry.status)),
+            Shape::Odd(value) => ConditionStatus::read(value["status"].as_str().unwrap_or_default()),
         }
     }
 
@@ -152,7 +87,7 @@ impl ConditionEntry {
 
     /// When the status last changed, if that can be read.
     pub fn last_transition_time(&self) -> Option<Timestamp> {
-        self.time_text().parse().ok()
+        self.time().timestamp()
     }
 
     pub(crate) fn fields(&self) -> ConditionFields<'_> {
@@ -167,7 +102,7 @@ impl ConditionEntry {
 
     /// Whether a strict schema takes the entry as it is.
     pub(crate) fn is_valid(&self) -> bool {
-        matches!(&self.0, Shape::Regular(entry) if entry.status == self.status().as_str())
+        matches!(self.0, Shape::Regular(_))
             && Reason::is_valid(self.reason())
             && self.message().len() <= message::MAX_LIMIT
             && self.observed_generation().is_none_or(|generation| generation >= 0)

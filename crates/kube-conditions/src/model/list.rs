@@ -1,8 +1,12 @@
 use super::{
-    ConditionEntry, ConditionFields, ConditionStatus, NoConditions, Observation, Redactor, sealed::Sealed,
+    ConditionEntry, ConditionFields, ConditionStatus, NoConditions, Observation, Redactor, lenient::AnyShape,
+    sealed::Sealed,
 };
 use k8s_openapi::jiff::Timestamp;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{SeqAccess, value::SeqAccessDeserializer},
+};
 use std::{fmt, marker::PhantomData, sync::Arc};
 
 /// Reading and setting conditions in memory, for [`Conditions`] and for a plain `Vec<Condition>`.
@@ -164,7 +168,17 @@ impl<T> Serialize for Conditions<T> {
 
 impl<'de, T> Deserialize<'de> for Conditions<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut entries: Vec<ConditionEntry> = super::common::lenient(deserializer)?.unwrap_or_default();
+        Self::read(deserializer)
+    }
+}
+
+impl<T> AnyShape for Conditions<T> {
+    fn from_other(_: serde_json::Value) -> Self {
+        Self::default()
+    }
+
+    fn from_seq<'de, A: SeqAccess<'de>>(seq: A) -> Result<Self, A::Error> {
+        let mut entries = Vec::deserialize(SeqAccessDeserializer::new(seq))?;
         entries.shrink_to_fit();
         Ok(Self { entries: Arc::new(entries), declared: PhantomData })
     }

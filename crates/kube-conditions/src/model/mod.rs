@@ -4,6 +4,7 @@ mod common;
 mod crd;
 mod declaration;
 mod entry;
+mod lenient;
 mod list;
 pub(crate) mod message;
 pub mod names;
@@ -13,6 +14,7 @@ mod reason;
 pub(crate) mod record;
 mod redact;
 mod schema;
+mod shape;
 pub(crate) mod similarity;
 
 pub use common::{CommonStatus, HasCommonStatus};

@@ -1,6 +1,6 @@
 //! `status.operation`: all that a long operation's guarantees need across a restart.
 
-use super::common::lenient;
+use super::lenient::lenient;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

@@ -5,6 +5,7 @@ mod error;
 mod lease;
 mod readable;
 mod server;
+mod text;
 mod unreadable;
 
 pub use error::OperatorError;

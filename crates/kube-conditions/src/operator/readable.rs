@@ -1,5 +1,6 @@
 //! Reading an object from a watch, in a way that can't fail.
 
+use super::text::without_managed_fields;
 use crate::{model::HasCommonStatus, reporter::ReportedKind};
 use kube::{Resource, api::ObjectMeta, core::DynamicResourceScope};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
@@ -43,13 +44,6 @@ struct Parts<'a> {
     status: Option<&'a RawValue>,
 }
 
-/// Finds the managed fields in `metadata`.
-#[derive(Deserialize)]
-struct ManagedFields<'a> {
-    #[serde(borrow, rename = "managedFields")]
-    text: Option<&'a RawValue>,
-}
-
 impl<K: ReportedKind> Watched<K> {
     pub(super) fn readable(&self) -> Option<&K> {
         match self {
@@ -61,7 +55,6 @@ impl<K: ReportedKind> Watched<K> {
 
 impl<K: ReportedKind + DeserializeOwned> Watched<K> {
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let json = &*without_managed_fields(json)?;
         if let Ok(object) = serde_json::from_str(json) {
             return Ok(Self::Readable(Arc::new(object)));
         }
@@ -84,17 +77,6 @@ impl<K: ReportedKind + DeserializeOwned> Watched<K> {
     }
 }
 
-/// They are most of a small object, and cost more to parse than all the rest.
-fn without_managed_fields(json: &str) -> serde_json::Result<Cow<'_, str>> {
-    let parts: Parts<'_> = serde_json::from_str(json)?;
-    let Some(fields) = serde_json::from_str::<ManagedFields<'_>>(parts.metadata.get())?.text else {
-        return Ok(json.into());
-    };
-    // `fields` is a slice of `json`.
-    let start = fields.get().as_ptr().addr() - json.as_ptr().addr();
-    Ok([&json[..start], "null", &json[start + fields.get().len()..]].concat().into())
-}
-
 /// Without the position in the text, which moves with each write of status.
 fn describe(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
     const MAX_PATH: usize = 200;
@@ -105,8 +87,7 @@ fn describe(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
 
 impl<'de, K: ReportedKind + DeserializeOwned> Deserialize<'de> for Watched<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // serde_json has no limit on the depth of what it only skips.
-        Self::parse(Box::<RawValue>::deserialize(deserializer)?.get()).map_err(serde::de::Error::custom)
+        Self::parse(&without_managed_fields(deserializer)?).map_err(serde::de::Error::custom)
     }
 }
 

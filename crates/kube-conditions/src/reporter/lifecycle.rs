@@ -183,7 +183,7 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
                 Requester::Pass
             }
         };
-        let committed = self.commit(&mut state, requester, &redactor).await;
+        let committed = self.commit(&mut state, requester, operation.is_some(), &redactor).await;
         let committed = match step {
             Step::CleanUp => self.remove_finalizer_if_done(&mut state, committed).await,
             _ => committed,
@@ -230,6 +230,7 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         &self,
         state: &mut ObjectState<K::Status>,
         requester: Requester,
+        asks_for_operation: bool,
         redactor: &Redactor,
     ) -> Result<(Plan, Option<Permit>), WriteError> {
         let mut write = Write {
@@ -239,17 +240,21 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
             ..Write::background(redactor)
         };
         let mut permit = None;
+        // Without a limit a claim takes nothing from anybody, and making it first saves a plan.
+        let mut claims = asks_for_operation && self.object.context.operations.is_unlimited();
         loop {
+            match claims.then(|| operations::claim_slot(&self.object)) {
+                Some(Ok(claimed)) => (write.slot, permit) = (Slot::Claimed, Some(claimed)),
+                Some(Err(unavailable)) => write.slot = unavailable,
+                None => {}
+            }
             match state.commit(write).await? {
                 Committed::Stored(plan) => return Ok((plan, permit)),
                 Committed::Deferred(mut plan) => {
                     plan.cleaned_up = false;
                     return Ok((plan, None));
                 }
-                Committed::NeedsSlot => match operations::claim_slot(&self.object) {
-                    Ok(claimed) => (write.slot, permit) = (Slot::Claimed, Some(claimed)),
-                    Err(unavailable) => write.slot = unavailable,
-                },
+                Committed::NeedsSlot => claims = true,
             }
         }
     }

@@ -11,7 +11,7 @@ use crate::{
         report::StatusRules,
     },
     store::{
-        merge::{self, Fields},
+        merge::{self, Fields, Patch},
         version::Version,
     },
 };
@@ -23,12 +23,12 @@ pub(super) fn status_patch<S: ReportedStatus>(
     planned: &CommonStatus,
     field_changes: [Option<&Fields>; 2],
     compute: Option<&ComputeFields>,
-) -> serde_json::Result<(Fields, Change)> {
+) -> serde_json::Result<(Patch, Change)> {
     let common: CommonStatus = stored.common().retype();
     let mut change = Change::between(&common, planned);
     let keeps_fields = compute.is_none() && field_changes.iter().flatten().all(|fields| fields.is_empty());
     if change == Change::Nothing && keeps_fields {
-        return Ok((Fields::new(), change));
+        return Ok((Patch::default(), change));
     }
     let stored = own_fields(stored)?;
     let mut wanted = stored.clone();
@@ -45,18 +45,16 @@ pub(super) fn status_patch<S: ReportedStatus>(
         patch.append(&mut wanted);
     }
     patch.append(&mut common_patch(&common, planned)?);
-    Ok((patch, change))
+    let conditions = (common.conditions != planned.conditions).then(|| planned.conditions.clone());
+    Ok((Patch { fields: patch, conditions }, change))
 }
 
+/// For all of the library's part but the list of conditions.
 fn common_patch(old: &CommonStatus, new: &CommonStatus) -> serde_json::Result<Fields> {
-    // The list goes whole or not at all, so the old one needn't be spelled out.
     let without_list = |status: &CommonStatus| {
         merge::fields_of(&CommonStatus { conditions: Default::default(), ..status.clone() })
     };
     let mut patch = merge::diff(&without_list(old)?, &without_list(new)?);
-    if old.conditions != new.conditions {
-        patch.insert("conditions".into(), serde_json::to_value(&new.conditions)?);
-    }
     if let (None, Some(Value::Object(record))) = (&old.operation, patch.get_mut("operation")) {
         // A record that we couldn't read may be stored there.
         for key in Record::OPTIONAL_KEYS {

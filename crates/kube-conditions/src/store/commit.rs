@@ -2,7 +2,7 @@
 
 use super::{
     WriteError, WriteErrorKind,
-    merge::{self, Fields},
+    merge::{self, Patch},
     retry::RetryBudget,
     target::Target,
     version::Version,
@@ -22,9 +22,9 @@ pub(crate) enum Proposal {
     /// Send nothing. The caller knows why.
     Stop,
     /// Patch the status, unless `change` is `Nothing`. Without `pacing` it is never held back.
-    Status { patch: Fields, change: Change, pacing: Option<Pacing> },
+    Status { patch: Patch, change: Change, pacing: Option<Pacing> },
     /// Ask what the server would make of this patch of the status.
-    DryRun(Fields),
+    DryRun(Patch),
     /// Replace the finalizers.
     Finalizers(Vec<String>),
 }
@@ -135,7 +135,7 @@ impl<S: StoredStatus> StatusStore<S> {
         }
     }
 
-    async fn send_status(&mut self, patch: &Fields) -> Result<(), WriteError> {
+    async fn send_status(&mut self, patch: &Patch) -> Result<(), WriteError> {
         let lock = self.versions.begin_write();
         let reply = self.target.patch_status(&lock, patch, false).await;
         self.target.backend.meter.write(match reply.as_ref().map_err(WriteError::kind) {
@@ -151,7 +151,7 @@ impl<S: StoredStatus> StatusStore<S> {
         Ok(())
     }
 
-    fn warn_of_loop(&self, hold: Hold, patch: &Fields) {
+    fn warn_of_loop(&self, hold: Hold, patch: &Patch) {
         let mut fields = merge::paths(patch);
         match hold {
             Hold::Contested { first: true, .. } => tracing::warn!(

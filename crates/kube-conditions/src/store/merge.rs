@@ -1,9 +1,26 @@
 //! JSON merge patches (RFC 7386) of a status.
 
+use crate::model::Conditions;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 pub(crate) type Fields = Map<String, Value>;
+
+/// A merge patch of a status.
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct Patch {
+    #[serde(flatten)]
+    pub(crate) fields: Fields,
+    /// The whole list, in place of one in `fields`. It is most of a patch, and costs far less to send than to turn into `Value`s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) conditions: Option<Conditions>,
+}
+
+impl From<Fields> for Patch {
+    fn from(fields: Fields) -> Self {
+        Self { fields, conditions: None }
+    }
+}
 
 /// A status as the server stores it: a null and an absent field are the same.
 pub(crate) fn fields_of(status: &impl Serialize) -> Result<Fields, serde_json::Error> {
@@ -44,7 +61,7 @@ pub(crate) fn apply(fields: &mut Fields, patch: &Fields) {
 }
 
 /// Where `patch` changes something, such as `status.nodes`.
-pub(crate) fn paths(patch: &Fields) -> Vec<String> {
+pub(crate) fn paths(patch: &Patch) -> Vec<String> {
     fn walk(prefix: &str, patch: &Fields, out: &mut Vec<String>) {
         for (key, value) in patch {
             match value {
@@ -54,8 +71,8 @@ pub(crate) fn paths(patch: &Fields) -> Vec<String> {
             }
         }
     }
-    let mut out = Vec::new();
-    walk("status", patch, &mut out);
+    let mut out = Vec::from_iter(patch.conditions.as_ref().map(|_| "status.conditions".to_owned()));
+    walk("status", &patch.fields, &mut out);
     out
 }
 

@@ -1,6 +1,6 @@
 //! Requests about one object, and what each refusal means.
 
-use super::{Backend, WriteError, WriteErrorKind as Kind, api, merge::Fields, version::Version};
+use super::{Backend, WriteError, WriteErrorKind as Kind, api, merge, version::Version};
 use crate::{
     model::{Redactor, message},
     policy::timing::Now,
@@ -11,7 +11,7 @@ use kube::{
     core::{ApiResource, DynamicObject, Request, request},
 };
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::json;
 use std::{fmt, sync::Arc};
 
 /// The address of one object, and the requests that we send there.
@@ -29,8 +29,14 @@ pub(crate) struct Target {
 /// Borrows the status, which `json!` would copy.
 #[derive(Debug, Serialize)]
 struct StatusPatch<'a> {
-    metadata: Value,
-    status: &'a Fields,
+    metadata: Lock<'a>,
+    status: &'a merge::Patch,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Lock<'a> {
+    resource_version: &'a str,
 }
 
 /// Which request failed, for the error's text.
@@ -68,10 +74,10 @@ impl Target {
     pub(super) async fn patch_status<S: DeserializeOwned + Default>(
         &self,
         lock: &str,
-        status: &Fields,
+        status: &merge::Patch,
         dry_run: bool,
     ) -> Result<Version<S>, WriteError> {
-        let patch = Patch::Merge(StatusPatch { metadata: json!({"resourceVersion": lock}), status });
+        let patch = Patch::Merge(StatusPatch { metadata: Lock { resource_version: lock }, status });
         let params = PatchParams { dry_run, ..self.params() };
         match self
             .send(Step::WriteStatus, self.request().patch_subresource("status", &self.name, &params, &patch))

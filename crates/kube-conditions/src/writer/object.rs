@@ -237,7 +237,7 @@ impl WriterState {
                     let change = if patch.is_empty() { Change::Nothing } else { change };
                     tried.patch.clone_from(&patch);
                     let pacing = call.and_then(|call| call.pacing(&tried.edit, change, versions));
-                    Proposal::Status { patch, change, pacing }
+                    Proposal::Status { patch: patch.into(), change, pacing }
                 }
                 Merged::Superseded => Proposal::Stop,
                 Merged::Contended(paths) => {

@@ -133,6 +133,11 @@ fn reading_never_fails_and_odd_entries_come_back_untouched() {
         {"type": "A", "status": true},
         {"type": "B", "status": "True", "reason": "R", "message": "", "lastTransitionTime": "9999-12-31T23:59:59Z", "observedGeneration": null},
         {"type": "C", "status": "True", "reason": "R", "message": "", "lastTransitionTime": "2020-01-01T00:00:00.50+02:00", "extra": [1.5]},
+        {"type": "E", "status": "true", "reason": "R", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"},
+        {"type": "F", "status": "True", "reason": "R", "message": "", "lastTransitionTime": "2016-12-31T23:59:60Z"},
+        {"type": "G", "status": "True", "reason": "R", "message": "", "lastTransitionTime": "0001-01-01T00:00:00Z", "observedGeneration": 1.0},
+        {"type": "H", "status": "True", "reason": "R", "message": "", "lastTransitionTime": "0001-01-01T00:00:00Z"},
+        {"type": "I", "status": "True", "reason": "R", "message": "", "lastTransitionTime": "2020-01-01t00:00:00z"},
         ["D", "True", "R", "", "2020-01-01T00:00:00Z"], null, 7,
     ]);
     let status: WidgetStatus =

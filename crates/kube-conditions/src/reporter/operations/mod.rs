@@ -50,6 +50,10 @@ impl Operations {
         }
     }
 
+    pub(super) fn is_unlimited(&self) -> bool {
+        self.slots.is_none()
+    }
+
     /// For the reporter to hold. When it is dropped, running operations go on, but nothing waits for a slot.
     pub(super) fn queue_guard(&self) -> DropGuard {
         self.queue_closed.clone().drop_guard()
