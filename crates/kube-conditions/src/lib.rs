@@ -91,7 +91,7 @@ pub use kube_conditions_derive::{ConditionType, FailureReason, HasCommonStatus};
 pub use model::{
     CommonStatus, ConditionEntry, ConditionList, ConditionStatus, ConditionType, Conditions, Declaration,
     DeclarationError, DeclaredType, FailureReason, HasCommonStatus, NoConditions, Observation, Polarity,
-    Reason, Redactor, crd, crd_from, names, plain, without_initial_status,
+    Reason, Redactor, crd, crd_from, crd_without_initial_status, names, plain,
 };
 #[cfg(feature = "operator")]
 pub use operator::{Operator, OperatorError};

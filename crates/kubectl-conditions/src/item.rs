@@ -67,8 +67,7 @@ impl Item {
 
     /// If a field of its spec pauses it, which `resume` can't undo: what its operator says of that.
     pub(crate) fn pause_by_field(&self) -> Option<&str> {
-        // With the annotation alone, the message says `until`.
-        self.pause_message().filter(|message| message.contains(" while "))
+        self.pause_message().filter(|message| message.ends_with(" pauses it"))
     }
 
     fn pause_message(&self) -> Option<&str> {

@@ -87,7 +87,7 @@ impl Setup {
             operator = operator.serve(address);
         }
         if !self.object_metrics {
-            operator = operator.without_object_metrics();
+            operator = operator.metrics_without_objects();
         }
         if let Some(stop) = self.stop.clone() {
             operator = operator.shutdown_on(stop);

@@ -41,7 +41,7 @@ where
 ///
 /// It lacks the default of -1, which such a release would leave in place, and Helm would wait on until its timeout.
 /// The price is that Helm takes a new object for ready until its first status is written.
-pub fn without_initial_status(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+pub fn crd_without_initial_status(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     for status in crd.spec.versions.iter_mut().filter_map(status_schema) {
         status.default = None;
         if let Some(generation) = field_schema(status, "observedGeneration") {

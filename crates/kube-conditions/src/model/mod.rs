@@ -18,7 +18,7 @@ mod shape;
 pub(crate) mod similarity;
 
 pub use common::{CommonStatus, HasCommonStatus};
-pub use crd::{crd, crd_from, without_initial_status};
+pub use crd::{crd, crd_from, crd_without_initial_status};
 pub use declaration::{ConditionType, Declaration, DeclarationError, DeclaredType, NoConditions, Polarity};
 pub use entry::ConditionEntry;
 pub(crate) use entry::{ConditionFields, is_valid_type};

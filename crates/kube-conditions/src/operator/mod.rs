@@ -201,7 +201,7 @@ impl Operator {
     }
 
     /// Leaves out the series that have an object's name as a label.
-    pub fn without_object_metrics(mut self) -> Self {
+    pub fn metrics_without_objects(mut self) -> Self {
         self.options.object_metrics = false;
         self
     }

@@ -7,12 +7,12 @@ use crate::model::{ConditionEntry, ConditionStatus, Conditions, Redactor, messag
 #[derive(Default)]
 pub(super) struct Gates<'a> {
     pub(super) any: bool,
-    pub(super) bad: Option<&'a ConditionEntry>,
-    pub(super) unknown: Option<&'a ConditionEntry>,
+    pub(super) bad: Option<Gate<'a>>,
+    pub(super) unknown: Option<Gate<'a>>,
     /// The name of an external one that nobody has set.
     pub(super) missing: Option<&'a str>,
     /// Good, but for an older generation.
-    stale: Option<&'a ConditionEntry>,
+    stale: Option<Gate<'a>>,
 }
 
 impl<'a> Gates<'a> {
@@ -36,7 +36,7 @@ impl<'a> Gates<'a> {
                     _ if !is_current => &mut gates.stale,
                     _ => continue,
                 };
-                first.get_or_insert(entry);
+                first.get_or_insert(Gate { entry, is_external: gate.external });
             }
         }
         gates
@@ -44,20 +44,33 @@ impl<'a> Gates<'a> {
 
     pub(super) fn complaint(&self) -> Option<String> {
         let Some(gate) = self.bad.or(self.unknown) else {
-            let missing = self.missing.map(|name| format!("{name} was not set yet"));
-            return missing.or_else(|| {
-                self.stale.map(|gate| format!("{} was not evaluated for this generation", gate.type_()))
-            });
+            let stale = self
+                .stale
+                .map(|gate| format!("{} was not evaluated for this generation", gate.entry.type_()));
+            return self.missing.map(|name| format!("{name} was not set yet")).or(stale);
         };
-        if (gate.status(), gate.reason(), gate.message()) == (ConditionStatus::Unknown, reason::PENDING, "") {
-            return Some(format!("{} was not evaluated yet", gate.type_()));
+        let (entry, message) = (gate.entry, gate.message());
+        if (entry.status(), entry.reason(), &*message) == (ConditionStatus::Unknown, reason::PENDING, "") {
+            return Some(format!("{} was not evaluated yet", entry.type_()));
         }
-        let detail = if gate.message().is_empty() { gate.reason() } else { gate.message() };
-        Some(format!("{} is {}: {}", gate.type_(), gate.status(), quoted(detail)))
+        let detail = if message.is_empty() { entry.reason() } else { &message };
+        Some(format!("{} is {}: {detail}", entry.type_(), entry.status()))
     }
 }
 
-/// The words of a gate, fit for one of our messages. An external gate's were never redacted.
-pub(super) fn quoted(text: &str) -> String {
-    Redactor::new().limit(message::MAX_LIMIT).message(text)
+/// The stored condition of one gate.
+#[derive(Clone, Copy)]
+pub(super) struct Gate<'a> {
+    pub(super) entry: &'a ConditionEntry,
+    is_external: bool,
+}
+
+impl Gate<'_> {
+    /// Fit to be quoted in one of our messages. Another writer may not have redacted it.
+    pub(super) fn message(&self) -> String {
+        match self.is_external {
+            true => Redactor::new().limit(message::MAX_LIMIT).message(self.entry.message()),
+            false => self.entry.message().to_owned(),
+        }
+    }
 }

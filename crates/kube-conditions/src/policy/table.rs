@@ -1,11 +1,11 @@
 //! The outcome table: `Synced`, `Reconciling`, `Stalled` and `Ready`, from the last pass and the record.
 
 use super::{
-    gates::{Gates, quoted},
+    gates::{Gate, Gates},
     report::{Explanation, PassReport, PassResult, StatusRules},
 };
 use crate::model::{
-    ConditionEntry, ConditionStatus,
+    ConditionStatus,
     names::{RETRY_ANNOTATION, reason},
     record::{FailureKind, Record, State, UnresolvedFailure},
 };
@@ -187,11 +187,11 @@ impl TableInput<'_> {
             }
         };
         let message = pass.map_or("", |explanation| &explanation.message);
-        let of_gate = |gate: &ConditionEntry| {
+        let of_gate = |gate: Gate<'_>| {
             let own = matches!(row, Row::Waiting(_))
                 && self.activity == OperationActivity::Idle
-                && !gate.message().is_empty();
-            Explanation::new(gate.reason(), if own { quoted(gate.message()) } else { message.to_owned() })
+                && !gate.entry.message().is_empty();
+            Explanation::new(gate.entry.reason(), if own { gate.message() } else { message.to_owned() })
         };
         let usable_since = last_done.filter(|_| self.gates.any && !rules.ready_follows_pass);
         match (self.gates.bad, self.gates.unknown, pass, usable_since) {

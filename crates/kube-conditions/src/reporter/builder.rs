@@ -117,6 +117,7 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
     ///
     /// `compute` is given each status that is about to be written, with its final conditions: after a
     /// failure, a panic or a pause too, and when an operation writes. What it does to conditions is ignored.
+    /// While the object is being deleted, `Ready` has the reason `Deleting`. A second call replaces the closure.
     ///
     /// ```no_run
     /// # use kube_conditions::{CommonStatus, ConditionList, HasCommonStatus, ReportedKind, StatusReporterBuilder};
@@ -133,6 +134,7 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
 
     /// Pauses an object while `is_paused` holds, as the annotation does. `field` is for the message of
     /// `Paused`, and tells users what to change: `pause_when("spec.suspend", |site| site.spec.suspend)`.
+    /// A second call replaces the first.
     pub fn pause_when(
         mut self,
         field: impl Into<String>,

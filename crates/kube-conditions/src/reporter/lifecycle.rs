@@ -89,7 +89,7 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         let context = &self.object.context;
         let CachedObject { meta, status, whole } = self.cached;
         let predicate = self.reporter.0.is_paused.as_ref();
-        let paused_by_field = predicate.zip(whole).is_some_and(|(is_paused, object)| is_paused(object));
+        let paused_by_field = predicate.zip(whole).map(|(is_paused, object)| is_paused(object));
         let mut state = self.object.state.lock().await;
         let versions = &mut state.store.versions;
         let is_echo = versions.begin_with(meta, || status.cloned().unwrap_or_default());
@@ -97,8 +97,10 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         let copy_version = meta.resource_version.as_deref().unwrap_or_default();
         self.copy_is_behind = predates(copy_version, &versions.newest().metadata.resource_version);
         // A copy of another generation says nothing of the stored spec, and its pass is skipped.
-        if state.newest().metadata.generation == meta.generation {
-            state.paused_by_field = paused_by_field;
+        if let Some(paused) =
+            paused_by_field.filter(|_| state.newest().metadata.generation == meta.generation)
+        {
+            state.paused_by_field = paused;
         }
         let refusal = self.prepare(&mut state).await?;
 

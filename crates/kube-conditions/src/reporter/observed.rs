@@ -22,7 +22,8 @@ impl<K: ReportedKind> Pass<K> {
         self.add_edited(&mut conditions);
         let declaration = &self.object.context.rules.declaration;
         conditions.retain(|condition| {
-            let Some(note) = objection(declaration, condition) else { return true };
+            let was_set = self.seen.iter().any(|(seen, _)| seen.type_() == condition.type_);
+            let Some(note) = objection(declaration, condition, was_set) else { return true };
             tracing::error!("{note}");
             self.notices.push(Notice::warning("ConditionIgnored", note));
             false
@@ -96,8 +97,8 @@ impl<K: ReportedKind> Pass<K> {
     }
 }
 
-/// Why the reporter can't store `condition`, with the cure.
-fn objection(declaration: &Declaration, condition: &ObservedCondition) -> Option<String> {
+/// Why the reporter can't store `condition`, with the cure. `was_set`: by `Pass::set`, and not through `status_mut`.
+fn objection(declaration: &Declaration, condition: &ObservedCondition, was_set: bool) -> Option<String> {
     let name = &condition.type_;
     let is_bare_prefix = || declaration.types().iter().any(|type_| type_.prefix && type_.name() == name);
     let cause = match (declaration.find(name), &condition.value) {
@@ -105,6 +106,10 @@ fn objection(declaration: &Declaration, condition: &ObservedCondition) -> Option
             "it is declared `external`, so only a `StatusWriter` changes it"
         }
         (Some(type_), None) if !type_.optional => "only a type that is declared `optional` can be unset",
+        // There, one that is set to what it is already can't be told from one that is no longer set.
+        (Some(type_), _) if type_.prefix && !was_set => {
+            "set a type that is named at run time with `pass.set`"
+        }
         (Some(_), _) => return None,
         (None, Some(_)) if is_bare_prefix() => "that is a prefix, so complete it with `.named(…)`",
         (None, None) => "a type that is named at run time goes when a pass no longer sets it",

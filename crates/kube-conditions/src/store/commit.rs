@@ -144,7 +144,8 @@ impl<S: StoredStatus> StatusStore<S> {
             Err(_) => WriteResult::Failed,
         });
         self.versions.end_write(reply)?;
-        if self.versions.newest().metadata.resource_version == lock {
+        let stored = self.versions.newest();
+        if stored.metadata.resource_version == lock && !stored.status.has_all_of(patch) {
             let fields = merge::paths(patch).join(", ");
             tracing::warn!(object = %self.target, "the API server dropped {fields}: apply the CRD of this release");
         }

@@ -60,6 +60,18 @@ pub(crate) fn apply(fields: &mut Fields, patch: &Fields) {
     }
 }
 
+/// Whether `whole` has all that `part` has.
+pub(crate) fn includes(whole: &Value, part: &Value) -> bool {
+    match (whole, part) {
+        (_, Value::Null) => true,
+        (Value::Object(_), Value::Object(part)) => part.iter().all(|(key, part)| includes(&whole[key], part)),
+        (Value::Array(whole), Value::Array(part)) => {
+            whole.len() == part.len() && whole.iter().zip(part).all(|(whole, part)| includes(whole, part))
+        }
+        _ => whole == part,
+    }
+}
+
 /// Where `patch` changes something, such as `status.nodes`.
 pub(crate) fn paths(patch: &Patch) -> Vec<String> {
     fn walk(prefix: &str, patch: &Fields, out: &mut Vec<String>) {

@@ -2,7 +2,7 @@
 
 use super::{
     WriteError, WriteErrorKind,
-    merge::Fields,
+    merge::{Fields, Patch, includes},
     target::Target,
     version::{Meta, Version, predates},
 };
@@ -27,6 +27,11 @@ pub(crate) trait StoredStatus: DeserializeOwned + Default {
 
     /// The part that metrics are made of.
     fn measured(&self) -> CommonStatus;
+
+    /// Whether it is known to have all that `patch` sets, perhaps with the server's defaults in it.
+    fn has_all_of(&self, _patch: &Patch) -> bool {
+        false
+    }
 }
 
 /// The reporter's form. `CommonStatus` keeps all conditions whole, and the rest is only ever diffed.
@@ -44,6 +49,10 @@ impl StoredStatus for Fields {
 
     fn measured(&self) -> CommonStatus {
         CommonStatus::default()
+    }
+
+    fn has_all_of(&self, patch: &Patch) -> bool {
+        patch.fields.iter().all(|(key, part)| self.get(key).is_some_and(|whole| includes(whole, part)))
     }
 }
 

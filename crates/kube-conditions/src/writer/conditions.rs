@@ -15,7 +15,7 @@ const TIME: &str = "lastTransitionTime";
 pub(super) struct ConditionEdit {
     set: Vec<Value>,
     removed_types: Vec<Value>,
-    /// A stored entry without a generation is out of date. Elsewhere it may be that the kind drops generations.
+    /// A stored entry without a generation is out of date. At the top level, most built-in kinds drop the generation.
     needs_generation: bool,
 }
 
@@ -57,6 +57,14 @@ impl ConditionEdit {
         self.set.push(entry);
     }
 
+    /// This edit, and then `later`.
+    pub(super) fn then(&mut self, later: Self) {
+        self.set.retain(|entry| !later.touches(&entry["type"]));
+        self.removed_types.retain(|type_| !later.touches(type_));
+        self.set.extend(later.set);
+        self.removed_types.extend(later.removed_types);
+    }
+
     pub(super) fn touches(&self, type_: &Value) -> bool {
         self.removed_types.contains(type_) || of_type(&self.set, type_).next().is_some()
     }
@@ -87,10 +95,10 @@ impl ConditionEdit {
             old.as_ref().filter(|old| old.status() == new.status() && old.last_transition_time().is_some())
         {
             let is_only = of_type(list, &entry["type"]).count() == 1;
-            let lacks_generation =
-                self.needs_generation && old.observed_generation() != new.observed_generation();
+            let is_for_same_generation = old.observed_generation() == new.observed_generation()
+                || (old.observed_generation().is_none() && !self.needs_generation);
             if is_only
-                && !lacks_generation
+                && is_for_same_generation
                 && has_same_message(old, &new, spec_changed)
                 && has_same_rest(&list[place], &entry)
             {
@@ -116,11 +124,10 @@ fn has_same_message(old: &ConditionEntry, new: &ConditionEntry, spec_changed: bo
         || (complains && is_for_same_spec && similarity::eq_ignoring_ids(old.message(), new.message()))
 }
 
-/// Most built-in kinds drop the generation, and some add fields.
+/// Some kinds add fields.
 fn has_same_rest(stored: &Value, entry: &Value) -> bool {
     entry.as_object().into_iter().flatten().all(|(key, value)| match key.as_str() {
-        TIME | "message" => true,
-        GENERATION => stored[key].is_null() || stored[key] == *value,
+        TIME | GENERATION | "message" => true,
         _ => stored[key] == *value,
     })
 }

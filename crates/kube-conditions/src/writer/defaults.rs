@@ -1,6 +1,6 @@
 //! Remembering what the API server fills in, so that it doesn't count as a change. No I/O.
 
-use crate::store::merge::Fields;
+use crate::store::merge::{Fields, includes};
 use serde_json::Value;
 
 /// The values of one object's status that came back from a write with more in them.
@@ -57,16 +57,4 @@ fn retain_leaves(
         path.pop();
         is_kept
     });
-}
-
-/// Whether `whole` has all that `part` has.
-fn includes(whole: &Value, part: &Value) -> bool {
-    match (whole, part) {
-        (_, Value::Null) => true,
-        (Value::Object(_), Value::Object(part)) => part.iter().all(|(key, part)| includes(&whole[key], part)),
-        (Value::Array(whole), Value::Array(part)) => {
-            whole.len() == part.len() && whole.iter().zip(part).all(|(whole, part)| includes(whole, part))
-        }
-        _ => whole == part,
-    }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     conditions::ConditionEdit,
-    fields::FieldEdit,
+    fields::{Closure, FieldEdit, View},
     list::{ListEdit, ListLimit},
 };
 use crate::{
@@ -15,6 +15,7 @@ use crate::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
+use std::any::type_name;
 
 pub(super) const CONDITIONS: &str = "conditions";
 pub(super) const GENERATION: &str = "observedGeneration";
@@ -28,7 +29,8 @@ pub(super) struct Edit {
     /// The generation of the object that it was made for.
     generation: Option<i64>,
     conditions: ConditionEdit,
-    fields: FieldEdit,
+    /// One for each Rust type that a closure has seen the status as, in the order in which they apply.
+    fields: Vec<FieldEdit>,
     lists: Vec<ListEdit>,
 }
 
@@ -55,38 +57,39 @@ pub(super) fn entries(status: &Fields) -> &[Value] {
 }
 
 impl Edit {
-    /// This edit, and then what `change` does.
+    /// This edit, and then what `change` does. What `S` can't see of this edit stays in it.
     pub(super) fn then_update<S: Serialize + DeserializeOwned + Default>(
         &self,
-        stored: &Version<Fields>,
+        stored: &Fields,
         generation: Option<i64>,
+        closure: Closure,
         change: impl FnOnce(&mut S),
     ) -> serde_json::Result<Self> {
-        let mut edited = stored.status.clone();
-        // The entries of keyed lists stay an edit of their own, which no other writer can contend.
-        if let Merged::Patch(patch, _) =
-            (Self { lists: Vec::new(), ..self.clone() }).merge(stored, None, true)?
-        {
-            merge::apply(&mut edited, &patch);
+        let mut edit = Self { generation, ..self.clone() };
+        let mut edited = edit.drop_contended(stored)?.0;
+        let mut list = entries(stored).to_vec();
+        if edit.conditions.apply(&mut list, true) != Change::Nothing {
+            edited.insert(CONDITIONS.into(), list.into());
         }
-        let mut status = typed(&edited)?;
+        let mut status = typed::<S>(&edited)?;
+        let seen = merge::fields_of(&status)?;
         change(&mut status);
-        let mut before = seen_as::<S>(&stored.status)?;
         let mut after = merge::fields_of(&status)?;
-        let conditions = ConditionEdit::between(entries(&before), entries(&after));
+        edit.conditions.then(ConditionEdit::between(entries(&seen), entries(&after)));
+
+        // `after` has the earlier edit of the same type in it, so the new one takes its place.
+        let view = View { name: type_name::<S>(), show: seen_as::<S> };
+        edit.fields.retain(|earlier| earlier.view.name != view.name);
+        let mut before = seen_as::<S>(&edit.drop_contended(stored)?.0)?;
         for status in [&mut before, &mut after] {
             status.retain(|key, value| key != CONDITIONS || !value.is_array());
         }
-        let fields = FieldEdit::between(before, after, stored.status.is_empty(), seen_as::<S>);
-        Ok(Self { generation, conditions, fields, lists: self.lists.clone() })
-    }
-
-    /// If nothing else is to be written, a first status isn't either.
-    pub(super) fn without_bare_defaults(mut self) -> Self {
-        if self.conditions.is_empty() && self.fields.is_empty() {
-            self.fields = FieldEdit::default();
+        let fields = FieldEdit::between(before, after, stored.is_empty(), view, closure);
+        // A closure for any kind that changes nothing must not give an object its first status.
+        if closure == Closure::RunsOnce || !fields.is_empty() || !edit.conditions.is_empty() {
+            edit.fields.push(fields);
         }
-        self
+        Ok(edit)
     }
 
     pub(super) fn redacted(mut self, redactor: Option<&Redactor>) -> Self {
@@ -124,15 +127,20 @@ impl Edit {
         self.generation
     }
 
-    /// Gives up the fields that another writer has changed since, and names them.
-    pub(super) fn drop_contended(&mut self, stored: &Fields) -> serde_json::Result<Vec<String>> {
-        self.fields.drop_contended(stored)
+    /// Gives up the fields that another writer has changed since. Gives `stored` with the rest in it, and their paths.
+    pub(super) fn drop_contended(&mut self, stored: &Fields) -> serde_json::Result<(Fields, Vec<String>)> {
+        let (mut edited, mut contended) = (stored.clone(), Vec::new());
+        for fields in &mut self.fields {
+            contended.append(&mut fields.drop_contended(&edited)?);
+            fields.apply(&mut edited);
+        }
+        Ok((edited, contended))
     }
 
     /// Whether somebody has undone, between `before` and `now`, something that this edit sets.
     pub(super) fn was_overwritten(&self, before: &Fields, now: &Fields) -> bool {
         self.conditions.was_overwritten(entries(before), entries(now))
-            || self.fields.was_overwritten(before, now)
+            || self.fields.iter().any(|fields| fields.was_overwritten(before, now))
             || self.lists.iter().any(|list| list.was_overwritten(before, now))
     }
 
@@ -150,16 +158,17 @@ impl Edit {
             generation.is_some() && generation > self.generation && generation <= stored.metadata.generation
         };
         let mut touched = entries(status).iter().filter(|entry| self.conditions.touches(&entry["type"]));
-        if (!self.fields.is_empty() && is_newer(status.get(GENERATION)))
+        if (self.fields.iter().any(FieldEdit::is_for_its_generation) && is_newer(status.get(GENERATION)))
             || touched.any(|entry| is_newer(entry.get(GENERATION)))
             || self.lists.iter().flat_map(|list| list.stored_generations(status)).any(is_newer)
         {
             return Ok(Merged::Superseded);
         }
-        let mut patch = match self.fields.merge(status)? {
-            Ok(patch) => patch,
-            Err(contended) => return Ok(Merged::Contended(contended)),
-        };
+        let (edited, contended) = self.clone().drop_contended(status)?;
+        if !contended.is_empty() {
+            return Ok(Merged::Contended(contended));
+        }
+        let mut patch = merge::diff(status, &edited);
         let of_fields = match (patch.is_empty(), patch.contains_key(GENERATION)) {
             (true, _) => Change::Nothing,
             (false, true) => Change::Urgent,

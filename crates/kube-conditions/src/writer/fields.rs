@@ -4,20 +4,33 @@ use super::edit::GENERATION;
 use crate::store::merge::{self, Fields};
 use serde_json::Value;
 
-/// Gives a stored status as the author's Rust type shows it: with its defaults, and without unknown fields.
-type View = fn(&Fields) -> serde_json::Result<Fields>;
+/// The author's Rust type for a status.
+#[derive(Clone, Copy)]
+pub(super) struct View {
+    pub(super) name: &'static str,
+    /// Gives a stored status as that type shows it: with its defaults, and without unknown fields.
+    pub(super) show: fn(&Fields) -> serde_json::Result<Fields>,
+}
+
+/// Whether an edit came from `update` or from `edit`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Closure {
+    RunsOnce,
+    RunsAgain,
+}
 
 /// The fields other than conditions that an edit changes, with the values that it found there.
 ///
 /// Both are as the author's type shows them, so a stored status is seen through that type before it is compared.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct FieldEdit {
     patch: Fields,
     before: Fields,
     /// For a first status, since the schema may require fields that are still at their defaults.
     /// They are written only where nothing is stored.
     defaults: Fields,
-    view: Option<View>,
+    pub(super) view: View,
+    closure: Closure,
 }
 
 /// One field of a status in each of the forms that a merge looks at. `Null` is a field that is absent.
@@ -32,34 +45,48 @@ struct Forms<'a> {
 }
 
 impl FieldEdit {
-    pub(super) fn between(mut before: Fields, mut after: Fields, is_first: bool, view: View) -> Self {
+    pub(super) fn between(
+        mut before: Fields,
+        mut after: Fields,
+        is_first: bool,
+        view: View,
+        closure: Closure,
+    ) -> Self {
         let patch = merge::diff(&before, &after);
         before.retain(|key, _| patch.contains_key(key));
         after.retain(|_, _| is_first);
-        Self { patch, before, defaults: after, view: Some(view) }
+        Self { patch, before, defaults: after, view, closure }
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.patch.is_empty()
     }
 
-    /// The least patch of `stored`, or else the paths that have changed since the edit was made.
-    pub(super) fn merge(&self, stored: &Fields) -> serde_json::Result<Result<Fields, Vec<String>>> {
-        let mut edit = self.clone();
-        let contended = edit.drop_contended(stored)?;
-        if !contended.is_empty() {
-            return Ok(Err(contended));
+    /// Whether it must give way to a newer `observedGeneration`.
+    ///
+    /// A closure that runs again has seen that status. Unless it writes the generation, that is some other controller's.
+    pub(super) fn is_for_its_generation(&self) -> bool {
+        match self.closure {
+            Closure::RunsOnce => !self.is_empty(),
+            Closure::RunsAgain => self.patch.contains_key(GENERATION),
         }
-        let mut wanted = edit.defaults;
-        wanted.extend(stored.clone());
-        merge::apply(&mut wanted, &edit.patch);
-        Ok(Ok(merge::diff(stored, &wanted)))
+    }
+
+    /// For a `status` with which it doesn't contend.
+    pub(super) fn apply(&self, status: &mut Fields) {
+        for (key, default) in &self.defaults {
+            status.entry(key).or_insert_with(|| default.clone());
+        }
+        merge::apply(status, &self.patch);
     }
 
     /// Takes the fields that have changed since out of the edit, and gives their paths.
     pub(super) fn drop_contended(&mut self, stored: &Fields) -> serde_json::Result<Vec<String>> {
-        let Some(view) = self.view.filter(|_| !self.patch.is_empty()) else { return Ok(Vec::new()) };
-        let [before, seen, stored] = [self.before.clone(), view(stored)?, stored.clone()].map(Value::from);
+        if self.is_empty() {
+            return Ok(Vec::new());
+        }
+        let [before, seen, stored] =
+            [self.before.clone(), (self.view.show)(stored)?, stored.clone()].map(Value::from);
         let mut contended = Vec::new();
         rebase(
             &mut self.patch,
@@ -145,8 +172,11 @@ mod tests {
     }
 
     fn merged(before: Value, after: Value, stored: Value) -> Result<Value, Vec<String>> {
-        let edit = FieldEdit::between(fields(before), fields(after), false, view);
-        edit.merge(&fields(stored)).unwrap().map(Value::from)
+        let (view, stored) = (View { name: "test", show: view }, fields(stored));
+        let mut edit = FieldEdit::between(fields(before), fields(after), false, view, Closure::RunsOnce);
+        let (contended, mut edited) = (edit.drop_contended(&stored).unwrap(), stored.clone());
+        edit.apply(&mut edited);
+        if contended.is_empty() { Ok(merge::diff(&stored, &edited).into()) } else { Err(contended) }
     }
 
     #[test]

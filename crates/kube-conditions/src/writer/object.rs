@@ -262,7 +262,7 @@ struct Tried {
 /// What is deferred, if anything, less the fields that another writer has changed since.
 fn uncontended(deferred: &mut Option<Edit>, stored: &Fields, target: &Target) -> serde_json::Result<Edit> {
     let Some(edit) = deferred else { return Ok(Edit::default()) };
-    let dropped = edit.drop_contended(stored)?;
+    let (_, dropped) = edit.drop_contended(stored)?;
     if !dropped.is_empty() {
         tracing::warn!("{}", contended(target, &dropped));
     }

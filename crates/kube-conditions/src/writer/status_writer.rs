@@ -4,13 +4,17 @@ use super::{
     KeyedEntry, KeyedList,
     conditions::ConditionEdit,
     edit::Edit,
+    fields::Closure,
     list::{ListEdit, WantedEntry},
     object::WrittenObject,
 };
 use crate::{
     model::{ConditionEntry, ConditionFields, Observation, Redactor, is_valid_type},
     policy::Notice,
-    store::{Backend, WriteError, WriteErrorKind, events::NOTE_LIMIT, lock, merge, target::Target},
+    store::{
+        Backend, WriteError, WriteErrorKind, events::NOTE_LIMIT, lock, merge, target::Target,
+        version::Version,
+    },
 };
 use kube::{
     Client, Resource,
@@ -99,7 +103,9 @@ impl StatusWriter {
 
     /// A clone that hides `redactor`'s secrets in the conditions and events that it writes.
     ///
-    /// Make one in each reconcile that reads a Secret. Other fields of the status are not redacted.
+    /// Make one in each reconcile that reads a Secret. In the closures of [`edit`](Self::edit) and [`update`](Self::update),
+    /// pass each text through [`Redactor::message`] yourself: the writer sees only `status.conditions` there, and only after
+    /// a long message was cut.
     #[must_use]
     pub fn with_redactor(&self, redactor: Redactor) -> Self {
         Self { shared: self.shared.clone(), redactor: Some(Arc::new(redactor)) }
@@ -122,10 +128,11 @@ impl StatusWriter {
         let copy = merge::fields_of(&object.status()).map_err(|error| tracked.target.malformed(&error))?;
         let mut change = Some(change);
         let mut made = Edit::default();
-        let extend = |deferred: &Edit, stored: &_| {
+        let extend = |deferred: &Edit, stored: &Version<_>| {
             if let Some(change) = change.take() {
-                made =
-                    deferred.then_update(stored, meta.generation, change)?.redacted(self.redactor.as_deref());
+                made = deferred
+                    .then_update(&stored.status, meta.generation, Closure::RunsOnce, change)?
+                    .redacted(self.redactor.as_deref());
             }
             Ok(made.clone())
         };
@@ -134,8 +141,8 @@ impl StatusWriter {
 
     /// Stores what `change` does to the status of any object, and runs it again on the fresh status after a conflict.
     ///
-    /// `S` is the status type, a struct of only the fields that you write, or a `serde_json::Value`. What it
-    /// doesn't know stays whole. `change` may run several times, also on a status that has its effect already.
+    /// `S` is the status type, a struct with an `Option` for each field that you write, or a `serde_json::Value`. What it
+    /// doesn't know stays whole, unless you remove a field that holds it. `change` may run several times, also on a status that has its effect already.
     ///
     /// ```no_run
     /// use k8s_openapi::api::core::v1::{LoadBalancerStatus, Service, ServiceStatus};
@@ -174,9 +181,10 @@ impl StatusWriter {
     ) -> Result<Written, WriteError> {
         let (meta, tracked) = (object.meta(), self.track(object, kind)?);
         let copy = status_of(object, &tracked.target)?;
-        let extend = |deferred: &Edit, stored: &_| {
-            let edit = deferred.then_update(stored, meta.generation, &mut change)?;
-            Ok(edit.without_bare_defaults().redacted(self.redactor.as_deref()))
+        let extend = |deferred: &Edit, stored: &Version<_>| {
+            let edit =
+                deferred.then_update(&stored.status, meta.generation, Closure::RunsAgain, &mut change)?;
+            Ok(edit.redacted(self.redactor.as_deref()))
         };
         tracked.write(meta, copy, extend).await
     }

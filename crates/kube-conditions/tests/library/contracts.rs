@@ -13,7 +13,7 @@ use kube::{
 };
 use kube_conditions::{
     CommonStatus, ConditionList, ConditionType, Failure, HasCommonStatus, Operator, Outcome, Pass,
-    Reconciler, StatusReporter, StatusReporterBuilder, StatusWriter,
+    Reconciler, Redactor, StatusReporter, StatusReporterBuilder, StatusWriter, Written,
 };
 use kube_conditions_testkit::{
     ControlPlane, HistoryRecorder, ObjectVersion, RbacRule, User, Wait, eventually,
@@ -178,6 +178,42 @@ async fn ready_follows_an_external_gate_which_the_reporter_never_writes() -> Tes
 }
 
 #[tokio::test]
+async fn a_job_that_read_the_object_long_ago_stores_its_field_and_sets_its_gate_for_good() -> Test {
+    let scene = Scene::new().await?;
+    let old = scene.api.get(ONE).await?;
+    scene.job.set_condition(&old, Seeded.is(true, "Done")).await?;
+    assert!(scene.after(|_| Ok(Outcome::Done)).await?.is("Reconciling", "True"));
+    let finish = |status: &mut ClusterStatus| {
+        status.common.conditions_mut().set_condition(Seeded.is(true, "Done"), None, Default::default());
+    };
+    assert_eq!(scene.job.edit(&old, finish).await?, Written::Stored);
+    assert!(scene.after(|_| Ok(Outcome::Done)).await?.is("Reconciling", "absent"));
+
+    assert_eq!(
+        scene.job.edit(&old, |status: &mut Value| status["summary"] = "job".into()).await?,
+        Written::Stored
+    );
+    let late = scene.job.edit(&old, |status: &mut Value| status["observedGeneration"] = 1.into()).await?;
+    assert_eq!(late, Written::Superseded);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_operators_own_gate_is_quoted_as_its_redactor_left_it() -> Test {
+    let mut scene = Scene::seeded().await?;
+    let builder = StatusReporter::builder(scene.operator.client(), "operator");
+    scene.reporter = builder.redactor(Redactor::new().without_patterns()).build();
+    let after = scene
+        .after(|pass| {
+            pass.set(Encrypted.is(false, "NoKey").message("password=Shard-7x9 has no owner"));
+            Ok(Outcome::Done)
+        })
+        .await?;
+    assert_eq!(message(&after, "Ready"), "password=Shard-7x9 has no owner");
+    Ok(())
+}
+
+#[tokio::test]
 async fn an_odd_external_entry_is_left_as_it_is_and_its_words_are_redacted_where_they_are_quoted() -> Test {
     let scene = Scene::new().await?;
     let odd = json!({"type": "Seeded", "status": "False", "reason": "Refused", "message": "at https://me:hunter2@example.com",
@@ -243,6 +279,8 @@ async fn named_types_come_and_go_with_what_a_pass_sets_and_a_failed_pass_removes
     let one_is_down = scene
         .after(|pass| {
             pass.set(Pod.is(true, "Unnamed"));
+            let conditions = pass.status_mut().common.conditions_mut();
+            conditions.set_condition(Pod.is(true, "Edited").named(8), None, Default::default());
             pass.set(Pod.is(false, "Crashed").named(7));
             Ok(Outcome::Done)
         })
@@ -304,7 +342,7 @@ async fn a_field_of_the_spec_pauses_as_the_annotation_does() -> Test {
         .await?;
     end.send(()).ok();
     let paused = scene.wait().until("the outcome", |it| it.is("LastAsyncOperation", "True")).await?;
-    assert_eq!(message(&paused, "Paused"), "Nothing is reconciled while spec.paused is set");
+    assert_eq!(message(&paused, "Paused"), "Nothing is reconciled while spec.paused pauses it");
     assert_eq!(paused.status()["observedGeneration"], running.status()["observedGeneration"]);
     assert!(paused.json()["metadata"]["finalizers"].is_null());
 

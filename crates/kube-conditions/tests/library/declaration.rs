@@ -72,7 +72,7 @@ fn a_merged_crd_gets_the_columns_where_it_has_conditions_and_can_do_without_the_
     assert_eq!(kube_conditions::crd_from::<Widget>(crd.clone()), crd);
 
     let defaults = |crd| json!(crd).to_string().matches(":-1").count();
-    assert_eq!([defaults(crd.clone()), defaults(kube_conditions::without_initial_status(crd))], [2, 0]);
+    assert_eq!([defaults(crd.clone()), defaults(kube_conditions::crd_without_initial_status(crd))], [2, 0]);
 }
 
 #[derive(ConditionType, Clone, Copy)]

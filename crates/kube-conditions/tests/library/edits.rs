@@ -1,7 +1,7 @@
 //! The status writer's edit that runs again, on a built-in kind.
 
 use crate::{
-    widget::{ONE, Test},
+    widget::{Log, ONE, Test},
     writer::may_write,
 };
 use k8s_openapi::{
@@ -90,7 +90,10 @@ async fn what_the_server_fills_in_is_no_change() -> Test {
         json!([{"ip": "10.0.0.1", "ipMode": "VIP"}])
     );
 
-    let other = self::writer("other").await?;
+    let (log, other) = (Log::capture(), self::writer("other").await?);
+    let same = |status: &mut Value| status["loadBalancer"]["ingress"] = json!([{"ip": "10.0.0.1"}]);
+    other.edit(&api.get(ONE).await?, same).await?;
+    assert!(!log.text().contains("dropped"), "{}", log.text());
     other.edit(&api.get(ONE).await?, |status| add_address(status, "10.0.0.2")).await?;
     assert_eq!(set("10.0.0.1").await?, Written::Stored);
     Ok(())
@@ -121,5 +124,36 @@ async fn an_untyped_object_is_edited_as_json_and_registered_secrets_stay_out_of_
     let status = json!(api.get(ONE).await?.status);
     assert_eq!(status["loadBalancer"]["ingress"][0]["hostname"], "lb.example.com");
     assert_eq!([0, 1].map(|at| &status["conditions"][at]["message"]), ["[redacted] is wrong"; 2]);
+    Ok(())
+}
+
+#[derive(serde::Serialize, serde::Deserialize, Default)]
+#[serde(rename_all = "camelCase")]
+struct OnlyBalancer {
+    load_balancer: Option<Value>,
+}
+
+#[derive(serde::Serialize, serde::Deserialize, Default)]
+struct Nothing {}
+
+#[tokio::test]
+async fn what_is_deferred_outlives_a_later_edit_whose_type_cannot_see_it() -> Test {
+    let ((api, first), writer) = (service().await?, writer("balancer").await?);
+    writer.set_condition(&first, Observation::new("Probed", true, "First")).await?;
+    let echo = api.get(ONE).await?;
+    let set_host =
+        |status: &mut OnlyBalancer| status.load_balancer = Some(json!({"ingress": [{"hostname": "lb"}]}));
+    let written = [
+        writer.set_condition(&echo, Observation::new("Probed", true, "Second")).await?,
+        writer.edit(&echo, set_host).await?,
+        writer.edit(&echo, |_: &mut Nothing| {}).await?,
+    ];
+    assert_eq!(written, [Written::Deferred; 3]);
+    writer.flush().await?;
+    let status = json!(api.get(ONE).await?.status);
+    assert_eq!(
+        [&status["conditions"][0]["reason"], &status["loadBalancer"]["ingress"][0]["hostname"]],
+        ["Second", "lb"]
+    );
     Ok(())
 }

@@ -108,7 +108,7 @@ pub(crate) async fn run(action: &Action, connection: &Connection) -> Result<Exit
         // A closed pipe must not leave half of the objects as they were.
         _ = terminal::print(&format!("{} {done}{mark}\n", label(&item.object)));
         if let Some(message) = item.pause_by_field().filter(|_| !matches!(action, Action::Pause(_))) {
-            terminal::warn(format_args!("its spec pauses it, so edit that: {message}"));
+            terminal::warn(format_args!("it stays paused until it is edited: {message}"));
         }
         if matches!(action, Action::Retry(_)) && item.is_paused() {
             terminal::warn(format_args!(

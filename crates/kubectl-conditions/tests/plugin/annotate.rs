@@ -54,8 +54,8 @@ async fn a_user_who_may_not_read_crds_can_pause_what_the_library_has_written_to(
 async fn what_its_spec_pauses_is_not_said_to_be_cured_by_resume() {
     let shop = Shop::open().await;
     let paused = json!({"type": "Paused", "status": "True", "reason": "Paused", "observedGeneration": 1,
-        "message": "Nothing is reconciled while spec.suspend is set", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        "message": "Nothing is reconciled while spec.suspend pauses it", "lastTransitionTime": "2026-01-01T00:00:00Z"});
     shop.add("Widget", "a", json!({"observedGeneration": 1, "conditions": [paused]})).await;
-    shop.run("resume wd/a").await.exits(0).complains("while spec.suspend is set");
+    shop.run("resume wd/a").await.exits(0).complains("while spec.suspend pauses it");
     shop.run("explain wd/a").await.prints("it is suspended on purpose");
 }

@@ -13,7 +13,7 @@ use kube::{
     api::{DynamicObject, Patch},
     runtime::{WatchStreamExt, watcher},
 };
-use kube_conditions::{crd, without_initial_status};
+use kube_conditions::{crd, crd_without_initial_status};
 use kube_conditions_testkit::{ControlPlane, Program, eventually};
 use serde_json::{Value, from_value, json};
 use std::{path::PathBuf, process::Output};
@@ -123,7 +123,7 @@ async fn helm_waits_rightly_at_each_step_of_the_upgrade_and_the_rollback() -> Te
     let plane = ControlPlane::start().await?;
     let walk = Walk { scene: Scene::on(&plane, "Database", Mode::Operator).await?, helm, jq };
     let scene = &walk.scene;
-    let transitional = without_initial_status(crd::<Database>());
+    let transitional = crd_without_initial_status(crd::<Database>());
     walk.apply_crd(&old_crd()?, Value::Null).await?;
     let old = tokio::spawn(old_release(scene.api.clone()));
     walk.helm_works("before").await?;

@@ -128,11 +128,12 @@ impl<'a> StatusBuilder<'a> {
         let PlanInput { snapshot, rules, .. } = self.input;
         let held = if snapshot.deleting { "Deletion waits" } else { "Nothing is reconciled" };
         let (annotation, field) = (names::PAUSED_ANNOTATION, &rules.pause_field);
+        // The plugin knows a pause that `resume` can't end by the words "pauses it".
         let message = match (snapshot.paused_by_annotation, snapshot.paused_by_field) {
             (false, false) => None,
             (true, false) => Some(format!("{held} until the annotation {annotation} is removed")),
-            (false, true) => Some(format!("{held} while {field} is set")),
-            (true, true) => Some(format!("{held} while {field} or the annotation {annotation} is set")),
+            (false, true) => Some(format!("{held} while {field} pauses it")),
+            (true, true) => Some(format!("{held} while {field} or the annotation {annotation} pauses it")),
         };
         self.put_or_remove(
             names::PAUSED,
