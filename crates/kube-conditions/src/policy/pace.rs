@@ -65,6 +65,8 @@ pub(crate) enum Trigger {
 /// What another writer did since our last write, without any user asking for something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Interference {
+    /// It changed the status of an external gate, which is what the author declared it for.
+    SetGate,
     /// It changed something else in the object.
     Elsewhere,
     /// It changed what we write.
@@ -99,10 +101,13 @@ impl Hold {
 /// A write that answers another writer also draws on a budget of 8 at once and one more each 5 s.
 /// Undoing what the other wrote costs two. So at most 13 such writes fall in any 25 s, and none
 /// waits for more than 10 s. A quiet pass doesn't refill the budget, since in a fight our own echo is one.
+///
+/// `Ready` has to follow an external gate at once, so those answers have a larger budget of their own.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Pacer {
     echoes: EchoPacer,
     answers: TokenBucket<8, 5>,
+    answers_to_gates: TokenBucket<30, 5>,
     fight_reported: bool,
 }
 
@@ -113,7 +118,10 @@ impl Pacer {
         }
         self.fight_reported &= !self.answers.is_full(now);
         let interference = pacing.interference.filter(|_| change != Change::Nothing)?;
-        let until = self.answers.empty_until(interference.cost(), now)?;
+        let until = match interference {
+            Interference::SetGate => self.answers_to_gates.empty_until(1, now)?,
+            _ => self.answers.empty_until(interference.cost(), now)?,
+        };
         let first = interference == Interference::Overwrote && !self.fight_reported;
         self.fight_reported |= first;
         Some(Hold::Contested { until, first })
@@ -121,8 +129,10 @@ impl Pacer {
 
     pub(crate) fn wrote(&mut self, change: Change, pacing: Pacing, now: Now) {
         self.echoes.wrote(change, pacing.trigger);
-        if let Some(interference) = pacing.interference {
-            self.answers.take(interference.cost(), now);
+        match pacing.interference {
+            Some(Interference::SetGate) => self.answers_to_gates.take(1, now),
+            Some(interference) => self.answers.take(interference.cost(), now),
+            None => {}
         }
     }
 }
@@ -130,7 +140,7 @@ impl Pacer {
 impl Interference {
     fn cost(self) -> u32 {
         match self {
-            Self::Elsewhere => 1,
+            Self::SetGate | Self::Elsewhere => 1,
             Self::Overwrote => 2,
         }
     }
@@ -264,7 +274,9 @@ mod tests {
 
     #[test]
     fn answers_to_another_writer_are_bounded_whatever_sets_them_off() {
-        for (interference, expected) in [(Interference::Elsewhere, 13), (Interference::Overwrote, 6)] {
+        for (interference, expected) in
+            [(Interference::SetGate, 35), (Interference::Elsewhere, 13), (Interference::Overwrote, 6)]
+        {
             let (mut pacer, mut writes) = (Pacer::default(), 0);
             let pacing = Pacing { trigger: Trigger::Outside, interference: Some(interference) };
             for tenths in 0..=250 {

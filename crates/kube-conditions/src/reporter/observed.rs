@@ -113,7 +113,7 @@ fn objection(declaration: &Declaration, condition: &ObservedCondition, was_set: 
         (Some(_), _) => return None,
         (None, Some(_)) if is_bare_prefix() => "that is a prefix, so complete it with `.named(…)`",
         (None, None) => "a type that is named at run time goes when a pass no longer sets it",
-        (None, Some(_)) => "declare it, and use `pass.set`",
+        (None, Some(_)) => "it came through `status_mut`. Declare it, and use `pass.set`",
     };
     Some(format!("what the operator did to the condition {name} is not stored: {cause}"))
 }

@@ -25,7 +25,8 @@ impl Outcome {
     /// The object waits for something, and `Reconciling` says what.
     ///
     /// The next pass comes on a trigger. If there will be none, ask for one with
-    /// [`Pass::recheck_after`](crate::Pass::recheck_after).
+    /// [`Pass::recheck_after`](crate::Pass::recheck_after), or return [`Failure::waiting`](crate::Failure::waiting),
+    /// which is polled with the backoff.
     pub fn waiting(reason: impl Into<Reason>, message: impl Into<String>) -> Self {
         Self::Waiting { reason: reason.into(), message: message.into() }
     }

@@ -5,7 +5,7 @@ use super::{
     object::{ReportedStatus, own_fields},
 };
 use crate::{
-    model::{CommonStatus, record::Record},
+    model::{CommonStatus, ConditionList, record::Record},
     policy::{
         pace::{Change, Interference},
         report::StatusRules,
@@ -77,14 +77,26 @@ pub(super) fn interference<S: ReportedStatus>(
     }
     let (old, new) = (before.status.common(), now.status.common());
     let types = old.conditions.iter().chain(new.conditions.iter()).map(|entry| entry.type_());
-    let overwrote = old.operation != new.operation
+    let changed =
+        Vec::from_iter(types.filter(|type_| old.conditions.get(type_) != new.conditions.get(type_)));
+    let overwrote_ours = old.operation != new.operation
         || old.observed_generation != new.observed_generation
         || old.last_done_generation != new.last_done_generation
-        || types
-            .filter(|type_| rules.owns(type_))
-            .any(|type_| old.conditions.get(type_) != new.conditions.get(type_))
-        || own_fields(&before.status).ok() != own_fields(&now.status).ok();
-    Some(if overwrote { Interference::Overwrote } else { Interference::Elsewhere })
+        || changed.iter().any(|type_| rules.owns(type_));
+    let sets_gate = |type_| {
+        rules.declaration.find(type_).is_some_and(|it| it.external && it.gates_ready())
+            && old.conditions.status_of(type_) != new.conditions.status_of(type_)
+    };
+    Some(if overwrote_ours {
+        Interference::Overwrote
+    } else if changed.into_iter().any(sets_gate) {
+        // Whoever sets a gate may well store its result in the author's fields too.
+        Interference::SetGate
+    } else if own_fields(&before.status).ok() != own_fields(&now.status).ok() {
+        Interference::Overwrote
+    } else {
+        Interference::Elsewhere
+    })
 }
 
 /// Whether a path such as `status.phase` leads into the author's fields.

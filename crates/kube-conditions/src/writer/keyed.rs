@@ -46,6 +46,8 @@ impl KeyedList {
     }
 
     /// Any other list: `KeyedList::new("members", "name")` is `status.members`, keyed by `name`.
+    ///
+    /// Keys are compared as they are, so give a key with whatever the CRD would fill in.
     pub fn new(name: impl Into<String>, key_field: impl Into<String>) -> Self {
         Self { name: name.into(), key_field: key_field.into(), owner: None, defaults: Defaults::Unknown }
     }

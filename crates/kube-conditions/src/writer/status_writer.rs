@@ -280,7 +280,21 @@ impl StatusWriter {
     where
         K: Resource<DynamicType = ()> + Serialize,
     {
-        self.set(object, &(), seen).await
+        self.set(object, &(), seen, object.meta().generation).await
+    }
+
+    /// As [`set_condition`](Self::set_condition), with no `observedGeneration`, for what no edit of the spec can undo.
+    ///
+    /// A Job that runs once sets an `external` gate with this. Otherwise the reporter would wait for it after each edit.
+    pub async fn set_condition_for_all_generations<K>(
+        &self,
+        object: &K,
+        seen: Observation<impl AsRef<str>>,
+    ) -> Result<Written, WriteError>
+    where
+        K: Resource<DynamicType = ()> + Serialize,
+    {
+        self.set(object, &(), seen, None).await
     }
 
     /// As [`set_condition`](Self::set_condition), for a kind that is known only at run time.
@@ -290,7 +304,7 @@ impl StatusWriter {
         kind: &ApiResource,
         seen: Observation<impl AsRef<str>>,
     ) -> Result<Written, WriteError> {
-        self.set(object, kind, seen).await
+        self.set(object, kind, seen, object.metadata.generation).await
     }
 
     async fn set<K: Resource + Serialize>(
@@ -298,9 +312,10 @@ impl StatusWriter {
         object: &K,
         kind: &K::DynamicType,
         seen: Observation<impl AsRef<str>>,
+        generation: Option<i64>,
     ) -> Result<Written, WriteError> {
         let (meta, tracked) = (object.meta(), self.track(object, kind)?);
-        let condition = self.condition(&seen, meta.generation, &tracked.target)?;
+        let condition = self.condition(&seen, generation, &tracked.target)?;
         let copy = status_of(object, &tracked.target)?;
         tracked
             .write(meta, copy, |deferred, _| Ok(deferred.then_set(condition.clone(), meta.generation)))

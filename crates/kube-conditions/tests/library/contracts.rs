@@ -101,11 +101,10 @@ impl Scene {
     /// With the external gate set for all generations.
     async fn seeded() -> Test<Self> {
         let scene = Self::new().await?;
-        let seed = |status: &mut ClusterStatus| {
-            let conditions = status.common.conditions_mut();
-            conditions.set_condition(Seeded.is(true, "Done"), None, Default::default());
-        };
-        scene.job.edit(&scene.api.get(ONE).await?, seed).await?;
+        scene
+            .job
+            .set_condition_for_all_generations(&scene.api.get(ONE).await?, Seeded.is(true, "Done"))
+            .await?;
         Ok(scene)
     }
 
@@ -183,10 +182,10 @@ async fn a_job_that_read_the_object_long_ago_stores_its_field_and_sets_its_gate_
     let old = scene.api.get(ONE).await?;
     scene.job.set_condition(&old, Seeded.is(true, "Done")).await?;
     assert!(scene.after(|_| Ok(Outcome::Done)).await?.is("Reconciling", "True"));
-    let finish = |status: &mut ClusterStatus| {
-        status.common.conditions_mut().set_condition(Seeded.is(true, "Done"), None, Default::default());
-    };
-    assert_eq!(scene.job.edit(&old, finish).await?, Written::Stored);
+    assert_eq!(
+        scene.job.set_condition_for_all_generations(&old, Seeded.is(true, "Done")).await?,
+        Written::Stored
+    );
     assert!(scene.after(|_| Ok(Outcome::Done)).await?.is("Reconciling", "absent"));
 
     assert_eq!(

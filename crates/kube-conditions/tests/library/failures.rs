@@ -89,6 +89,8 @@ async fn a_hidden_terminal_error_and_a_condition_that_cannot_be_stored_are_loud(
         .await?;
     assert_eq!(show(&stored, &["Available", "Undeclared"]), "Available=True/Running Undeclared absent");
     assert!(log.text().contains("seems to wrap the variant UnknownEngine"), "{}", log.text());
-    assert!(bench.notes(2).await?.concat().contains("Undeclared through `status_mut`"));
+    assert!(
+        bench.notes(2).await?.concat().contains("Undeclared is not stored: it came through `status_mut`")
+    );
     Ok(())
 }
