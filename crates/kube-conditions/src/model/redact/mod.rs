@@ -1,18 +1,37 @@
+//! Hiding secrets in text.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `secrets`, `shell` | what to search for: each registered secret, and what may be left of it |
+//! | `decode`, `layers` | where to search: the text, with its encodings undone one by one |
+//! | `needles` | the search |
+//! | `patterns` | what looks like a credential, though nobody registered it |
+
+mod decode;
+mod layers;
+mod needles;
 mod patterns;
-mod registered;
+mod ranges;
+mod secrets;
+mod shell;
 #[cfg(test)]
 mod tests;
 
 use super::message;
-use std::{borrow::Cow, fmt, ops::Range};
+use ranges::Ranges;
+use secrets::Secrets;
+use std::{borrow::Cow, fmt, sync::Arc};
 
 const MASK: &str = "[redacted]";
 
 /// Turns any text into a message that is safe to store, print and log.
 ///
-/// It hides the secrets that it was told of: raw, escaped for JSON any number of times,
-/// percent-encoded, escaped for XML, or in base64. By default it also hides credentials and
-/// signatures in URLs, bearer tokens, private keys, and values under keys such as `password`.
+/// It hides the secrets that it was told of, also under up to three encodings on top of each other:
+/// string literals, percent-encoding, XML, base64 and hex. So it does with the pieces that a shell
+/// cuts them into. By default it also hides credentials and signatures in URLs, bearer tokens,
+/// private keys, and values under keys such as `password`.
+///
+/// Its time is linear in the text and in the secrets.
 ///
 /// ```
 /// use kube_conditions::Redactor;
@@ -24,7 +43,8 @@ const MASK: &str = "[redacted]";
 /// ```
 #[derive(Clone)]
 pub struct Redactor {
-    secrets: Vec<Vec<u8>>,
+    /// Shared, since each pass starts with a copy of the reporter's redactor.
+    secrets: Option<Arc<Secrets>>,
     patterns: bool,
     limit: usize,
 }
@@ -32,7 +52,7 @@ pub struct Redactor {
 impl Redactor {
     /// Knows no secret yet, and cuts at 4 KiB.
     pub fn new() -> Self {
-        Self { secrets: Vec::new(), patterns: true, limit: message::DEFAULT_LIMIT }
+        Self { secrets: None, patterns: true, limit: message::DEFAULT_LIMIT }
     }
 
     /// Cuts messages at `bytes`, or at 32768 if that is less.
@@ -56,12 +76,8 @@ impl Redactor {
     /// Hides `secret` from now on.
     pub fn add(&mut self, secret: impl AsRef<[u8]>) {
         let secret = secret.as_ref();
-        // Secrets often end in a newline that their users strip, and tools quote single lines of a key.
-        let lines = secret.split(|b| *b == b'\n').map(<[u8]>::trim_ascii).filter(|line| line.len() >= 16);
-        for form in [secret, secret.trim_ascii()].into_iter().chain(lines.take(256)) {
-            if !form.is_empty() && !self.secrets.iter().any(|known| known == form) {
-                self.secrets.push(form.to_vec());
-            }
+        if !secret.is_empty() && !self.secrets.as_ref().is_some_and(|known| known.contains(secret)) {
+            Arc::make_mut(self.secrets.get_or_insert_default()).add(secret);
         }
     }
 
@@ -75,7 +91,8 @@ impl Redactor {
     pub(crate) fn whole(&self, text: &str) -> String {
         let hidden = self.hide(text);
         match message::clean(&hidden) {
-            Cow::Borrowed(same) => self.last_look(same),
+            Cow::Borrowed(same) if matches!(hidden, Cow::Borrowed(_)) => same.to_owned(),
+            Cow::Borrowed(masked) => self.last_look(masked),
             // A colour code may have stood in the middle of a secret.
             Cow::Owned(cleaned) => self.last_look(&self.hide(&cleaned)),
         }
@@ -91,10 +108,8 @@ impl Redactor {
     }
 
     fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut found = Vec::new();
-        if !text.is_empty() {
-            self.secrets.iter().for_each(|secret| registered::find(text, secret, &mut found));
-        }
+        let secrets = self.secrets.as_ref().filter(|_| !text.is_empty());
+        let mut found = secrets.map(|secrets| secrets.find(text)).unwrap_or_default();
         if self.patterns {
             patterns::find(text, &mut found);
         }
@@ -104,18 +119,16 @@ impl Redactor {
     /// Our own marks can spell a secret, alone or with their neighbours. A character that is in
     /// no secret can't.
     fn last_look(&self, text: &str) -> String {
-        let secrets = || self.secrets.iter().filter_map(|secret| str::from_utf8(secret).ok());
-        let found: Vec<_> = secrets().flat_map(|secret| registered::occurrences(text, secret)).collect();
+        let Some(secrets) = &self.secrets else { return text.to_owned() };
+        let found = secrets.find_plain(text);
         if found.is_empty() {
             return text.to_owned();
         }
-        let mut candidates = ['*', '#'].into_iter().chain('█'..);
-        let unused = candidates.find(|c| !secrets().any(|secret| secret.contains(*c)));
-        mask(text, found, &String::from_iter(unused)).into_owned()
+        mask(text, found, &String::from_iter(secrets.unused_char())).into_owned()
     }
 }
 
-fn mask<'a>(text: &'a str, mut found: Vec<Range<usize>>, mask: &str) -> Cow<'a, str> {
+fn mask<'a>(text: &'a str, mut found: Ranges, mask: &str) -> Cow<'a, str> {
     if found.is_empty() {
         return text.into();
     }

@@ -1,8 +1,12 @@
-use super::{Redactor, holds_credential};
+mod encoders;
+mod patterns;
+mod stacked;
+
+use super::Redactor;
 use crate::model::message;
 use base64::{Engine, engine::general_purpose::STANDARD};
 
-fn knowing(secret: &str) -> Redactor {
+fn knowing(secret: impl AsRef<[u8]>) -> Redactor {
     let mut redactor = Redactor::new().without_patterns();
     redactor.add(secret);
     redactor
@@ -60,49 +64,80 @@ fn a_secret_is_hidden_without_its_newline_and_across_a_colour_code() {
 }
 
 #[test]
-fn what_looks_like_a_credential_is_hidden_and_the_rest_stays() {
-    for (text, want) in [
-        ("dial postgres://app:p@ss@db:5432/x failed", "dial postgres://app:[redacted]@db:5432/x failed"),
-        ("GET https://h/p?sv=1&sig=a%2Fb&x=1: refused", "GET https://h/p?sv=1&sig=[redacted]&x=1: refused"),
-        ("(https://h/p?X-Amz-Signature=abc123)", "(https://h/p?X-Amz-Signature=[redacted])"),
-        ("https://h/p?access_token=abc", "https://h/p?access_token=[redacted]"),
-        ("Authorization: Basic dXNlcjpwYXNz", "Authorization: Basic [redacted]"),
-        ("sent Bearer abc.DEF-123 and lost", "sent Bearer [redacted] and lost"),
-        (r#"{"masterPassword":"a\"b\\","n":1}"#, r#"{"masterPassword":"[redacted]","n":1}"#),
-        (r#"{\"secret_key\": \"a\\\"b\", \"n\":1}"#, r#"{\"secret_key\": \"[redacted]\", \"n\":1}"#),
-        ("host=db password=a&b,c port=1", "host=db password=[redacted] port=1"),
-        ("password: hunter2\nuser: app", "password: [redacted]\nuser: app"),
-        ("{User:app Password:hunter}", "{User:app Password:[redacted]}"),
-        (r#"Login { password: Some("x y") }"#, r#"Login { password: Some("[redacted]") }"#),
-        ("mysql --password='a b' --password hunter2", "mysql --password='[redacted]' --password [redacted]"),
-        ("jwt eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln expired", "jwt [redacted] expired"),
-        (
-            "-----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END RSA PRIVATE KEY----- is bad",
-            "-----BEGIN RSA PRIVATE KEY-----[redacted]-----END RSA PRIVATE KEY----- is bad",
-        ),
+fn a_short_secret_is_hidden_in_literals_and_in_base64() {
+    for (secret, text, want) in [
+        ("it's", "near 'it''s': its limits", "near '[redacted]': its limits"),
+        ("it's", r"+ login 'it'\''s'", "+ login '[redacted]'"),
+        ("aß", r"b'a\xc3\x9f'", "b'[redacted]'"),
+        ("a&b", r#"{"xml":"a\u0026amp;b"}"#, r#"{"xml":"[redacted]"}"#),
+        ("pw", "sent cHc=", "sent [redacted]="),
     ] {
-        assert_eq!(Redactor::new().message(text), want);
-        assert!(holds_credential(text) && !holds_credential(want), "{text}");
+        assert_eq!(knowing(secret).message(text), want);
     }
 }
 
 #[test]
-fn prose_about_credentials_stays() {
-    for text in [
-        r#"secrets "db-password" not found"#,
-        r#"failed to get secret: "db" not found"#,
-        "failed to get secret: default/database-credentials-1234",
-        r#"unable to fetch secret="db-login""#,
-        "spec.password: Required value",
-        "invalid password: too short",
-        "the bearer token has expired, token: expired",
-        "passwordSecret: db",
-        "clone ssh://git@example.com/repo",
-        "password authentication failed for user app",
+fn a_secret_is_hidden_in_json_that_was_quoted_many_times() {
+    let text = (0..10).fold(percent_encoded("a b") + "\n\"c\"d", |text, _| json_escaped(&text));
+    assert_eq!(knowing("a b\n\"c\"d").whole(&text), "[redacted]");
+}
+
+#[test]
+fn bytes_that_were_taken_for_text_are_hidden() {
+    let redactor = knowing(b"key\xf0\x9f-7Qx");
+    assert_eq!(redactor.message("key\u{fffd}-7Qx, key\\ufffd\\ufffd-7Qx"), "[redacted], [redacted]");
+    assert_eq!(redactor.message(r"'key\udcf0\udc9f-7Qx'"), "'[redacted]'");
+}
+
+#[test]
+fn a_stray_backslash_before_an_escaped_secret_shows_no_more_than_its_start() {
+    assert_eq!(knowing("n0\n\"way-in").message(r#"CORP\n0\n\"way-in"#), r"CORP\n0[redacted]");
+}
+
+#[test]
+fn what_a_shell_leaves_of_a_secret_is_hidden() {
+    let redactor = knowing(r#"Kilo"Lima\nMike&Oscar"#);
+    for (text, want) in [
+        ("KiloLimanMike", "[redacted]"),
+        ("Kilo\"Lima\nMike&Oscar", "[redacted]"),
+        ("sh: 1: Oscar: not found", "sh: 1: [redacted]: not found"),
+        (r#"{"stderr":"+ mysql -pKilo\nOscar"}"#, r#"{"stderr":"+ mysql -p[redacted]\n[redacted]"}"#),
+        ("exit status 1: 3 Kilobytes", "exit status 1: 3 Kilobytes"),
+        ("the region Lima is full", "the region Lima is full"),
     ] {
-        assert_eq!(Redactor::new().message(text), text);
-        assert!(!holds_credential(text), "{text}");
+        assert_eq!(redactor.message(text), want);
     }
+}
+
+#[test]
+fn each_line_of_a_large_value_is_hidden_however_alike_they_are() {
+    let lines: Vec<_> = (0..1000).map(|number| format!("{}{number:04}", "a".repeat(60))).collect();
+    let redactor = knowing(lines.join("\n"));
+    let text = format!("{}({}), ({})", "b\\%".repeat(2000), lines[0], percent_encoded(&lines[999]));
+    assert!(redactor.whole(&text).ends_with("%([redacted]), ([redacted])"));
+}
+
+#[test]
+fn secrets_that_overlap_are_hidden_whole_by_either_search() {
+    let mut redactor = knowing("abcdef");
+    redactor.add("defghi");
+    // A long text is worth an automaton.
+    for padding in [0, 100_000] {
+        let padding = ".".repeat(padding);
+        assert_eq!(redactor.whole(&format!("{padding}abcdefghi!")), format!("{padding}[redacted]!"));
+    }
+}
+
+#[test]
+fn a_copy_learns_secrets_of_its_own_also_after_a_message() {
+    let first = knowing("hunter2");
+    assert_eq!(first.message("hunter2 swordfish"), "[redacted] swordfish");
+    let mut second = first.clone();
+    second.add("swordfish");
+    assert_eq!(second.message("hunter2 swordfish"), "[redacted] [redacted]");
+    second.add("letmein");
+    assert_eq!(second.message("letmein"), "[redacted]");
+    assert_eq!(first.message("swordfish"), "swordfish");
 }
 
 #[test]
