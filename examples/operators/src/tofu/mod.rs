@@ -104,7 +104,7 @@ impl Session<'_> {
     async fn prepare(&self, inputs: &Inputs) -> Result<(), Failure> {
         // The state may hold a password that the spec no longer has.
         let secrets = inputs.secrets().chain(sensitive::in_document(&self.folder.resources()?));
-        secrets.flat_map(|secret| sensitive::as_echoed(&secret)).for_each(|form| self.op.redact(form));
+        secrets.for_each(|secret| self.op.redact(secret));
         self.folder.write("main.tf.json", &inputs.config.text)?;
         // The spec alone decides the providers' versions: nobody could edit a lock file in this folder.
         self.run(&["init", "-upgrade"], inputs, || Ok(())).await

@@ -1,17 +1,14 @@
-//! What to tell the redactor: the secrets in a configuration, and what a shell makes of them. No I/O.
+//! What to tell the redactor: the secrets in a configuration or a state. No I/O.
 
 use serde_json::Value;
-use std::collections::BTreeSet;
 
 /// A name with one of these in it, case and separators aside, holds a secret.
 const SECRET_NAMES: [&str; 8] =
     ["password", "passwd", "passphrase", "secret", "token", "apikey", "accesskey", "privatekey"];
 /// These count only as a word of their own.
 const SECRET_WORDS: [&str; 3] = ["pass", "pw", "pwd"];
-/// A shorter piece gives little away, and hiding it would garble the words around it.
-const SHORTEST_PIECE: usize = 4;
-/// A longer secret is a file, whose words are not secrets of their own.
-const LONGEST_PASSWORD: usize = 256;
+/// A shorter value gives little away, and hiding it would garble the words around it.
+const MIN_SECRET: usize = 4;
 const QUOTES: [char; 2] = ['"', '\''];
 
 /// The secrets in a configuration or a state.
@@ -19,7 +16,7 @@ pub(super) fn in_document(document: &Value) -> Vec<String> {
     let mut found = Vec::new();
     walk(document, false, &mut found);
     let is_reference = |text: &str| text.starts_with("${") && text.ends_with('}');
-    found.retain(|text| text.len() >= SHORTEST_PIECE && !is_reference(text));
+    found.retain(|text| text.len() >= MIN_SECRET && !is_reference(text));
     found
 }
 
@@ -108,29 +105,6 @@ fn looks_like_password(word: &str) -> bool {
         && symbols(inside) + usize::from(word.contains(char::is_numeric)) >= 2
 }
 
-/// `secret`, and what is left of it when a shell has quoted it, eaten its quotes, or cut it at an `&`.
-pub(super) fn as_echoed(secret: &str) -> BTreeSet<String> {
-    let mut forms = BTreeSet::from([secret.to_owned()]);
-    if secret.len() > LONGEST_PASSWORD {
-        return forms;
-    }
-    let is_operator = |c: char| c.is_whitespace() || "&;|<>()`$".contains(c);
-    let mut pieces = vec![secret.replace('\'', r"'\''"), secret.replace('\'', r#"'"'"'"#)];
-    for eaten in ["", "\\", "\"", "'", "\"'", "\"\\", "'\\", "\"'\\"] {
-        let rest = secret.replace(|c| eaten.contains(c), "");
-        pieces.extend(rest.split(is_operator).map(str::to_owned));
-        pieces.push(rest);
-    }
-    // `echo` takes a backslash and the letter after it for an escape.
-    let after_escapes = secret.split('\\').skip(1).filter_map(|part| part.get(1..));
-    for part in secret.split('\\').chain(after_escapes) {
-        pieces.extend(part.split(|c| is_operator(c) || QUOTES.contains(&c)).map(str::to_owned));
-        pieces.push(part.to_owned());
-    }
-    forms.extend(pieces.into_iter().filter(|piece| piece.len() >= SHORTEST_PIECE));
-    forms
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -139,7 +113,7 @@ mod tests {
 
     fn redacted(config: &Value, text: &str) -> String {
         let mut redactor = Redactor::new().without_patterns();
-        in_document(config).iter().flat_map(|secret| as_echoed(secret)).for_each(|form| redactor.add(form));
+        in_document(config).iter().for_each(|secret| redactor.add(secret));
         redactor.message(text)
     }
 
