@@ -1,9 +1,9 @@
 //! One workspace's folder: OpenTofu's state, and a journal of what it was made from.
 
+use super::state::State;
 use crate::workspace::WorkspaceSpec;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::Value;
 use std::{
     fs::{self, DirBuilder, File},
     io::{ErrorKind, Write},
@@ -55,10 +55,8 @@ impl Folder {
         self.write(JOURNAL, &serde_json::to_string(&journal)?)
     }
 
-    /// The resources in OpenTofu's state, or null.
-    pub(super) fn resources(&self) -> Result<Value> {
-        let mut state: serde_json::Map<_, _> = self.read("terraform.tfstate")?;
-        Ok(state.remove("resources").unwrap_or_default())
+    pub(super) fn state(&self) -> Result<State> {
+        self.read("terraform.tfstate")
     }
 
     /// A crash leaves the old text or the new.

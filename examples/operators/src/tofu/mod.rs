@@ -4,6 +4,7 @@ mod folder;
 mod inputs;
 mod process;
 mod sensitive;
+mod state;
 mod stream;
 
 pub(crate) use inputs::{Config, Inputs, Variables};
@@ -76,8 +77,14 @@ impl Session<'_> {
     pub(crate) async fn apply(&self, inputs: &Inputs) -> Result<(), Failure> {
         self.prepare(inputs).await?;
         self.folder.note(|journal| journal.attempted = Some(inputs.spec()))?;
-        let begun = || self.folder.note(|journal| journal.applied = Some(inputs.spec()));
-        self.run(&["apply", "-auto-approve", LOCK_TIMEOUT], inputs, begun).await?;
+        let before = self.folder.state()?;
+        let note_applied = || self.folder.note(|journal| journal.applied = Some(inputs.spec()));
+        let applied = self.run(&["apply", "-auto-approve", LOCK_TIMEOUT], inputs, note_applied).await;
+        // A run may write the state and touch no resource. If it brought a new key, no older spec can read that.
+        if applied.is_err() && self.folder.state().is_ok_and(|state| state != before) {
+            note_applied()?;
+        }
+        applied?;
         Ok(self
             .folder
             .note(|journal| (journal.provisioned, journal.applied) = (true, Some(inputs.spec())))?)
@@ -85,7 +92,7 @@ impl Session<'_> {
 
     /// `None`: the state holds nothing to destroy.
     pub(crate) fn spec_to_destroy(&self, present: &WorkspaceSpec) -> Result<Option<WorkspaceSpec>, Failure> {
-        if self.folder.resources()?.get(0).is_none() {
+        if self.folder.state()?.is_empty() {
             return Ok(None);
         }
         self.folder.note(|journal| _ = journal.at_deletion.get_or_insert_with(|| present.clone()))?;
@@ -94,7 +101,20 @@ impl Session<'_> {
 
     pub(crate) async fn destroy(&self, inputs: &Inputs) -> Result<(), Failure> {
         self.prepare(inputs).await?;
-        self.run(&["destroy", "-auto-approve", LOCK_TIMEOUT], inputs, || Ok(())).await
+        let mut has_begun = false;
+        let begun = || {
+            has_begun = true;
+            Ok(())
+        };
+        match self.run(&["destroy", "-auto-approve", LOCK_TIMEOUT], inputs, begun).await {
+            // The refresh reads data sources and checks conditions. What those name may have been deleted
+            // first, and the state has all that destroying needs.
+            Err(_) if !has_begun => {
+                self.run(&["destroy", "-auto-approve", "-refresh=false", LOCK_TIMEOUT], inputs, || Ok(()))
+                    .await
+            }
+            destroyed => destroyed,
+        }
     }
 
     pub(crate) fn remove(self) -> Result<(), Failure> {
@@ -103,7 +123,7 @@ impl Session<'_> {
 
     async fn prepare(&self, inputs: &Inputs) -> Result<(), Failure> {
         // The state may hold a password that the spec no longer has.
-        let secrets = inputs.secrets().chain(sensitive::in_document(&self.folder.resources()?));
+        let secrets = inputs.secrets().chain(sensitive::in_document(self.folder.state()?.resources()));
         secrets.for_each(|secret| self.op.redact(secret));
         self.folder.write("main.tf.json", &inputs.config.text)?;
         // The spec alone decides the providers' versions: nobody could edit a lock file in this folder.

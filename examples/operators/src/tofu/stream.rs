@@ -10,6 +10,8 @@ const MOST_ERRORS: usize = 3;
 /// Of a long text: tools give the cause first or last.
 const FIRST_LINES: usize = 2;
 const LAST_LINES: usize = 4;
+/// The actions that only an accepted plan has. A data source's `read` is an `apply_start` too, even while planning.
+const CHANGES: [&str; 4] = ["create", "update", "replace", "delete"];
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -86,6 +88,7 @@ fn abridge(text: &str) -> String {
 pub(super) struct Transcript {
     running: Vec<Hook>,
     done: usize,
+    has_begun: bool,
     errors: Vec<String>,
     /// The last lines that were not JSON, which is how a crash speaks.
     stray: VecDeque<String>,
@@ -94,7 +97,10 @@ pub(super) struct Transcript {
 impl Transcript {
     pub(super) fn read(&mut self, line: &str) {
         match serde_json::from_str(line) {
-            Ok(Line::ApplyStart { hook }) => self.running.push(hook),
+            Ok(Line::ApplyStart { hook }) => {
+                self.has_begun |= CHANGES.contains(&hook.action.as_str());
+                self.running.push(hook);
+            }
             Ok(Line::ApplyComplete { hook }) => {
                 self.running.retain(|running| running.resource != hook.resource);
                 self.done += 1;
@@ -113,7 +119,7 @@ impl Transcript {
 
     /// Whether the plan was accepted, so that resources may have changed.
     pub(super) fn has_begun(&self) -> bool {
-        self.done > 0 || !self.running.is_empty()
+        self.has_begun
     }
 
     pub(super) fn progress(&self) -> Option<String> {
@@ -174,6 +180,15 @@ mod tests {
         let begun = read(include_str!("samples/command.jsonl"));
         assert!(begun.has_begun() && !read(include_str!("samples/precondition.jsonl")).has_begun());
         assert_eq!(begun.progress().as_deref(), Some("create terraform_data.db (1 running, 0 done)"));
+    }
+
+    #[test]
+    fn reading_a_data_source_is_progress_but_no_change() {
+        let hook = json!({"resource": {"addr": "data.http.a"}, "action": "read"});
+        let mut transcript = read(&json!({"type": "apply_start", "hook": hook}).to_string());
+        assert_eq!(transcript.progress().as_deref(), Some("read data.http.a (1 running, 0 done)"));
+        transcript.read(&json!({"type": "apply_complete", "hook": hook}).to_string());
+        assert!(!transcript.has_begun());
     }
 
     #[test]
