@@ -75,6 +75,9 @@ async fn a_server_that_refuses_to_start_is_quoted() {
 
 #[tokio::test]
 async fn the_controller_manager_collects_garbage_and_all_goes_on_drop() -> Outcome {
+    if Program::KUBE_CONTROLLER_MANAGER.find_or_skip().await.is_none() {
+        return Ok(());
+    }
     let plane = ControlPlane::builder().controller_manager().start().await?;
     let maps = Api::<ConfigMap>::default_namespaced(plane.client());
     let map = |metadata| serde_json::from_value(json!({"metadata": metadata})).unwrap();

@@ -115,6 +115,9 @@ async fn an_image_stays_usable_when_its_second_build_fails() {
 
 #[tokio::test]
 async fn a_brokers_tree_points_at_its_pod_and_then_at_the_broker_whose_service_is_refused() {
+    if Program::KUBE_CONTROLLER_MANAGER.find_or_skip().await.is_none() {
+        return;
+    }
     let plane = ControlPlane::builder().controller_manager().start().await.unwrap();
     let shop = Shop::on(&plane).await;
     let story = async {

@@ -216,6 +216,9 @@ async fn every_kind_serves_metrics_and_nothing_else() -> Test {
         scene.plane.install_crd(&crd).await?;
     }
     for kind in Kind::value_variants() {
+        if matches!(kind, Kind::Workspace) && Program::TOFU.find_or_skip().await.is_none() {
+            continue;
+        }
         let mut command = scene.plane.user("operator", kind.rights()).await?.command(OPERATOR);
         let kind = kind.to_possible_value().context("a kind with no name")?;
         command
