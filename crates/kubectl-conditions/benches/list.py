@@ -60,6 +60,13 @@ def typical(costs: list[Cost]) -> Cost:
     return Cost(statistics.median(cost.cpu_seconds for cost in costs), max(cost.peak_mib for cost in costs))
 
 
+def judge(goals: list[tuple[str, float, float]]) -> int:
+    """Prints each goal's name, value and upper limit. Returns the exit code: 1 if a goal is missed."""
+    for name, value, limit in goals:
+        print(f"{name:25} {value:6.2f}  at most {limit:<5g} {'met' if value <= limit else 'MISSED'}")
+    return int(any(value > limit for _, value, limit in goals))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("labelled", type=Path, help="JSON Lines, each with a Kubernetes object under `object`")
@@ -105,9 +112,7 @@ def main() -> int:
         ("CPU time, rules to none", with_rules.cpu_seconds / plugin.cpu_seconds, 1.1),
         *(("CPU time, now to before", plugin.cpu_seconds / cost.cpu_seconds, 1.1) for cost in before),
     ]
-    for name, value, limit in goals:
-        print(f"{name:25} {value:6.2f}  at most {limit:<5g} {'met' if value <= limit else 'MISSED'}")
-    return int(any(value > limit for _, value, limit in goals))
+    return judge(goals)
 
 
 if __name__ == "__main__":

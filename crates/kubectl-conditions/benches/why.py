@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 sys.dont_write_bytecode = True
-from list import LARGE, LOAD, SMALL, measure, typical  # noqa: E402
+from list import LARGE, LOAD, SMALL, judge, measure, typical  # noqa: E402
 
 CASES = Path(__file__).parents[1] / "tests/plugin/causes.jsonl"
 
@@ -84,9 +84,7 @@ def main() -> int:
         ("memory, of json.load's", plugin.peak_mib / python.peak_mib, 0.5),
         ("CPU time, large to small", plugin_large.cpu_seconds / plugin.cpu_seconds, 11.0),
     ]
-    for name, value, limit in goals:
-        print(f"{name:25} {value:6.2f}  at most {limit:<5g} {'met' if value <= limit else 'MISSED'}")
-    return int(any(value > limit for _, value, limit in goals))
+    return judge(goals)
 
 
 if __name__ == "__main__":
