@@ -13,7 +13,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - name: Install the minimum Rust version
         run: |
           rustup toolchain install 1.95.0 --profile minimal --component clippy,rustfmt

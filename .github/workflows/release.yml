@@ -16,18 +16,25 @@ jobs:
     strategy:
       matrix:
         include:
-          - { runner: ubuntu-22.04, platform: linux-amd64 }
-          - { runner: ubuntu-22.04-arm, platform: linux-arm64 }
-          - { runner: macos-15-intel, platform: darwin-amd64 }
-          - { runner: macos-15, platform: darwin-arm64 }
-          - { runner: windows-2022, platform: windows-amd64 }
+          # With musl the binary is static, so it runs on Alpine and beside any glibc.
+          - { runner: ubuntu-24.04, platform: linux-amd64, target: x86_64-unknown-linux-musl }
+          - { runner: ubuntu-24.04-arm, platform: linux-arm64, target: aarch64-unknown-linux-musl }
+          - { runner: macos-15, platform: darwin-amd64, target: x86_64-apple-darwin }
+          - { runner: macos-15, platform: darwin-arm64, target: aarch64-apple-darwin }
+          - { runner: windows-2025, platform: windows-amd64, target: x86_64-pc-windows-msvc }
     runs-on: ${{ matrix.runner }}
     steps:
-      - uses: actions/checkout@v4
-      - run: rustup toolchain install 1.95.0 --profile minimal
-      - run: cargo +1.95.0 build --release --locked -p kubectl-conditions
-      - run: packaging/archive ${{ matrix.platform }} target/release dist
-      - uses: actions/upload-artifact@v4
+      - uses: actions/checkout@v6
+      - name: Install musl's C compiler, for ring
+        if: runner.os == 'Linux'
+        run: |
+          sudo apt-get update
+          sudo apt-get install -y musl-tools
+          echo TARGET_CC=musl-gcc >>"$GITHUB_ENV"
+      - run: rustup toolchain install 1.95.0 --profile minimal --target ${{ matrix.target }}
+      - run: cargo +1.95.0 build --release --locked -p kubectl-conditions --target ${{ matrix.target }}
+      - run: packaging/archive ${{ matrix.platform }} target/${{ matrix.target }}/release dist
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.platform }}
           path: dist/*
@@ -38,8 +45,8 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v6
+      - uses: actions/download-artifact@v7
         with:
           path: dist
           merge-multiple: true
