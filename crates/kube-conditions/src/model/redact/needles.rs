@@ -2,7 +2,7 @@
 
 use super::ranges::{self, Ranges};
 use aho_corasick::AhoCorasick;
-use memchr::memmem;
+use memchr::memchr_iter;
 use std::sync::{
     OnceLock,
     atomic::{AtomicUsize, Ordering},
@@ -14,16 +14,16 @@ const MAX_NEEDLE: usize = 64;
 /// About how many bytes a plain search reads in the time that the automaton takes to build: at the least,
 /// and for each needle.
 const BUILD_COST: usize = 64 * 1024;
-const BUILD_COST_PER_NEEDLE: usize = 8 * 1024;
+const BUILD_COST_PER_NEEDLE: usize = 2 * 1024;
 /// The same for starting one plain search.
-const SEARCH_COST: usize = 64;
+const SEARCH_COST: usize = 32;
 
 /// Strings to search for.
 ///
 /// Most sets live for one pass and meet a few short messages, which doesn't pay for an automaton. So the
 /// needles are searched for one by one, until that has cost as much as building it.
 pub(super) struct Needles {
-    /// Distinct, and the shortest first.
+    /// Distinct, none empty, and the shortest first.
     needles: Vec<Vec<u8>>,
     spent: AtomicUsize,
     automaton: OnceLock<Option<AhoCorasick>>,
@@ -60,11 +60,9 @@ impl Needles {
             return automaton.find_overlapping_iter(text).for_each(|hit| ranges::push(found, hit.range()));
         }
         for needle in fitting {
-            let mut from = 0;
-            while let Some(start) = memmem::find(&text[from..], needle).map(|offset| from + offset) {
-                ranges::push(found, start..start + needle.len());
-                from = start + 1;
-            }
+            let starts = memchr_iter(needle[0], &text[..=text.len() - needle.len()]);
+            let hits = starts.map(|start| start..start + needle.len());
+            hits.filter(|hit| text[hit.clone()] == **needle).for_each(|hit| ranges::push(found, hit));
         }
     }
 

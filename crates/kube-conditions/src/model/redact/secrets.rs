@@ -109,9 +109,8 @@ fn forms(secret: &[u8]) -> Vec<Vec<u8>> {
         let lines = trimmed.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
         forms.extend(lines.filter(|line| line.len() >= MIN_LINE).map(Vec::from));
     }
-    if secret.len() < MIN_DECODED {
-        forms.push(STANDARD_NO_PAD.encode(secret).into());
-    }
+    let short = [secret, trimmed].into_iter().filter(|form| form.len() < MIN_DECODED);
+    forms.extend(short.map(|form| STANDARD_NO_PAD.encode(form).into_bytes()));
     match str::from_utf8(trimmed) {
         Ok(text) => forms.extend(tail(text).map(Vec::from)),
         Err(_) => forms.extend(as_lossy_text(trimmed).map(Vec::from)),

@@ -52,13 +52,18 @@ pub(super) fn backslash(text: &[u8], dialect: Dialect) -> Option<Escape> {
     Some((meaning, 2))
 }
 
-/// `text` starts with a percent sign. A form's `+` for a space is left to normalizing, since it may be a plus.
+/// `text` starts with a percent sign.
 pub(super) fn percent(text: &[u8]) -> Option<Escape> {
     match text.get(1)? {
         // JavaScript's `escape`.
         b'u' => utf16(text),
         _ => Some((Byte(hex(text, 1, 2)? as u8), 3)),
     }
+}
+
+/// `text` starts with a percent sign or a plus.
+pub(super) fn form(text: &[u8]) -> Option<Escape> {
+    if text.starts_with(b"+") { Some((Byte(b' '), 1)) } else { percent(text) }
 }
 
 fn hex(text: &[u8], start: usize, digits: usize) -> Option<u32> {

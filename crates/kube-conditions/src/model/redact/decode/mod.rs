@@ -8,7 +8,7 @@ mod escapes;
 mod normalize;
 
 use escapes::Dialect;
-use memchr::{memchr, memmem};
+use memchr::{memchr, memchr_iter, memchr2};
 use std::ops::Range;
 
 /// Takes a decoder's output, piece by piece, with the place that each piece had in the input.
@@ -27,6 +27,8 @@ pub(super) enum Decoder {
     YamlBackslashes,
     /// `%2F`.
     Percent,
+    /// The same, with `+` for a space. Normalizing sees to that, unless it indents a line of another encoding.
+    Form,
     /// `&amp;`, `&#39;`.
     Entities,
     /// With either alphabet.
@@ -43,10 +45,11 @@ pub(super) enum Decoder {
 
 impl Decoder {
     /// Those whose output may be decoded further.
-    pub(super) const LAYERS: [Self; 8] = [
+    pub(super) const LAYERS: [Self; 9] = [
         Self::Backslashes,
         Self::YamlBackslashes,
         Self::Percent,
+        Self::Form,
         Self::Entities,
         Self::Base64,
         Self::Hex,
@@ -69,15 +72,18 @@ impl Decoder {
     /// Gives `sink` nothing if there is nothing to undo. Digits for less than `shortest` bytes are passed over.
     pub(super) fn decode(self, text: &[u8], shortest: usize, sink: &mut impl Sink) {
         let after = |mark| move |rest: &[u8]| memchr(mark, rest);
+        let has = |escape: &[u8]| memchr_iter(escape[0], text).any(|at| text[at..].starts_with(escape));
         match self {
             Self::Backslashes => rewrite(text, after(b'\\'), |at| escapes::backslash(at, Dialect::C), sink),
-            Self::YamlBackslashes => {
-                let has = |escape| memmem::find(text, escape).is_some();
-                if memchr(b'\\', text).is_some() && (has(br"\0") || has(br"\_")) {
-                    rewrite(text, after(b'\\'), |at| escapes::backslash(at, Dialect::Yaml), sink);
-                }
+            Self::YamlBackslashes if has(br"\0") || has(br"\_") => {
+                rewrite(text, after(b'\\'), |at| escapes::backslash(at, Dialect::Yaml), sink);
             }
             Self::Percent => rewrite(text, after(b'%'), escapes::percent, sink),
+            Self::Form if has(b"%0A+") || has(b"%0a+") => {
+                rewrite(text, |rest| memchr2(b'%', b'+', rest), escapes::form, sink);
+            }
+            // They would find no more than `Backslashes` and `Percent` do.
+            Self::YamlBackslashes | Self::Form => {}
             Self::Entities => rewrite(text, after(b'&'), entities::entity, sink),
             Self::Base64 => digits::runs::<6>(text, &digits::BASE64, shortest, sink),
             Self::Hex => digits::runs::<4>(text, &digits::HEX, shortest, sink),

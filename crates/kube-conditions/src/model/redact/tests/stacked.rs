@@ -64,6 +64,20 @@ fn no_pair_of_encodings_shows_a_secret() {
     }
 }
 
+#[test]
+#[ignore = "takes a minute or two of CPU"]
+fn no_triple_of_encodings_shows_a_long_secret() {
+    let mut rng = Rng::with_seed(2);
+    let secret = "it's \"ß\"\\+/&%41?>é\n\x0012 😀".repeat(3);
+    for inner in ENCODERS {
+        for middle in ENCODERS {
+            for outer in ENCODERS {
+                assert!(check(secret.as_bytes(), &[inner, middle, outer], &mut rng));
+            }
+        }
+    }
+}
+
 /// `REDACTION_ROUNDS` makes it go on for longer.
 #[test]
 fn no_stack_of_up_to_three_encodings_shows_any_secret() {
