@@ -24,7 +24,7 @@ struct Options {
 enum Part {
     /// The library's part of a pass that changes nothing, against parsing the object.
     Pass,
-    /// How the time for redacting an error grows with its size.
+    /// How the time for redacting an error grows with its size, and with that of the secrets.
     Redaction,
 }
 
