@@ -140,7 +140,10 @@ mod tests {
             json!({"variable": {"x": {"default": password.replace('&', " & ")}}}),
         ];
         for echoed in ["KiloLimanMike", "Kilo\"Lima\nMike&Oscar", "sh: 1: Oscar: not found"] {
-            let shown = configs.each_ref().map(|config| redacted(config, echoed)).join("\n");
+            let shown = configs
+                .each_ref()
+                .map(|config| redacted(config, &format!("exit status 1: {echoed}")))
+                .join("\n");
             assert!(["Kilo", "Lima", "Mike", "Oscar"].iter().all(|piece| !shown.contains(piece)), "{shown}");
         }
     }

@@ -34,9 +34,10 @@ fn pieces_that(secret: &[u8], count: impl Fn(&[u8]) -> bool) -> Vec<Vec<u8>> {
         }
     }
     // `echo` takes a backslash and the letter after it for an escape.
-    let echoed = Decoder::Backslashes.view(secret, MIN_PIECE);
+    let commands = secret.split(is_operator).chain([secret]).filter(|_| secret.contains(&b'\\'));
+    let echoed: Vec<_> = commands.filter_map(|it| Decoder::Backslashes.view(it, MIN_PIECE)).collect();
     let words = remains.iter().flat_map(|rest| rest.split(is_operator));
-    let between_quotes = [secret].into_iter().chain(echoed.as_deref()).flat_map(|it| it.split(is_special));
+    let between_quotes = remains[..1].iter().chain(&echoed).flat_map(|it| it.split(is_special));
     let uncut = remains[1..].iter().chain(&echoed).map(Vec::as_slice);
     words.chain(between_quotes).chain(uncut).filter(|piece| count(piece)).map(Vec::from).collect()
 }
