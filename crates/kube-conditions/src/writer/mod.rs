@@ -7,6 +7,7 @@ mod fields;
 mod keyed;
 mod list;
 mod object;
+mod registry;
 mod status_writer;
 
 pub use keyed::{KeyedEntry, KeyedList};

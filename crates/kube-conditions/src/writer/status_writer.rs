@@ -1,4 +1,4 @@
-//! The calls of the status writer, and the objects that it remembers.
+//! The calls of the status writer.
 
 use super::{
     KeyedEntry, KeyedList,
@@ -6,7 +6,7 @@ use super::{
     edit::Edit,
     fields::Closure,
     list::{ListEdit, WantedEntry},
-    object::WrittenObject,
+    registry::Registry,
 };
 use crate::{
     model::{ConditionEntry, ConditionFields, Observation, Redactor, is_valid_type},
@@ -23,16 +23,7 @@ use kube::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use std::{
-    collections::HashMap,
-    fmt,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
-use tokio::time::Instant;
-
-/// How long an object is remembered after the last call: longer than any pacing delay, and than a cache stays behind.
-const MEMORY: Duration = Duration::from_secs(600);
+use std::{fmt, sync::Arc, time::Duration};
 
 /// Writes status safely, for an operator that doesn't use the reporter, or on somebody else's object.
 ///
@@ -60,21 +51,9 @@ const MEMORY: Duration = Duration::from_secs(600);
 /// ```
 #[derive(Clone)]
 pub struct StatusWriter {
-    shared: Arc<Shared>,
+    registry: Arc<Registry>,
     /// `None`: the default one.
     redactor: Option<Arc<Redactor>>,
-}
-
-/// What the clones of a writer share.
-struct Shared {
-    backend: Arc<Backend>,
-    objects: Mutex<Objects>,
-}
-
-/// The objects that the writer was called with lately, by uid, each with the time of the last call.
-struct Objects {
-    by_uid: HashMap<String, (Instant, Arc<WrittenObject>)>,
-    swept: Instant,
 }
 
 /// What became of a write.
@@ -96,9 +75,7 @@ pub enum Written {
 impl StatusWriter {
     /// `name` is the operator's, for managed fields and events.
     pub fn new(client: Client, name: impl Into<String>) -> Self {
-        let objects = Mutex::new(Objects { by_uid: HashMap::new(), swept: Instant::now() });
-        let shared = Shared { backend: Arc::new(Backend::new(client, name.into())), objects };
-        Self { shared: Arc::new(shared), redactor: None }
+        Self { registry: Arc::new(Registry::new(Backend::new(client, name.into()))), redactor: None }
     }
 
     /// A clone that hides `redactor`'s secrets in the conditions and events that it writes.
@@ -108,7 +85,7 @@ impl StatusWriter {
     /// a long message was cut.
     #[must_use]
     pub fn with_redactor(&self, redactor: Redactor) -> Self {
-        Self { shared: self.shared.clone(), redactor: Some(Arc::new(redactor)) }
+        Self { registry: self.registry.clone(), redactor: Some(Arc::new(redactor)) }
     }
 
     /// Stores what `change` does to the status. `change` sees your own latest write, even if
@@ -124,7 +101,7 @@ impl StatusWriter {
     where
         K: Resource<DynamicType = ()> + HasStatus<Status: Serialize + DeserializeOwned + Default>,
     {
-        let (meta, tracked) = (object.meta(), self.track(object, &())?);
+        let (meta, tracked) = (object.meta(), self.registry.track(object, &())?);
         let copy = merge::fields_of(&object.status()).map_err(|error| tracked.target.malformed(&error))?;
         let mut change = Some(change);
         let mut made = Edit::default();
@@ -179,7 +156,7 @@ impl StatusWriter {
         kind: &K::DynamicType,
         mut change: impl FnMut(&mut S),
     ) -> Result<Written, WriteError> {
-        let (meta, tracked) = (object.meta(), self.track(object, kind)?);
+        let (meta, tracked) = (object.meta(), self.registry.track(object, kind)?);
         let copy = status_of(object, &tracked.target)?;
         let extend = |deferred: &Edit, stored: &Version<_>| {
             let edit =
@@ -243,7 +220,7 @@ impl StatusWriter {
         list: KeyedList,
         entries: Vec<KeyedEntry>,
     ) -> Result<Written, WriteError> {
-        let (meta, tracked) = (object.meta(), self.track(object, kind)?);
+        let (meta, tracked) = (object.meta(), self.registry.track(object, kind)?);
         let wanted = entries.into_iter().map(|entry| self.wanted(entry, meta.generation, &tracked.target));
         let list = ListEdit::new(list, wanted.collect::<Result<_, _>>()?, meta.namespace.clone());
         let copy = status_of(object, &tracked.target)?;
@@ -314,7 +291,7 @@ impl StatusWriter {
         seen: Observation<impl AsRef<str>>,
         generation: Option<i64>,
     ) -> Result<Written, WriteError> {
-        let (meta, tracked) = (object.meta(), self.track(object, kind)?);
+        let (meta, tracked) = (object.meta(), self.registry.track(object, kind)?);
         let condition = self.condition(&seen, generation, &tracked.target)?;
         let copy = status_of(object, &tracked.target)?;
         tracked
@@ -350,48 +327,23 @@ impl StatusWriter {
     /// Publishes an event in the background. It never waits and never fails: past an object's share
     /// of events, or if the server refuses it, it is dropped. Needs `create` on `events.k8s.io` events.
     pub fn publish<K: Resource<DynamicType = ()>>(&self, object: &K, notice: Notice) {
-        if let Ok(tracked) = self.track(object, &())
+        if let Ok(tracked) = self.registry.track(object, &())
             && lock(&tracked.event_budget).take(object.meta().generation, tracked.target.now())
         {
             let redactor = self.redactor();
             let note = redactor.shorten(&redactor.whole(&notice.note), NOTE_LIMIT);
-            self.shared.backend.events.publish(&tracked.target, Notice { note, ..notice });
+            self.registry.backend.events.publish(&tracked.target, Notice { note, ..notice });
         }
     }
 
     /// Stores what is [deferred](Written::Deferred), and waits a little for events. Call it before exiting.
     pub async fn flush(&self) -> Result<(), WriteError> {
-        let objects: Vec<_> =
-            lock(&self.shared.objects).by_uid.values().map(|(_, object)| object.clone()).collect();
         let mut result = Ok(());
-        for object in objects {
+        for object in self.registry.all() {
             result = result.and(object.flush().await);
         }
-        self.shared.backend.events.flush(Duration::from_secs(5)).await;
+        self.registry.backend.events.flush(Duration::from_secs(5)).await;
         result
-    }
-
-    fn track<K: Resource>(
-        &self,
-        object: &K,
-        kind: &K::DynamicType,
-    ) -> Result<Arc<WrittenObject>, WriteError> {
-        let mut objects = lock(&self.shared.objects);
-        let now = Instant::now();
-        if now - objects.swept > MEMORY / 10 {
-            objects.by_uid.retain(|_, (used, object)| now - *used < MEMORY || Arc::strong_count(object) > 1);
-            objects.swept = now;
-        }
-        if let Some((used, tracked)) = object.meta().uid.as_ref().and_then(|uid| objects.by_uid.get_mut(uid))
-        {
-            *used = now;
-            return Ok(tracked.clone());
-        }
-        let target =
-            Target::new(self.shared.backend.clone(), ApiResource::erase::<K>(kind).into(), object.meta())?;
-        let tracked = Arc::new(WrittenObject::new(target));
-        objects.by_uid.insert(tracked.target.uid.clone(), (now, tracked.clone()));
-        Ok(tracked)
     }
 }
 
@@ -403,6 +355,6 @@ fn status_of(object: &impl Serialize, target: &Target) -> Result<merge::Fields, 
 
 impl fmt::Debug for StatusWriter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("StatusWriter").field("name", &self.shared.backend.manager).finish_non_exhaustive()
+        f.debug_struct("StatusWriter").field("name", &self.registry.backend.manager).finish_non_exhaustive()
     }
 }

@@ -222,12 +222,13 @@ async fn every_kind_serves_metrics_and_nothing_else() -> Test {
         let mut command = scene.plane.user("operator", kind.rights()).await?.command(OPERATOR);
         let kind = kind.to_possible_value().context("a kind with no name")?;
         command
-            .args(["run", kind.get_name(), "--namespace", &scene.namespace, "--cloud"])
+            .args(["run", kind.get_name(), "--controller-name", "example.com/a"])
+            .args(["--namespace", &scene.namespace, "--cloud"])
             .arg(scene.cloud.path());
         let served = Served::start(&mut command).await?;
-        // Gate has no reporter.
+        // Gate and Route have no reporter.
         let wanted = match kind.get_name() {
-            "gate" => "# EOF".into(),
+            "gate" | "route" => "# EOF".into(),
             kind => format!("operator_{kind}_tracked_objects 0"),
         };
         let registered =
