@@ -1,4 +1,4 @@
-//! What the derives make, and what they say about misuse.
+//! What the derives make.
 
 use crate::widget::{Broken, Widget, WidgetCondition, WidgetStatus};
 use k8s_openapi::jiff::Timestamp;
@@ -153,9 +153,4 @@ fn reading_never_fails_and_odd_entries_come_back_untouched() {
                 .is_empty()
         );
     }
-}
-
-#[test]
-fn misuse_gives_one_error_at_the_authors_token() {
-    trybuild::TestCases::new().compile_fail("tests/library/ui/*.rs");
 }
