@@ -5,6 +5,7 @@ use crate::{
     operator::{Contender, Extras, Operator, Programs},
 };
 use anyhow::{Result, bail};
+use example_operators::cloud::Cloud;
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::{
     Api,
@@ -17,7 +18,7 @@ use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
 const BURST: usize = 32;
-const PATIENCE: Duration = Duration::from_secs(900);
+pub const PATIENCE: Duration = Duration::from_secs(900);
 const POLL: Duration = Duration::from_secs(1);
 
 pub struct Stage<'a> {
@@ -25,7 +26,7 @@ pub struct Stage<'a> {
     contender: Contender,
     pub plane: ControlPlane,
     /// The operator's, which tells its requests from ours.
-    user: User,
+    pub user: User,
     cloud: TempDir,
     databases: Api<DynamicObject>,
 }
@@ -38,6 +39,11 @@ impl<'a> Stage<'a> {
         let kind = ApiResource::erase::<example_operators::database::Database>(&());
         let databases = Api::default_namespaced_with(plane.client(), &kind);
         Ok(Self { programs, contender, plane, user, cloud: TempDir::new()?, databases })
+    }
+
+    /// For an operator that runs in this process.
+    pub fn cloud(&self) -> Result<Cloud> {
+        Ok(Cloud::open(self.cloud.path().into())?)
     }
 
     /// Returns once the operator watches.
@@ -111,7 +117,7 @@ impl<'a> Stage<'a> {
     }
 }
 
-pub async fn in_a_burst(count: usize, act: impl AsyncFn(&str) -> Result<()>) -> Result<()> {
+async fn in_a_burst(count: usize, act: impl AsyncFn(&str) -> Result<()>) -> Result<()> {
     for_each_name(count, BURST, act).await
 }
 

@@ -1,20 +1,24 @@
 //! Retries and events when all objects fail at once.
 //!
-//! Each object names a Secret of its own, so that each of its passes shows in the audit log.
+//! A retry that fails as before sends no request, so the operator runs in this process, where its passes can be timed.
 
 use crate::{
     Options,
-    operator::{Contender, Extras, Programs},
-    stage::{Stage, in_a_burst, wait_until},
+    operator::{Contender, Programs},
+    stage::{PATIENCE, Stage},
     tally::Tally,
 };
-use anyhow::Result;
+use anyhow::{Context, Result};
 use benchmarks::{Scoreboard, Target, median, quantile};
-use k8s_openapi::api::core::v1::Secret;
-use kube::Api;
-use kube_conditions_testkit::AuditEntry;
+use example_operators::{
+    database::{Database, Databases},
+    setup::OPERATOR,
+};
+use kube::ResourceExt;
+use kube_conditions::{Failure, Operator, Outcome, Pass, Reconciler};
 use serde_json::json;
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc, time::Instant};
+use tokio::{sync::watch, time::timeout};
 
 /// The retry that is looked at. Its delay is long enough that a busy server doesn't blur it.
 const RETRY: usize = 5;
@@ -22,8 +26,7 @@ const RETRY: usize = 5;
 pub async fn measure(programs: &Programs, options: &Options, board: &mut Scoreboard) -> Result<()> {
     let count = options.objects.get();
     for (group, error) in [("denied", "a fresh request id"), ("noisy", "a new error")] {
-        let requests = run(programs, count, group).await?;
-        let (passes, tally) = (passes(&requests), Tally::of(&requests));
+        let (passes, tally) = run(programs, count, group).await?;
         board.heading(format_args!("storm: {count} objects fail at once, with {error} each time"));
 
         let delays = || passes.iter().map(|times| times[RETRY] - times[RETRY - 1]);
@@ -52,32 +55,47 @@ pub async fn measure(programs: &Programs, options: &Options, board: &mut Scorebo
     Ok(())
 }
 
-async fn run(programs: &Programs, count: usize, group: &str) -> Result<Vec<AuditEntry>> {
-    let stage = Stage::new(programs, Contender::Operator).await?;
-    let secrets = Api::<Secret>::default_namespaced(stage.plane.client());
-    in_a_burst(count, async |name| {
-        let secret = json!({"metadata": {"name": name}, "stringData": {"password": "correct horse"}});
-        Ok(secrets.create(&Default::default(), &serde_json::from_value(secret)?).await.map(drop)?)
-    })
-    .await?;
-    stage.create(count, |name| json!({"parameterGroup": group, "passwordSecret": name})).await?;
+/// For each object, the seconds at which its passes began.
+type PassTimes = HashMap<String, Vec<f64>>;
 
-    let log = stage.log_from_now()?;
-    let operator = stage.start_operator(Extras::default()).await?;
-    let retried = async || {
-        Ok(passes(&stage.requests(&log)?).iter().filter(|times| times.len() > RETRY).count() == count)
-    };
-    wait_until("all objects to be retried", &operator, retried).await?;
-    stage.requests(&log)
+/// The Database example, which also notes when each pass begins.
+struct Timed {
+    databases: Databases,
+    start: Instant,
+    passes: watch::Sender<PassTimes>,
 }
 
-/// For each object, when its passes began, in seconds.
-fn passes(requests: &[AuditEntry]) -> Vec<Vec<f64>> {
-    let mut by_name = HashMap::<_, Vec<_>>::new();
-    for read in requests.iter().filter(|request| request.resource() == Some("secrets")) {
-        by_name.entry(read.name()).or_default().push(read.time().as_duration().as_secs_f64());
+impl Reconciler for Timed {
+    type Kind = Database;
+    const FINALIZER: Option<&str> = Databases::FINALIZER;
+
+    async fn apply(&self, db: Arc<Database>, pass: &mut Pass<Database>) -> Result<Outcome, Failure> {
+        let seconds = self.start.elapsed().as_secs_f64();
+        self.passes.send_modify(|passes| passes.entry(db.name_any()).or_default().push(seconds));
+        self.databases.apply(db, pass).await
     }
-    by_name.into_values().collect()
+}
+
+/// Runs until each object has been retried often enough. Gives each one's times, and the operator's requests.
+async fn run(programs: &Programs, count: usize, group: &str) -> Result<(Vec<Vec<f64>>, Tally)> {
+    let stage = Stage::new(programs, Contender::Operator).await?;
+    stage.create(count, |_| json!({"parameterGroup": group})).await?;
+
+    let log = stage.log_from_now()?;
+    let (sender, passes) = watch::channel(PassTimes::new());
+    let mut changes = passes.clone();
+    let all_retried = async move {
+        let retried = |passes: &PassTimes| passes.values().filter(|times| times.len() > RETRY).count();
+        drop(changes.wait_for(|passes| retried(passes) == count).await);
+    };
+    let timed =
+        Timed { databases: Databases { cloud: stage.cloud()? }, start: Instant::now(), passes: sender };
+    let operator = Operator::new(OPERATOR).client(stage.user.client()).reconciler(timed);
+    let ended = timeout(PATIENCE, operator.shutdown_on(all_retried).run()).await;
+    ended.context("gave up waiting for all objects to be retried")??;
+
+    let times = passes.borrow().values().cloned().collect();
+    Ok((times, Tally::of(&stage.requests(&log)?)))
 }
 
 /// The largest share of `times` that lies within one second.
