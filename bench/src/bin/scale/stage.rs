@@ -57,22 +57,22 @@ impl<'a> Stage<'a> {
 
     /// Starts the operator and creates `count` sound objects, in the order that `options` ask for.
     pub async fn populate(&self, count: usize, options: &Options, extras: Extras) -> Result<Operator> {
-        let spec = |_: &str| json!({"parameterGroup": "standard", "applyMillis": options.apply_millis});
+        let spec = json!({"parameterGroup": "standard", "applyMillis": options.apply_millis});
         if options.arrival == Arrival::Before {
-            self.create(count, spec).await?;
+            self.create(count, &spec).await?;
             return self.start_operator(extras).await;
         }
         let operator = self.start_operator(extras).await?;
         let at_once = if options.arrival == Arrival::Serial { 1 } else { BURST };
-        for_each_name(count, at_once, async |name| self.create_one(name, spec(name)).await).await?;
+        for_each_name(count, at_once, async |name| self.create_one(name, &spec).await).await?;
         Ok(operator)
     }
 
-    pub async fn create(&self, count: usize, spec: impl Fn(&str) -> Value) -> Result<()> {
-        in_a_burst(count, async |name| self.create_one(name, spec(name)).await).await
+    pub async fn create(&self, count: usize, spec: &Value) -> Result<()> {
+        in_a_burst(count, async |name| self.create_one(name, spec).await).await
     }
 
-    async fn create_one(&self, name: &str, spec: Value) -> Result<()> {
+    async fn create_one(&self, name: &str, spec: &Value) -> Result<()> {
         let object = json!({"apiVersion": "example.com/v1", "kind": "Database", "metadata": {"name": name}, "spec": spec});
         self.databases.create(&Default::default(), &serde_json::from_value(object)?).await?;
         Ok(())

@@ -79,14 +79,15 @@ impl Reconciler for Timed {
 /// Runs until each object has been retried often enough. Gives each one's times, and the operator's requests.
 async fn run(programs: &Programs, count: usize, group: &str) -> Result<(Vec<Vec<f64>>, Tally)> {
     let stage = Stage::new(programs, Contender::Operator).await?;
-    stage.create(count, |_| json!({"parameterGroup": group})).await?;
+    stage.create(count, &json!({"parameterGroup": group})).await?;
 
     let log = stage.log_from_now()?;
     let (sender, passes) = watch::channel(PassTimes::new());
     let mut changes = passes.clone();
     let all_retried = async move {
-        let retried = |passes: &PassTimes| passes.values().filter(|times| times.len() > RETRY).count();
-        drop(changes.wait_for(|passes| retried(passes) == count).await);
+        let enough =
+            |passes: &PassTimes| passes.len() == count && passes.values().all(|times| times.len() > RETRY);
+        drop(changes.wait_for(enough).await);
     };
     let timed =
         Timed { databases: Databases { cloud: stage.cloud()? }, start: Instant::now(), passes: sender };

@@ -56,7 +56,7 @@ async fn peak_mib(programs: &Programs, pairs: usize) -> Result<f64> {
     stage
         .create(
             DATABASES,
-            |_: &str| json!({"parameterGroup": "standard", "applyMillis": 0, "passwordSecret": "login"}),
+            &json!({"parameterGroup": "standard", "applyMillis": 0, "passwordSecret": "login"}),
         )
         .await?;
     stage.settle(DATABASES, &operator).await?;
