@@ -6,8 +6,9 @@ use k8s_openapi::jiff::Timestamp;
 use crate::{
     cause::{Diagnosis, Id, Need, Root, Snapshot},
     cluster::{Connection, Gatherer, Query},
+    input::Entry,
     item::Item,
-    select::{Files, Objects, Remote},
+    select::{Files, Gaps, Objects, Remote, Versions},
     terminal,
 };
 
@@ -15,6 +16,7 @@ use crate::{
 pub(crate) struct Survey {
     pub(crate) snapshot: Snapshot,
     pub(crate) roots: Vec<Root>,
+    pub(crate) gaps: Gaps,
 }
 
 impl Survey {
@@ -31,10 +33,10 @@ impl Survey {
         connection: &Connection,
         mut take: impl FnMut(Item, Option<usize>),
     ) -> Result<Self> {
-        let files = Files::new(objects, connection)?;
+        let files = Files::new(objects, connection)?.buffered()?;
         let is_named = objects.has_names();
         let (mut survey, now) = (Self::default(), Timestamp::now());
-        files.read_all(|object, info| {
+        let gaps = files.read_all(Versions::Newest, |Entry { object, .. }, info| {
             let item = Item::new(object.clone(), info.cloned());
             let position = survey.snapshot.add(&item, now);
             if files.selects(object) {
@@ -43,7 +45,7 @@ impl Survey {
             }
             Ok(())
         })?;
-        Ok(survey)
+        Ok(Self { gaps, ..survey })
     }
 
     /// Reads the objects that the arguments name, and passes them on. The error beside the survey is for after
@@ -59,6 +61,9 @@ impl Survey {
             Ok(())
         };
         let read = remote.cluster.read(&remote.queries, add).await;
+        if read.is_ok() {
+            survey.gaps = remote.gaps(survey.has_namespaced()).await;
+        }
         (survey, read)
     }
 
@@ -70,7 +75,8 @@ impl Survey {
             bail!("no kind could be listed: try one namespace with -n, or see `kubectl auth can-i --list`");
         };
         let roots = (0..snapshot.objects.len()).map(|position| Root { position, is_named: false }).collect();
-        let mut survey = Self { snapshot, roots };
+        let mut survey = Self { snapshot, roots, gaps: Gaps::default() };
+        survey.gaps = remote.gaps(survey.has_namespaced()).await;
         survey.follow_links(&mut gatherer, &[]).await?;
         Ok(survey)
     }
@@ -80,6 +86,10 @@ impl Survey {
         self.snapshot = gatherer.complete(&self.snapshot, &self.roots, also).await?;
         gatherer.unseen().iter().for_each(terminal::warn);
         Ok(())
+    }
+
+    fn has_namespaced(&self) -> bool {
+        self.snapshot.objects.iter().any(|object| !object.id.namespace().is_empty())
     }
 
     pub(crate) fn root_id(&self, root: &Root) -> &Id {

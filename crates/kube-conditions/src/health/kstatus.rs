@@ -61,8 +61,8 @@ fn try_compute(object: &ObjectView<'_>, now: Timestamp) -> Result<Kstatus, Unrea
     if strict(metadata, "deletionTimestamp", Json::as_str)?.is_some_and(|time| !time.is_empty()) {
         return Ok(Terminating);
     }
-    if let Some(generation) = strict(metadata, "generation", Json::as_int)?
-        && strict(status, "observedGeneration", Json::as_int)?.is_some_and(|seen| seen != generation)
+    if let Some(generation) = strict(metadata, "generation", Json::as_int_literal)?
+        && strict(status, "observedGeneration", Json::as_int_literal)?.is_some_and(|seen| seen != generation)
     {
         return Ok(InProgress);
     }
@@ -153,11 +153,11 @@ struct Fields<'a> {
 
 impl Fields<'_> {
     fn count(&self, key: &str) -> i64 {
-        self.status.get(key).int()
+        self.status.get(key).as_int_literal().unwrap_or(0)
     }
 
     fn wanted(&self) -> i64 {
-        self.object.spec().get("replicas").as_int().unwrap_or(1)
+        self.object.spec().get("replicas").as_int_literal().unwrap_or(1)
     }
 
     fn first(&self, type_: &str, status: &str) -> Option<&Entry<'_>> {
@@ -176,7 +176,7 @@ impl Fields<'_> {
         if progressing.clone().any(|entry| entry.reason == "ProgressDeadlineExceeded") {
             return Failed;
         }
-        let deadline = self.object.spec().get("progressDeadlineSeconds").as_int();
+        let deadline = self.object.spec().get("progressDeadlineSeconds").as_int_literal();
         let rolled_out = deadline.is_none_or(|seconds| seconds == i64::from(i32::MAX))
             || progressing.any(|entry| entry.status == "True" && entry.reason == "NewReplicaSetAvailable");
         let (wanted, updated) = (self.wanted(), self.count("updatedReplicas"));
@@ -199,7 +199,7 @@ impl Fields<'_> {
         if self.count("replicas") != wanted || self.count("readyReplicas") < wanted {
             return InProgress;
         }
-        current_if(match strategy.at(&["rollingUpdate", "partition"]).as_int() {
+        current_if(match strategy.at(&["rollingUpdate", "partition"]).as_int_literal() {
             None | Some(-1) => {
                 self.count("currentReplicas") >= wanted
                     && self.status.get("currentRevision").str() == self.status.get("updateRevision").str()
@@ -209,7 +209,7 @@ impl Fields<'_> {
     }
 
     fn daemon_set(&self) -> Kstatus {
-        let wanted = self.status.get("desiredNumberScheduled").as_int().unwrap_or(-1);
+        let wanted = self.status.get("desiredNumberScheduled").as_int_literal().unwrap_or(-1);
         let counts = ["currentNumberScheduled", "updatedNumberScheduled", "numberAvailable", "numberReady"];
         current_if(
             self.object.generation().is_some()

@@ -152,6 +152,11 @@ impl<'a> ObjectView<'a> {
         self.metadata().get("uid").as_str()
     }
 
+    /// `metadata.resourceVersion`.
+    pub fn resource_version(&self) -> Option<&str> {
+        self.metadata().get("resourceVersion").as_str()
+    }
+
     /// `metadata.generation`.
     pub fn generation(&self) -> Option<i64> {
         self.metadata().get("generation").as_int()

@@ -89,6 +89,13 @@ impl Cluster {
         }
     }
 
+    /// Whether the server says that the namespace doesn't exist.
+    pub(crate) async fn lacks_namespace(&self, name: &str) -> bool {
+        let request = Request::new("/api/v1/namespaces").get_metadata(name, &GetParams::default());
+        let answer = self.send::<IgnoredAny>(format!("get the namespace {name}"), request).await;
+        answer.is_err_and(|error| error.code() == Some(404))
+    }
+
     async fn kind_info(&self, resource: &Rc<Resource>) -> Option<Rc<KindInfo>> {
         if let Some(known) = self.kinds.borrow().get(resource) {
             return known.clone();

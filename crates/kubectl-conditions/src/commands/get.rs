@@ -10,7 +10,7 @@ use crate::{
     Exit,
     cluster::Connection,
     item::{judge, short_label},
-    select::{Files, Objects, Selection, each_selected, switch},
+    select::{Files, Objects, Selection, Versions, each_selected, switch},
     terminal::{self, Records, Row, Stdout, age, clean, count, health_cell, quote},
 };
 
@@ -92,12 +92,14 @@ pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
         Ok(())
     };
     let read = if objects.local {
-        Files::new(objects, connection)?
-            .read(|object, info| show(object, &judge(object, info.map(AsRef::as_ref))))
+        Files::new(objects, connection)?.read(Versions::OfOneRecording, |entry, info| {
+            show(entry.object, &judge(entry.object, info.map(AsRef::as_ref)))
+        })
     } else {
         let selection = Selection::or_every_kind(objects, connection)?;
         each_selected(&selection, connection, |item| show(&item.object, &item.verdict)).await
     };
+    let read = read.and_then(|gaps| gaps.check(args.exit_code));
     let shown = if args.unhealthy { unhealthy } else { seen };
     match output.filter(|_| read.is_ok() || shown > 0).map(Output::finish) {
         Some(Err(error)) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),

@@ -21,8 +21,9 @@ use crate::{
     Exit,
     cluster::{Change, Connection, Live},
     duration,
+    input::Entry,
     item::{Identity, Item, Names, judge, label},
-    select::{Files, NOTHING_FOUND, Objects, Remote, Selection, each_item},
+    select::{Files, Gaps, NOTHING_FOUND, Objects, Remote, Selection, Versions, each_selected},
     terminal::{self, Format, Records, Stdout, clean, count, paragraph},
 };
 
@@ -84,15 +85,19 @@ pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
     };
     let read = match args.watch {
         Some(duration) => watch(args, connection, duration, &mut report).await,
-        None if args.objects.local => Files::new(&args.objects, connection)?.read(|object, info| {
-            let info = info.map(AsRef::as_ref);
-            check(object, info, &judge(object, info))
-        }),
+        None if args.objects.local => Files::new(&args.objects, connection)?.read(
+            Versions::OfOneRecording,
+            |Entry { object, .. }, info| {
+                let info = info.map(AsRef::as_ref);
+                check(object, info, &judge(object, info))
+            },
+        ),
         None => {
             let take = |item: Item| check(&item.object, item.kind_info.as_deref(), &item.verdict);
-            each_item(&args.objects, connection, take).await
+            each_selected(&Selection::new(&args.objects, connection)?, connection, take).await
         }
     };
+    let read = read.and_then(|gaps| gaps.check(true));
     let fails = report.errors > 0 || (args.fail_on == FailOn::Warning && report.warnings > 0);
     let exit = if fails { Exit::Failed } else { Exit::Done };
     let finished = if read.is_ok() || report.errors + report.warnings > 0 {
@@ -107,11 +112,16 @@ pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
     }
 }
 
-async fn watch(args: &Args, connection: &Connection, duration: Duration, report: &mut Report) -> Result<()> {
+async fn watch(
+    args: &Args,
+    connection: &Connection,
+    duration: Duration,
+    report: &mut Report,
+) -> Result<Gaps> {
     let remote =
         Remote::open(&Selection::new(&args.objects, connection)?.merged(), connection).await?.whole()?;
     let has_names = remote.queries.iter().any(|query| !query.names.is_empty());
-    let mut live = Live::new(&remote.cluster, remote.queries);
+    let mut live = Live::new(&remote.cluster, remote.queries.clone());
     let mut histories: HashMap<Identity, History> = HashMap::new();
     let (mut end, mut interrupt) = (pin!(tokio::time::sleep(duration)), pin!(tokio::signal::ctrl_c()));
     let mut has_gaps = false;
@@ -151,7 +161,7 @@ async fn watch(args: &Args, connection: &Connection, duration: Duration, report:
     if has_names && report.objects == 0 {
         bail!(NOTHING_FOUND);
     }
-    Ok(())
+    Ok(remote.gaps(report.objects > 0).await)
 }
 
 struct Report {

@@ -59,6 +59,7 @@ pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
     // A cause that was found counts, though nobody reads on.
     printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
     read?;
+    survey.gaps.check(args.exit_code)?;
     if diagnosis.causes.is_empty() && args.output == Format::Text {
         terminal::note(match &survey.roots[..] {
             [] => "No objects found.".to_owned(),

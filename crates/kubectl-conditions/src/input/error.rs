@@ -2,6 +2,9 @@
 
 use std::io;
 
+use crate::terminal::count;
+
+const ASK_FOR_JSON: &str = "If kubectl wrote it, add `-o json` to that command";
 const MIB: usize = 1024 * 1024;
 /// As JSON. The API server stores no object above 3 MiB; indentation can multiply that.
 pub(super) const MAX_OBJECT_BYTES: usize = 16 * MIB;
@@ -29,8 +32,32 @@ pub(super) enum Problem {
     Json(String),
     #[error("invalid YAML: {0}")]
     Yaml(String),
-    #[error("expected a Kubernetes object or a list of them, and found plain text or a number")]
-    NotAnObject,
+    #[error("expected Kubernetes objects, and found plain text. {ASK_FOR_JSON}")]
+    PlainText,
+    #[error("it is empty: did the command that wrote it fail?")]
+    Empty,
+    #[error("it holds no Kubernetes object, which has an apiVersion, a kind and a name. {ASK_FOR_JSON}")]
+    NoObjects,
+    #[error("beside its objects it holds {} with no kind or name", count(*.0, "value"))]
+    Mixed(usize),
+    #[error("its objects don't say their kind: add apiVersion and kind to them, or to their list")]
+    NoKind,
+    #[error("it holds an error from the API server in place of objects: {0}")]
+    Refusal(String),
+    #[error(
+        "the key \"{0}\" comes a second time: a line `---` is missing between two documents, or `- ` before an item"
+    )]
+    RepeatedKey(String),
+    #[error("the list ends before its `kind`: is the file cut off?")]
+    CutOff,
+    #[error("it is compressed or an archive ({0}): unpack it, and give the file or, with -R, the folder")]
+    Packed(&'static str),
+    #[error("this is Helm's account of a release: use `helm get manifest` or `helm template`")]
+    HelmRelease,
+    #[error(
+        "`kubectl cluster-info dump` prints logs between the objects: run it with --output-directory, and read that folder with -R"
+    )]
+    ClusterInfoDump,
     #[error("one object is larger than the size limit of {} MiB", MAX_OBJECT_BYTES / MIB)]
     TooLarge,
     #[error("nesting is deeper than the limit of {MAX_DEPTH} levels")]

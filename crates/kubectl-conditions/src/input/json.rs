@@ -6,9 +6,8 @@ use kube_conditions::health::ObjectView;
 use serde_json::value::RawValue;
 
 use super::{
-    Sink,
     error::{Fault, MAX_DEPTH, MAX_OBJECT_BYTES, Problem},
-    list::{self, Items},
+    list::{self, Items, Part, Sink},
     text::{CHUNK, Text},
 };
 
@@ -80,9 +79,12 @@ impl Reader<'_, '_> {
     fn document(&mut self, depth: usize, sink: &mut Sink<'_>) -> Result<()> {
         match self.peek()? {
             Some(b'{') => self.object(depth, sink),
-            Some(b'[') => self.each(b']', depth, |reader| reader.document(depth + 1, sink)),
+            Some(b'[') => {
+                self.each(b']', depth, |reader| reader.document(depth + 1, sink))?;
+                sink(Part::EndOfList)
+            }
             _ if self.value()? == "null" => Ok(()),
-            _ => Err(self.text.fault_at(0, Problem::NotAnObject).into()),
+            _ => sink(Part::Document(&list::not_an_object())),
         }
     }
 
@@ -90,7 +92,7 @@ impl Reader<'_, '_> {
         loop {
             match ObjectView::parse_prefix(self.text.rest()) {
                 Ok((object, used)) if !list::may_be_list(&object) && used <= MAX_OBJECT_BYTES => {
-                    sink(&object)?;
+                    sink(Part::Document(&object))?;
                     self.text.consume(used);
                     return Ok(());
                 }
@@ -143,7 +145,7 @@ impl Reader<'_, '_> {
         }
         let value = self.value()?;
         self.parse(&format!("{{\"item\":{value}}}"))?;
-        items.push(&list::not_an_object(), sink)
+        items.push(Part::Item(&list::not_an_object()), sink)
     }
 
     /// Calls `element` for each one between the bracket at hand and `close`.

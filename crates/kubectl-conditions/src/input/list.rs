@@ -6,11 +6,23 @@ use anyhow::{Context, Result};
 use kube_conditions::health::ObjectView;
 use tempfile::SpooledTempFile;
 
-use super::Sink;
 use crate::item::{field_text, with_type};
 
 const HELD_IN_MEMORY: usize = 2 * 1024 * 1024;
 const HOLDING: &str = "can't use a temporary file for a list whose kind follows its items (set TMPDIR)";
+
+/// What the readers of JSON and YAML find.
+#[derive(Clone, Copy)]
+pub(super) enum Part<'a> {
+    /// A value that stands alone or in an array.
+    Document(&'a ObjectView<'a>),
+    /// One of the `items` of a list.
+    Item(&'a ObjectView<'a>),
+    /// The end of a list or an array, which may have been empty.
+    EndOfList,
+}
+
+pub(super) type Sink<'s> = dyn FnMut(Part<'_>) -> Result<()> + 's;
 
 /// Whether an object of this kind may turn out to be a list.
 pub(super) fn may_be_list(object: &ObjectView<'_>) -> bool {
@@ -32,7 +44,8 @@ impl Items {
         may_be_list(head).then(|| Self { item_type: item_type(head), held: None, any_passed: false })
     }
 
-    pub(super) fn push(&mut self, item: &ObjectView<'_>, sink: &mut Sink<'_>) -> Result<()> {
+    pub(super) fn push(&mut self, part: Part<'_>, sink: &mut Sink<'_>) -> Result<()> {
+        let (Part::Document(item) | Part::Item(item)) = part else { return Ok(()) };
         let is_typed = item.kind().is_some() && item.api_version().is_some();
         // An item with neither type nor name may be mere data, of a kind such as AllowList.
         if self.held.is_none() && (is_typed || (self.item_type.is_some() && item.name().is_some())) {
@@ -59,19 +72,25 @@ pub(super) fn close(envelope: &ObjectView<'_>, items: Option<Items>, sink: &mut 
         },
     };
     if !is_list {
-        return sink(envelope);
+        return sink(Part::Document(envelope));
     }
-    let Some(held) = items.and_then(|items| items.held) else { return Ok(()) };
+    let Some(held) = items.and_then(|items| items.held) else { return sink(Part::EndOfList) };
     let mut held = held.into_inner().map_err(|error| error.into_error()).context(HOLDING)?;
     held.rewind().context(HOLDING)?;
     let item_type = item_type(envelope);
-    BufReader::new(held).lines().try_for_each(|line| match ObjectView::parse(&line.context(HOLDING)?) {
-        Ok(item) => pass(&item, item_type.as_ref(), sink),
-        Err(_) => sink(&not_an_object()),
-    })
+    for line in BufReader::new(held).lines() {
+        let line = line.context(HOLDING)?;
+        let item = ObjectView::parse(&line).unwrap_or_else(|_| not_an_object());
+        match envelope.kind() {
+            Some(_) => pass(&item, item_type.as_ref().filter(|_| !item.json().is_empty()), sink)?,
+            // Other programs' JSON has `items` too.
+            None => sink(Part::Document(&item))?,
+        }
+    }
+    sink(Part::EndOfList)
 }
 
-/// Stands for an item such as `null`, which so keeps its place and reads as `Unknown`.
+/// Stands for a value such as `null` or `7`. In a list it so keeps its place, and reads as `Unknown`.
 pub(super) fn not_an_object() -> ObjectView<'static> {
     ObjectView::of(&())
 }
@@ -84,8 +103,8 @@ fn item_type(list: &ObjectView<'_>) -> Option<(String, String)> {
 fn pass(item: &ObjectView<'_>, item_type: Option<&(String, String)>, sink: &mut Sink<'_>) -> Result<()> {
     match item_type {
         Some((api_version, kind)) if item.kind().is_none() || item.api_version().is_none() => {
-            sink(&ObjectView::parse(&with_type(item.json(), api_version, kind))?)
+            sink(Part::Item(&ObjectView::parse(&with_type(item.json(), api_version, kind))?))
         }
-        _ => sink(item),
+        _ => sink(Part::Item(item)),
     }
 }

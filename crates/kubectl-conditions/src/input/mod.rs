@@ -3,6 +3,7 @@
 mod error;
 mod json;
 mod list;
+mod objects;
 mod scalar;
 pub(crate) mod settings;
 mod text;
@@ -10,28 +11,61 @@ mod yaml;
 
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use kube_conditions::health::ObjectView;
 use walkdir::WalkDir;
 
-use self::{error::Fault, text::Text};
+pub(crate) use self::objects::{Entry, Take};
+use self::{
+    error::{Fault, Problem},
+    objects::Picker,
+    text::Text,
+};
 use crate::terminal::{self, count};
 
 const EXTENSIONS: [&str; 5] = ["json", "jsonl", "ndjson", "yaml", "yml"];
-
-/// Takes each object as it is read.
-pub(crate) type Sink<'s> = dyn FnMut(&ObjectView<'_>) -> Result<()> + 's;
+/// Each format's name, with where its mark is in a file and what that is.
+const PACKED: [(&str, usize, &[u8]); 6] = [
+    ("gzip", 0, b"\x1f\x8b"),
+    ("xz", 0, b"\xfd7zXZ"),
+    ("zstd", 0, b"\x28\xb5\x2f\xfd"),
+    ("bzip2", 4, b"1AY&SY"),
+    ("zip", 0, b"PK\x03\x04"),
+    ("tar", 256, b"\0ustar"),
+];
+/// The warning about files without objects names this many.
+const MAX_NAMED: usize = 3;
 
 pub(crate) enum Source {
-    Stdin,
+    /// With what [`buffer`](Self::buffer) has taken from it, and whether that is all.
+    Stdin {
+        head: Vec<u8>,
+        is_whole: bool,
+    },
     File(PathBuf),
+    /// A file that was found in a folder, and so may be about something else.
+    InFolder(PathBuf),
     /// What `kubectl kustomize` printed.
     Built(Vec<u8>),
+}
+
+/// How many files of folders could not be read whole. Each was named in a warning.
+#[derive(Clone, Copy, Default)]
+#[must_use]
+pub(crate) struct Unread(usize);
+
+impl Unread {
+    /// For a command whose result vouches for all objects: a broken file may be a list of failing Pods.
+    pub(crate) fn forbid(self) -> Result<()> {
+        if self.0 > 0 {
+            bail!("{} could not be read, so the result would not cover all objects", count(self.0, "file"));
+        }
+        Ok(())
+    }
 }
 
 /// The files that the values of `-f` stand for, in order.
@@ -39,11 +73,11 @@ pub(crate) fn sources(paths: &[PathBuf], recursive: bool) -> Result<Vec<Source>>
     let mut sources = Vec::new();
     for path in paths.iter().flat_map(|list| split_at_commas(list)) {
         if path == Path::new("-") {
-            sources.push(Source::Stdin);
+            sources.push(Source::Stdin { head: Vec::new(), is_whole: false });
         } else if path.starts_with("http:") || path.starts_with("https:") {
             bail!("-f doesn't fetch addresses: pipe the file into `-f -`");
         } else if path.is_dir() {
-            sources.extend(folder(path, recursive)?.into_iter().map(Source::File));
+            sources.extend(folder(path, recursive)?.into_iter().map(Source::InFolder));
         } else {
             sources.push(Source::File(path.to_owned()));
         }
@@ -88,6 +122,43 @@ fn folder(path: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+/// Passes on each object with the index of its source. A file that the user named must be right. In a folder, the
+/// others are read all the same.
+pub(crate) fn read(
+    sources: &[Source],
+    mut take: impl FnMut(usize, Entry<'_>) -> Result<()>,
+) -> Result<Unread> {
+    let (mut unread, mut without_objects) = (0, Vec::new());
+    for (index, source) in sources.iter().enumerate() {
+        let Err(error) = source.read(&mut |entry| take(index, entry)) else { continue };
+        match source {
+            Source::InFolder(path) if matches!(error.downcast_ref(), Some(Problem::NoObjects)) => {
+                without_objects.push(path.file_name().unwrap_or_default().to_string_lossy());
+            }
+            Source::InFolder(_) if is_in_input(&error) => {
+                unread += 1;
+                terminal::warn(format_args!("skipped a file: {error:#}"));
+            }
+            _ => return Err(error),
+        }
+    }
+    if !without_objects.is_empty() {
+        let files = count(without_objects.len(), "file");
+        let names = without_objects[..without_objects.len().min(MAX_NAMED)].join(", ");
+        let more = if without_objects.len() > MAX_NAMED { ", …" } else { "" };
+        terminal::warn(format_args!("skipped {files} with no Kubernetes object: {names}{more}"));
+    }
+    if unread + without_objects.len() == sources.len() {
+        bail!("no file could be read as Kubernetes objects");
+    }
+    Ok(Unread(unread))
+}
+
+/// Whether the error is a file's, and not that of whoever takes its objects.
+fn is_in_input(error: &anyhow::Error) -> bool {
+    error.is::<Fault>() || error.is::<Problem>()
+}
+
 impl Source {
     /// Has kubectl build the kustomization in `folder`.
     pub(crate) fn kustomization(folder: &Path) -> Result<Self> {
@@ -101,35 +172,69 @@ impl Source {
         Ok(Self::Built(built.stdout))
     }
 
+    /// Takes up to `limit` bytes from standard input, so that less than that can be read twice.
+    pub(crate) fn buffer(&mut self, limit: u64) -> Result<()> {
+        if let Self::Stdin { head, is_whole } = self {
+            let size = io::stdin().take(limit).read_to_end(head).context("can't read standard input")?;
+            *is_whole = (size as u64) < limit;
+        }
+        Ok(())
+    }
+
     /// The size of a plain file. A pipe has none, and can be read only once.
     pub(crate) fn size(&self) -> Option<u64> {
         match self {
             // Opening /dev/stdin again may share its position with the first reading.
-            Self::File(path) if !path.starts_with("/dev") => {
+            Self::File(path) | Self::InFolder(path) if !path.starts_with("/dev") => {
                 path.metadata().ok().filter(|m| m.is_file()).map(|m| m.len())
             }
-            Self::Built(text) => Some(text.len() as u64),
+            Self::Built(text) | Self::Stdin { head: text, is_whole: true } => Some(text.len() as u64),
             _ => None,
         }
     }
 
-    pub(crate) fn read(&self, sink: &mut Sink<'_>) -> Result<()> {
+    pub(crate) fn read(&self, take: &mut Take<'_>) -> Result<()> {
+        let picker = Picker::new(matches!(self, Self::InFolder(_)));
         let (name, result) = match self {
-            Self::Stdin => ("standard input".to_owned(), read(io::stdin().lock(), sink)),
-            Self::Built(text) => ("the output of kustomize".to_owned(), read(&text[..], sink)),
-            Self::File(path) => {
-                let file = File::open(path).with_context(|| format!("can't read {}", path.display()))?;
-                (path.display().to_string(), read(file, sink))
+            Self::Stdin { head, is_whole } => {
+                let rest = io::stdin().lock().take(if *is_whole { 0 } else { u64::MAX });
+                ("standard input".to_owned(), read_one(head.chain(rest), picker, take))
+            }
+            Self::Built(text) => ("the output of kustomize".to_owned(), read_one(&text[..], picker, take)),
+            Self::File(path) | Self::InFolder(path) => {
+                let file = File::open(path).map_err(Problem::Io);
+                let file = file.with_context(|| format!("can't read {}", path.display()))?;
+                (path.display().to_string(), read_one(file, picker, take))
             }
         };
-        result.map_err(|error| if error.is::<Fault>() { error.context(name) } else { error })
+        result.map_err(|error| if is_in_input(&error) { error.context(name) } else { error })
     }
 }
 
-fn read(reader: impl Read, sink: &mut Sink<'_>) -> Result<()> {
-    let mut text = Text::new(reader);
-    if json::comes_next(&mut text)? {
-        json::read(&mut text, sink)?;
+fn read_one(reader: impl Read, mut picker: Picker, take: &mut Take<'_>) -> Result<()> {
+    let mut reader = BufReader::new(reader);
+    let head = reader.fill_buf().map_err(Problem::Io)?;
+    let has_mark = |start: usize, mark| head.get(start..).is_some_and(|rest| rest.starts_with(mark));
+    if let Some((format, ..)) = PACKED.iter().find(|(_, start, mark)| has_mark(*start, mark)) {
+        bail!(Problem::Packed(format));
     }
-    yaml::read(&mut text, sink)
+    let mut text = Text::new(reader);
+    if text.is_blank()? {
+        bail!(Problem::Empty);
+    }
+    match parse(&mut text, &mut |part| picker.push(part, take)) {
+        Err(error) if error.is::<Fault>() && text.is_near("==== START logs for") => {
+            bail!(Problem::ClusterInfoDump)
+        }
+        Err(error) if error.is::<Fault>() && text.is_near(". Happy Helming!") => bail!(Problem::HelmRelease),
+        parsed => parsed?,
+    }
+    Ok(picker.finish()?)
+}
+
+fn parse(text: &mut Text<'_>, sink: &mut list::Sink<'_>) -> Result<()> {
+    if json::comes_next(text)? {
+        json::read(text, sink)?;
+    }
+    yaml::read(text, sink)
 }

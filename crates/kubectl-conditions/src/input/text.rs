@@ -35,6 +35,21 @@ impl<'a> Text<'a> {
         &self.window[self.position..]
     }
 
+    /// Whether the file has only white space. For before anything is consumed.
+    pub(super) fn is_blank(&mut self) -> Result<bool, Fault> {
+        while self.window.len() < CHUNK && self.window.trim().is_empty() {
+            if !self.read_more()? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether these words are near the place that reading has come to.
+    pub(super) fn is_near(&self, words: &str) -> bool {
+        self.window.contains(words)
+    }
+
     pub(super) fn consume(&mut self, bytes: usize) {
         self.position += bytes;
     }

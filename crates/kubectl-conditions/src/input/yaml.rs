@@ -5,7 +5,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     mem,
 };
 
@@ -15,10 +15,9 @@ use serde_json::value::RawValue;
 use serde_saphyr::granit_parser::{ErrorKind, Event, Options, ParseResult, Parser, ScalarStyle};
 
 use super::{
-    Sink,
     error::{Fault, MAX_ALIAS_BYTES, MAX_ALIAS_FACTOR, MAX_DEPTH, MAX_OBJECT_BYTES, Problem},
     json,
-    list::{self, Items},
+    list::{self, Items, Part, Sink},
     scalar,
     text::Text,
 };
@@ -102,10 +101,14 @@ pub(super) fn read(text: &mut Text<'_>, sink: &mut Sink<'_>) -> Result<()> {
             Event::MappingStart(..) => reader.top_map(sink)?,
             Event::SequenceStart(..) => {
                 while let Some(first) = reader.element()? {
-                    reader.objects(first, sink)?.into_result(&reader)?;
+                    reader.value(first, sink)?;
                 }
+                sink(Part::EndOfList)?;
             }
-            other => reader.objects(other, sink)?.into_result(&reader)?,
+            Event::Scalar(text, ScalarStyle::Plain, ..) if text.contains([' ', '/']) => {
+                return Err(reader.fault(Problem::PlainText).into());
+            }
+            other => _ = reader.value(other, sink)?,
         }
     }
 }
@@ -141,18 +144,6 @@ impl Merged {
     }
 }
 
-enum Found {
-    Objects,
-    Nothing,
-    Other,
-}
-
-impl Found {
-    fn into_result<E>(self, reader: &Reader<'_, E>) -> Result<(), Fault> {
-        if matches!(self, Self::Other) { Err(reader.fault(Problem::NotAnObject)) } else { Ok(()) }
-    }
-}
-
 impl<E> Reader<'_, E> {
     fn fault(&self, problem: Problem) -> Fault {
         Fault { line: (self.lines_before + self.line).saturating_sub(self.supply.added_lines.get()), problem }
@@ -167,21 +158,20 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
     /// A document's own map, whose `items` are streamed.
     fn top_map(&mut self, sink: &mut Sink<'_>) -> Result<()> {
         let mut json = String::from("{");
-        let (mut items, mut merged) = (None, Merged::default());
+        let (mut items, mut merged, mut keys) = (None, Merged::default(), HashSet::new());
         while let Some(key) = self.element()? {
             let key = self.key(key, 1)?;
+            self.check_top_key(key.as_deref(), &mut keys)?;
             let value = self.next()?;
-            if key.as_deref() == Some("items") && items.is_none() && matches!(value, Event::SequenceStart(..))
-            {
+            if key.as_deref() == Some("items") && matches!(value, Event::SequenceStart(..)) {
                 let mut head = json.clone();
                 merged.insert(&mut head, 0);
                 close(&mut head, '}');
                 items = Items::open(&self.parse(&head)?);
                 if let Some(items) = &mut items {
                     while let Some(first) = self.element()? {
-                        if !matches!(self.objects(first, &mut |item| items.push(item, sink))?, Found::Objects)
-                        {
-                            items.push(&list::not_an_object(), sink)?;
+                        if !self.value(first, &mut |item| items.push(item, sink))? {
+                            items.push(Part::Item(&list::not_an_object()), sink)?;
                         }
                     }
                     continue;
@@ -192,20 +182,37 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
         merged.insert(&mut json, 0);
         close(&mut json, '}');
         match items {
+            // kubectl sorts the keys, so `kind` follows the items. YAML that is cut anywhere is mostly still valid.
+            Some(_) if keys.contains("apiVersion") && self.parse(&json)?.kind().is_none() => {
+                Err(self.fault(Problem::CutOff).into())
+            }
             Some(_) => list::close(&self.parse(&json)?, items, sink),
             None => self.pass(&json, sink),
         }
     }
 
-    /// Reads the node that begins with `first`, and passes it on if it is an object or a list of them.
-    fn objects(&mut self, first: Event<'static>, sink: &mut Sink<'_>) -> Result<Found> {
+    /// Refuses a key that an object's own map has had already: the second object would replace the first.
+    fn check_top_key(&self, key: Option<&str>, earlier: &mut HashSet<String>) -> Result<(), Fault> {
+        match key {
+            Some("LAST DEPLOYED") => Err(self.fault(Problem::HelmRelease)),
+            Some(key) if !earlier.insert(key.to_owned()) => {
+                Err(self.fault(Problem::RepeatedKey(key.to_owned())))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads the node that begins with `first`, and passes it on unless it is null. Says whether it did.
+    fn value(&mut self, first: Event<'static>, sink: &mut Sink<'_>) -> Result<bool> {
         let mut json = String::new();
         self.aliased_in_object = 0;
         self.node(first, &mut json, 0)?;
-        if !json.starts_with('{') {
-            return Ok(if json == "null" { Found::Nothing } else { Found::Other });
+        if json.starts_with('{') {
+            self.pass(&json, sink)?;
+        } else if json != "null" {
+            sink(Part::Document(&list::not_an_object()))?;
         }
-        self.pass(&json, sink).map(|()| Found::Objects)
+        Ok(json != "null")
     }
 
     /// A list that was not streamed is in another list, or got its items by an alias.
@@ -213,7 +220,11 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
         let object = self.parse(json)?;
         let is_list = object.kind() == Some("List")
             || (list::may_be_list(&object) && field_text(json, &["items"]).is_some());
-        if is_list { json::read(&mut Text::new(json.as_bytes()), sink) } else { sink(&object) }
+        if is_list {
+            json::read(&mut Text::new(json.as_bytes()), sink)
+        } else {
+            sink(Part::Document(&object))
+        }
     }
 
     fn node(&mut self, first: Event<'static>, json: &mut String, depth: usize) -> Result<(), Fault> {
@@ -234,9 +245,12 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
             }
             Event::MappingStart(..) => {
                 json.push('{');
-                let mut merged = Merged::default();
+                let (mut merged, mut keys) = (Merged::default(), HashSet::new());
                 while let Some(key) = self.element()? {
                     let key = self.key(key, depth + 1)?;
+                    if depth == 0 {
+                        self.check_top_key(key.as_deref(), &mut keys)?;
+                    }
                     let value = self.next()?;
                     self.member(key, value, json, &mut merged, depth + 1)?;
                 }

@@ -6,14 +6,21 @@ use anyhow::{Result, bail};
 use kube_conditions::health::{KindInfo, ObjectView};
 use serde_json::{Map, Value};
 
-use super::{Objects, copies::Copies, fields::Fields, labels::Labels, words};
+use super::{
+    Gaps, Objects,
+    copies::{Copies, Versions},
+    fields::Fields,
+    labels::Labels,
+    words,
+};
 use crate::{
     cluster::Connection,
-    input::{self, Sink, Source},
-    item::{Item, field},
+    input::{self, Entry, Source},
+    item::field,
 };
 
-/// Files up to this size are read twice, so that a CRD counts for the objects before it too.
+/// Files up to this size are read twice, so that a CRD counts for the objects before it too, and an object
+/// for its older copies.
 const READ_AHEAD: u64 = 8 * 1024 * 1024;
 
 pub(crate) struct Files<'a> {
@@ -42,49 +49,60 @@ impl<'a> Files<'a> {
         })
     }
 
-    /// Passes on the selected objects, with no regard for CRDs.
-    pub(crate) fn scan(&self, take: &mut Sink<'_>) -> Result<()> {
-        self.sources.iter().try_for_each(|source| {
-            source.read(&mut |object| if self.selects(object) { take(object) } else { Ok(()) })
-        })
+    /// For a command that shows nothing before the end of its input: a short pipe is then read twice too.
+    pub(crate) fn buffered(mut self) -> Result<Self> {
+        self.sources.iter_mut().try_for_each(|source| source.buffer(READ_AHEAD))?;
+        Ok(self)
+    }
+
+    /// Passes on the selected objects, with no regard for CRDs or copies. Every file must be readable.
+    pub(crate) fn scan(&self, mut take: impl FnMut(&ObjectView<'_>) -> Result<()>) -> Result<()> {
+        let take =
+            |_, Entry { object, .. }: Entry<'_>| if self.selects(object) { take(object) } else { Ok(()) };
+        input::read(&self.sources, take)?.forbid()
     }
 
     /// Passes on the selected objects.
     pub(crate) fn read(
         &self,
-        mut take: impl FnMut(&ObjectView<'_>, Option<&Rc<KindInfo>>) -> Result<()>,
-    ) -> Result<()> {
-        self.read_all(|object, info| if self.selects(object) { take(object, info) } else { Ok(()) })
-    }
-
-    pub(crate) fn read_items(&self, mut take: impl FnMut(Item) -> Result<()>) -> Result<()> {
-        self.read(|object, info| take(Item::new(object.clone(), info.cloned())))
+        versions: Versions,
+        mut take: impl FnMut(Entry<'_>, Option<&Rc<KindInfo>>) -> Result<()>,
+    ) -> Result<Gaps> {
+        self.read_all(
+            versions,
+            |entry, info| if self.selects(entry.object) { take(entry, info) } else { Ok(()) },
+        )
     }
 
     /// Passes on every object, selected or not.
     pub(crate) fn read_all(
         &self,
-        mut take: impl FnMut(&ObjectView<'_>, Option<&Rc<KindInfo>>) -> Result<()>,
-    ) -> Result<()> {
-        let mut kinds = Kinds::default();
-        for source in
-            self.sources.iter().filter(|source| source.size().is_some_and(|size| size <= READ_AHEAD))
-        {
-            // The second reading reports any error, after the objects that come before it.
-            _ = source.read(&mut |object| {
-                kinds.learn(object);
-                Ok(())
-            });
+        versions: Versions,
+        mut take: impl FnMut(Entry<'_>, Option<&Rc<KindInfo>>) -> Result<()>,
+    ) -> Result<Gaps> {
+        let (mut kinds, mut copies) = (Kinds::default(), Copies::new(versions));
+        // A type with its group must find its copy, though another came first.
+        let may_be_copy = |object: &ObjectView<'_>| self.named.is_empty() || self.selects(object);
+        for (file, source) in self.sources.iter().enumerate() {
+            if source.size().is_some_and(|size| size <= READ_AHEAD) {
+                // The second reading reports any error, after the objects that come before it.
+                _ = source.read(&mut |entry| {
+                    kinds.learn(entry.object);
+                    if may_be_copy(entry.object) {
+                        copies.foresee(file, entry);
+                    }
+                    Ok(())
+                });
+            }
         }
-        let mut copies = Copies::default();
-        self.sources.iter().try_for_each(|source| {
-            source.read(&mut |object| {
-                kinds.learn(object);
-                // A type with its group must find its copy, though another came first.
-                let is_copy = (self.named.is_empty() || self.selects(object)) && copies.is_copy(object);
-                if is_copy { Ok(()) } else { take(object, kinds.of(object)) }
-            })
-        })
+        let mut namespace = NamespaceSearch::new(self.namespace);
+        let unread = input::read(&self.sources, |file, entry| {
+            kinds.learn(entry.object);
+            namespace.see(entry.object);
+            let is_copy = may_be_copy(entry.object) && copies.is_copy(file, entry);
+            if is_copy { Ok(()) } else { take(entry, kinds.of(entry.object)) }
+        })?;
+        Ok(Gaps { unread, no_namespace: namespace.absence() })
     }
 
     pub(crate) fn selects(&self, object: &ObjectView<'_>) -> bool {
@@ -134,6 +152,34 @@ pub(crate) fn is_of_type(object: &ObjectView<'_>, word: &str) -> bool {
         && (qualifier.is_empty()
             || qualifier == object.group()
             || qualifier.split_once('.').is_some_and(|(_, group)| group == object.group()))
+}
+
+/// Finds out whether the files know the namespace of `-n`.
+struct NamespaceSearch<'a> {
+    /// `None` once it is found.
+    wanted: Option<&'a str>,
+    /// Manifests often name no namespace, and then any may be theirs.
+    has_others: bool,
+}
+
+impl<'a> NamespaceSearch<'a> {
+    fn new(wanted: Option<&'a str>) -> Self {
+        Self { wanted, has_others: false }
+    }
+
+    fn see(&mut self, object: &ObjectView<'_>) {
+        if self.wanted.is_some() {
+            let namespace =
+                if object.kind() == Some("Namespace") { object.name() } else { object.namespace() };
+            self.has_others |= object.namespace().is_some();
+            self.wanted.take_if(|wanted| namespace == Some(wanted));
+        }
+    }
+
+    fn absence(self) -> Option<String> {
+        let wanted = self.wanted.filter(|_| self.has_others)?;
+        Some(format!("the files have nothing in the namespace \"{wanted}\": check -n"))
+    }
 }
 
 /// What the CRDs seen so far say, by kind and then group.

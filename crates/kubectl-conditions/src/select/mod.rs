@@ -13,11 +13,13 @@ use anyhow::{Result, bail};
 use kube_conditions::health::ObjectView;
 
 pub(crate) use self::{
+    copies::Versions,
     files::{Files, is_of_type},
     objects::{Objects, switch},
 };
 use crate::{
     cluster::{Cluster, Connection, Discovery, Query, split_api_version},
+    input::Unread,
     item::{Item, field_text, label},
     terminal,
 };
@@ -128,7 +130,7 @@ impl Selection {
     fn add_files(&mut self, files: &Files<'_>) -> Result<()> {
         // As with kubectl, the selector picks among the manifests.
         (self.labels, self.all_namespaces) = (None, false);
-        files.scan(&mut |object| {
+        files.scan(|object| {
             if is_helm_hook(object) {
                 match object.kind().zip(object.name()) {
                     Some((kind, name)) => _ = self.hooks.insert((kind.to_owned(), name.to_owned())),
@@ -249,6 +251,27 @@ pub(crate) fn warn_of_groups_down(discovery: &Discovery) {
     }
 }
 
+/// Why the objects that were read may not be those that the user meant.
+#[derive(Default)]
+#[must_use]
+pub(crate) struct Gaps {
+    unread: Unread,
+    /// The sentence to say if the namespace doesn't exist.
+    no_namespace: Option<String>,
+}
+
+impl Gaps {
+    /// A gate, whose exit code vouches for the objects, fails on a gap. Any other command only warns.
+    pub(crate) fn check(&self, is_gate: bool) -> Result<()> {
+        match &self.no_namespace {
+            Some(sentence) if is_gate => bail!("{sentence}"),
+            Some(sentence) => terminal::warn(sentence),
+            None => {}
+        }
+        if is_gate { self.unread.forbid() } else { Ok(()) }
+    }
+}
+
 /// A connection to a cluster, and the queries that the arguments come to there.
 pub(crate) struct Remote {
     pub(crate) cluster: Rc<Cluster>,
@@ -265,22 +288,23 @@ impl Remote {
         Ok(Self { cluster, discovery, queries, unknown_types })
     }
 
+    /// A list in a namespace that doesn't exist is merely empty. So unless an object of the namespace was found,
+    /// this asks for the namespace itself. A user who may not ask gets no answer.
+    pub(crate) async fn gaps(&self, has_found_namespaced: bool) -> Gaps {
+        let namespace = self.queries.iter().find_map(|query| query.namespace.as_deref());
+        let no_namespace = match namespace {
+            Some(name) if !has_found_namespaced && self.cluster.lacks_namespace(name).await => Some(format!(
+                "the namespace \"{name}\" doesn't exist: `kubectl get namespaces` lists those that do"
+            )),
+            _ => None,
+        };
+        Gaps { no_namespace, ..Gaps::default() }
+    }
+
     /// For a command that does all that was asked, or nothing.
     pub(crate) fn whole(mut self) -> Result<Self> {
         std::mem::replace(&mut self.unknown_types, Ok(())).map(|()| self)
     }
-}
-
-/// Passes on each object that the arguments name, from the cluster or, with `--local`, the files.
-pub(crate) async fn each_item(
-    objects: &Objects,
-    connection: &Connection,
-    take: impl FnMut(Item) -> Result<()>,
-) -> Result<()> {
-    if objects.local {
-        return Files::new(objects, connection)?.read_items(take);
-    }
-    each_selected(&Selection::new(objects, connection)?, connection, take).await
 }
 
 /// Passes on each object of a selection in the cluster.
@@ -288,13 +312,19 @@ pub(crate) async fn each_selected(
     selection: &Selection,
     connection: &Connection,
     mut take: impl FnMut(Item) -> Result<()>,
-) -> Result<()> {
+) -> Result<Gaps> {
     let remote = Remote::open(selection, connection).await?;
-    let read = remote.cluster.read(&remote.queries, |_, item| take(item)).await;
+    let mut has_found_namespaced = false;
+    let take = |query: &Query, item| {
+        has_found_namespaced |= query.resource.namespaced;
+        take(item)
+    };
+    let read = remote.cluster.read(&remote.queries, take).await;
     if let (Err(error), Err(_)) = (&remote.unknown_types, &read) {
         terminal::error(error);
     }
-    read.and(remote.unknown_types)
+    read?;
+    Ok(remote.whole()?.gaps(has_found_namespaced).await)
 }
 
 pub(crate) const NOTHING_FOUND: &str = "no objects found: check the type, -n and -l";

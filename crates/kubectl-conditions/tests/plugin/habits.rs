@@ -26,7 +26,7 @@ async fn exit_code_counts_the_objects_that_come_after_the_reader_has_gone() {
 #[tokio::test]
 async fn the_forms_of_output_hold_the_same_facts() {
     assert_eq!(local("get -o name", two()).await.stdout, "gizmo.plugin.test/a\ngizmo.plugin.test/b\n");
-    for input in [two(), String::new()] {
+    for input in [two(), "[]".to_owned()] {
         let yaml: Value = serde_saphyr::from_str(&local("get -o yaml", &input).await.stdout).unwrap();
         assert_eq!(yaml, json!(local("get -o jsonl", &input).await.records()));
     }

@@ -51,15 +51,6 @@ async fn every_form_of_a_file_gives_the_same_objects() {
 }
 
 #[tokio::test]
-async fn empty_inputs_and_lists_hold_no_objects() {
-    for empty in
-        ["", "\n", "---\n", "# none", "[]", r#"{"kind": "PodList", "items": null}"#, "items: []\nkind: List"]
-    {
-        assert_eq!(local("get -o json", empty).await.exits(0).stdout, "[]\n", "{empty}");
-    }
-}
-
-#[tokio::test]
 async fn an_object_with_items_of_its_own_is_no_list() {
     for kind in ["Cart", "AllowList"] {
         let cart = with(object(kind, "mine"), json!({"items": [{"price": 1}, "pear"]}));

@@ -3,6 +3,7 @@
 mod annotate;
 mod completion;
 mod connection;
+mod dumps;
 mod examples;
 mod explain;
 mod export;

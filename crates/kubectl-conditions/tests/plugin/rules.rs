@@ -145,7 +145,7 @@ async fn a_file_that_is_wrong_exits_2_and_names_itself_and_the_cause() {
     ] {
         with_rules("get", &rules, &[]).await.exits(2).complains("rules.yaml").complains(cause);
     }
-    with_rules("get", "", &[]).await.exits(0).complains("rules.yaml is empty");
+    with_rules("get", "", &[gizmo(ready(2))]).await.exits(0).complains("rules.yaml is empty");
     local("get --rules absent.yaml", "").await.exits(2).complains("absent.yaml");
 }
 

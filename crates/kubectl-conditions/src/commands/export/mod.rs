@@ -44,7 +44,7 @@ pub(crate) async fn run(args: &Export, connection: &Connection) -> Result<Exit> 
     let (Export::Argocd(objects) | Export::Flux(objects)) = args;
     let mut kinds = Vec::new();
     if objects.local {
-        Files::new(objects, connection)?.scan(&mut |object| {
+        Files::new(objects, connection)?.scan(|object| {
             if object.kind() == Some("CustomResourceDefinition") {
                 kinds.push(kind_of(object)?);
             }

@@ -158,6 +158,7 @@ fn in_files(judge: Judge<'_>) -> Result<Exit> {
         let key = tracker.add_fixed(item);
         keys.extend(position.map(|position| (key, position, generation)));
     })?;
+    survey.gaps.check(true)?;
     if !tracker.has_ever_matched {
         bail!(NOTHING_IN_FILES);
     }

@@ -14,7 +14,7 @@ use crate::{
     Exit,
     cluster::{Batch, Change, Connection, Live},
     item::{Identity, Item, Names, label, short_label},
-    select::{Files, Objects, Remote, Selection},
+    select::{Files, Objects, Remote, Selection, Versions},
     terminal::{self, Records},
 };
 
@@ -55,11 +55,13 @@ pub(crate) async fn run(Args { objects, output }: &Args, connection: &Connection
     let mut log = Log { last: HashMap::new(), has_namespaces, format: *output };
     if objects.local {
         // The files hold versions of objects, such as those of `kubectl get --watch -o json`.
-        Files::new(objects, connection)?.read_items(|item| {
+        let gaps = Files::new(objects, connection)?.read(Versions::All, |entry, info| {
+            let item = Rc::new(Item::new(entry.object.clone(), info.cloned()));
             let time =
                 item.object.conditions().filter_map(|condition| condition.last_transition_time()).max();
-            log.applied(&Rc::new(item), time, Transition::Found)
+            if entry.is_deleted { log.gone(&item, None) } else { log.applied(&item, time, Transition::Found) }
         })?;
+        gaps.check(false)?;
         return Ok(Exit::Done);
     }
     let remote = Remote::open(&Selection::new(objects, connection)?.merged(), connection).await?.whole()?;
