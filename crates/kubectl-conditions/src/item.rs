@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, rc::Rc};
 
 use kube_conditions::{
-    health::{KindInfo, ObjectView, Verdict},
+    health::{Health, KindInfo, ObjectView, Verdict},
     names::{PAUSED, PAUSED_ANNOTATION, RETRY_ANNOTATION},
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -12,7 +12,7 @@ use serde_json::{Value, value::RawValue};
 use crate::{
     cluster::Connection,
     rules::{self, Rule},
-    terminal::{clean, shell_word},
+    terminal::{clean, redact, shell_word},
 };
 
 pub(crate) struct Item {
@@ -28,7 +28,13 @@ pub(crate) type Identity = [String; 4];
 ///
 /// Its `rule()` says which decided: a name such as `deployment`, or `KIND in FILE` for one of the user's.
 pub(crate) fn judge(object: &ObjectView<'_>, kind_info: Option<&KindInfo>) -> Verdict {
-    let verdict = object.health_with(kind_info);
+    let mut verdict = object.health_with(kind_info);
+    // A termination message is a program's raw output.
+    if verdict.rule() == "pod" && matches!(verdict.health(), Health::Degraded | Health::Failed) {
+        verdict = Verdict::custom("pod", verdict.health(), verdict.reason(), redact(verdict.message()))
+            .with_since(verdict.since())
+            .with_stale(verdict.is_stale());
+    }
     match users_rule(object) {
         Some(rule) => rule.judge(object, verdict),
         None => verdict,

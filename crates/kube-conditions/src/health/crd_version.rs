@@ -32,6 +32,14 @@ impl<'a> CrdVersion<'a> {
         self.status_schema.at(&["properties", "conditions"])
     }
 
+    /// Whether the schema names the fields of `status`, and `observedGeneration` is not among them.
+    pub(super) fn lacks_observed_generation(&self) -> bool {
+        let fields = self.status_schema.get("properties");
+        fields.members().next().is_some()
+            && fields.get("observedGeneration").is_nothing()
+            && !self.status_schema.get("x-kubernetes-preserve-unknown-fields").is_true()
+    }
+
     /// Whether a condition has the fields of KEP-1623 and no others, if the schema names its fields.
     pub(super) fn has_standard_conditions(&self) -> Option<bool> {
         let fields = self.conditions_schema().at(&["items", "properties"]);

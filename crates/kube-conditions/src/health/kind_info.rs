@@ -30,6 +30,7 @@ struct Version {
     name: String,
     has_status: bool,
     has_standard_conditions: Option<bool>,
+    lacks_observed_generation: bool,
 }
 
 impl KindInfo {
@@ -46,6 +47,7 @@ impl KindInfo {
             name: version.name.to_owned(),
             has_status: version.has_status,
             has_standard_conditions: version.has_standard_conditions(),
+            lacks_observed_generation: version.lacks_observed_generation(),
         };
         Some(Self {
             group: root.at(&["spec", "group"]).str().to_owned(),
@@ -78,6 +80,11 @@ impl KindInfo {
     /// Whether the object's version has the conditions of KEP-1623, if its schema tells.
     pub(crate) fn has_standard_conditions(&self, object: &ObjectView<'_>) -> Option<bool> {
         self.version_of(object)?.has_standard_conditions
+    }
+
+    /// Whether the schema of the object's version has no room for `status.observedGeneration`.
+    pub(crate) fn lacks_observed_generation(&self, object: &ObjectView<'_>) -> bool {
+        self.version_of(object).is_some_and(|version| version.lacks_observed_generation)
     }
 
     fn version_of(&self, object: &ObjectView<'_>) -> Option<&Version> {

@@ -23,6 +23,7 @@
 //! ```
 
 mod condition;
+mod crash;
 mod crd_version;
 pub(crate) mod json;
 mod kind_info;
@@ -33,6 +34,7 @@ mod rules;
 mod verdict;
 
 pub use condition::ConditionView;
+pub use crash::{Aftermath, Crash};
 pub(crate) use crd_version::{CrdVersion, is_standard_field};
 pub use json::ParseError;
 pub use kind_info::KindInfo;

@@ -5,7 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
 use super::json::{Document, Json, ParseError, Place, Plan, Type};
-use super::{ConditionView, KindInfo, Kstatus, Verdict, kstatus, rules};
+use super::{ConditionView, Crash, KindInfo, Kstatus, Verdict, kstatus, rules};
 
 /// A lenient view of any Kubernetes object, over its JSON text.
 ///
@@ -180,6 +180,12 @@ impl<'a> ObjectView<'a> {
     /// The entry of `status.conditions` with this type. Of duplicates, the newest.
     pub fn condition(&self, type_: &str) -> Option<ConditionView<'_>> {
         ConditionView::newest(self.conditions().filter(|condition| condition.type_() == type_))
+    }
+
+    /// The last bad end of each container of a Pod, the most telling first. Some may be long past.
+    pub fn crashes(&self) -> Vec<Crash> {
+        let unready = self.condition("Ready").filter(ConditionView::is_false);
+        Crash::all(self.status(), unready.and_then(|ready| ready.last_transition_time()))
     }
 
     fn type_field(&self, index: usize) -> Option<&str> {

@@ -112,7 +112,8 @@ impl Verdict {
         &self.reason
     }
 
-    /// The cause in words. It may be empty, or hold other people's text with control characters.
+    /// The cause in words. It may be empty, or hold other people's text of any length, with control characters and
+    /// secrets. That text is never cut, since a piece of a secret can't be recognized: redact first, then cut.
     pub fn message(&self) -> &str {
         &self.message
     }
@@ -155,6 +156,10 @@ impl Verdict {
             message => message.to_owned(),
         };
         Self::new(health, reason, message).dated(condition.transition_time)
+    }
+
+    pub(super) fn with_message(self, message: String) -> Self {
+        Self { message: message.into(), ..self }
     }
 
     pub(super) fn dated(self, since: &str) -> Self {

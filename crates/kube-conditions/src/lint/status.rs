@@ -107,7 +107,11 @@ fn missing_generations(
 ) {
     // An `Unknown` entry may be a schema's default, or not evaluated yet, and then has no generation to give.
     let is_evaluated = |entry: &ConditionView<'_>| entry.status() != "Unknown";
-    if object.conditions().any(|it| is_evaluated(&it))
+    // The Gateway API's kinds have a generation only in each condition.
+    let has_no_such_field = object.group().starts_with("gateway.networking.")
+        || kind.is_some_and(|kind| kind.lacks_observed_generation(object));
+    if !has_no_such_field
+        && object.conditions().any(|it| is_evaluated(&it))
         && object.status().get("observedGeneration").is_nothing()
     {
         findings.push(rules::MISSING_GENERATION.found_on("status", "has no observedGeneration"));

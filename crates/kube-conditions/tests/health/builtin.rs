@@ -37,9 +37,32 @@ fn a_quota_that_stops_the_first_new_pod_is_named() {
     let blocked =
         deployment([3, 0, 3], &["Available=True", "ReplicaFailure=True/FailedCreate exceeded quota"]);
     assert_says(&blocked, Degraded, "0 of 3 replicas updated, 3 available: exceeded quota");
+}
 
-    let wordy = deployment([3, 0, 3], &[&format!("ReplicaFailure=True {}", "é".repeat(5000))]);
-    assert!(health::of(&wordy).message().len() < 600);
+#[test]
+fn other_peoples_text_is_never_cut() {
+    let text = format!("first {} last", "é".repeat(5000));
+    let wordy = deployment([3, 0, 3], &[&format!("ReplicaFailure=True {text}")]);
+    let ended = json!({"name": "app", "state": {"terminated": {"exitCode": 1, "message": text}}});
+    let pod = object("v1", "Pod", json!({}), json!({"phase": "Failed", "containerStatuses": [ended]}));
+    for object in [wordy, pod] {
+        assert!(health::of(&object).message().ends_with(&text));
+    }
+}
+
+#[test]
+fn a_deployment_that_loses_every_replica_after_its_rollout_is_degraded() {
+    let done = ["Progressing=True/NewReplicaSetAvailable"];
+    assert_says(&deployment([3, 3, 0], &done), Degraded, "0 of 3 replicas available");
+    assert_says(&deployment([3, 3, 1], &done), Progressing, "1 of 3 replicas available");
+    let recreating = with(deployment([0, 0, 0], &done), "/spec/strategy", json!({"type": "Recreate"}));
+    assert_reads(&recreating, Progressing, "deployment");
+}
+
+#[test]
+fn surplus_replicas_are_a_rollout_or_a_scaling_down() {
+    assert_eq!(health::of(&deployment([4, 3, 3], &[])).reason(), "RollingOut");
+    assert_eq!(health::of(&deployment([4, 4, 4], &[])).reason(), "ScalingDown");
 }
 
 #[test]
@@ -331,10 +354,6 @@ fn the_container_that_failed_first_is_named_with_its_last_words() {
     assert_says(&migration, Failed, "container migrate exited with code 2: no table");
     let finishing = pod("Running", json!([ended("proxy", 1, "")]), json!([ended("app", 0, "")]));
     assert_reads(&finishing, Progressing, "pod");
-
-    let log = "é".repeat(2000) + " the cause";
-    let verdict = health::of(&pod("Failed", json!([]), json!([ended("app", 1, &log)])));
-    assert!(verdict.message().ends_with("é the cause") && verdict.message().len() < 600, "{verdict}");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Each rule on objects and CRDs, where it fires and where it must not.
 
-use kube_conditions::health::ObjectView;
+use kube_conditions::health::{KindInfo, ObjectView};
 use kube_conditions::lint;
 use serde_json::{Value, json};
 
@@ -98,6 +98,21 @@ fn missing_generation() {
         &["missing-generation"],
     );
     assert_finds(&widget_with(json!({"conditions": conditions(&["Ready=Unknown@0"])})), &[]);
+}
+
+#[test]
+fn a_kind_without_a_field_for_the_generation_is_not_asked_for_it() {
+    let bare = with(widget(&["Ready=True"]), "/status/observedGeneration", Value::Null);
+    assert_finds(&with(bare.clone(), "/apiVersion", "gateway.networking.k8s.io/v1"), &[]);
+
+    let status = json!({"properties": {"conditions": {}}});
+    let version = json!({"name": "v1", "schema": {"openAPIV3Schema": {"properties": {"status": status}}}});
+    let crd = ObjectView::of(&json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "spec": {"names": {"kind": "Widget"}, "versions": [version]},
+    }));
+    let found = lint::check(&ObjectView::of(&bare), KindInfo::from_crd(&crd).as_ref(), now());
+    assert!(found.is_empty(), "{found:?}");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod builtin;
 mod conventions;
+mod crashes;
 mod docs;
 mod labelled;
 mod library;

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, fmt::Write as _};
 
 use k8s_openapi::jiff::Timestamp;
+use kube_conditions::Redactor;
 
 /// Whether a terminal would act on `c`, or reorder the text around it, rather than show it.
 pub(super) fn is_unsafe(c: char) -> bool {
@@ -24,6 +25,14 @@ pub(crate) fn clean(text: &str) -> Cow<'_, str> {
         }
     }
     Cow::Owned(cleaned)
+}
+
+/// `text` without what looks like a credential. Call it before any cut: a piece of a secret isn't recognized.
+pub(crate) fn redact(text: &str) -> Cow<'_, str> {
+    const MASK: &str = "[redacted]";
+    let redacted = Redactor::new().limit(usize::MAX).message(text);
+    // The redactor drops control characters too, which `clean` would spell out.
+    if redacted.contains(MASK) { Cow::Owned(redacted) } else { Cow::Borrowed(text) }
 }
 
 /// `text` as one word of a command that the user may paste into a shell.

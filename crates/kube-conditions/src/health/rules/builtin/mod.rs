@@ -12,8 +12,6 @@ use super::true_condition;
 use crate::health::{ConditionView, ObjectView, Verdict};
 
 const UNREPORTED: &str = "its controller has not reported yet";
-/// How many bytes of other people's text a message takes.
-const MAX_DETAIL: usize = 512;
 
 type Rule = fn(&ObjectView<'_>) -> Verdict;
 
@@ -69,7 +67,7 @@ fn first_true<'a>(object: &'a ObjectView<'_>, types: &[&str]) -> Option<Conditio
     types.iter().find_map(|type_| true_condition(object, type_))
 }
 
-/// Follows our own words with a condition's message, cut short, since it ends up in a parent's status.
+/// Follows our own words with a condition's message.
 fn with_complaint(ours: String, complaint: Option<ConditionView<'_>>) -> String {
     with_detail(ours, complaint.map_or("", |condition| condition.message()))
 }
@@ -77,7 +75,6 @@ fn with_complaint(ours: String, complaint: Option<ConditionView<'_>>) -> String 
 fn with_detail(ours: String, detail: &str) -> String {
     match detail.trim() {
         "" => ours,
-        detail if detail.len() <= MAX_DETAIL => format!("{ours}: {detail}"),
-        detail => format!("{ours}: {}…", &detail[..detail.floor_char_boundary(MAX_DETAIL)]),
+        detail => format!("{ours}: {detail}"),
     }
 }

@@ -1,10 +1,9 @@
 //! Pods, and the kinds that run them to completion.
 
-use super::{MAX_DETAIL, with_complaint, with_detail};
-use crate::health::Health::{self, Degraded, Failed, Healthy, Progressing, Suspended};
-use crate::health::json::Json;
+use super::{with_complaint, with_detail};
+use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended};
 use crate::health::rules::{false_condition, not_caught_up, true_condition};
-use crate::health::{ObjectView, Verdict};
+use crate::health::{Aftermath, ConditionView, Health, ObjectView, Verdict, crash};
 
 pub(super) fn pod(object: &ObjectView<'_>) -> Verdict {
     let (status, ready) = (object.status(), object.condition("Ready"));
@@ -21,25 +20,26 @@ pub(super) fn pod(object: &ObjectView<'_>) -> Verdict {
         let reason = status.get("reason").as_str().unwrap_or(reason);
         Verdict::new(health, reason.to_owned(), status.get("message").str().to_owned())
     };
-    let verdict = match (phase, container_trouble(status)) {
+    let verdict = match (phase, ready) {
         ("Succeeded", _) => Verdict::new(Healthy, "Succeeded", ""),
-        ("Failed", Some(trouble)) if status.get("reason").is_nothing() => trouble.verdict(Failed),
-        ("Failed", _) => own_words(Failed, "Failed"),
+        // The kubelet has evicted or rejected it, and how its containers took that is no news.
+        ("Failed", _) if !status.get("reason").is_nothing() => own_words(Failed, "Failed"),
+        ("Failed", _) => true_condition(object, "DisruptionTarget")
+            .map(|disruption| Verdict::citing(Failed, &disruption))
+            .or_else(|| container_trouble(object, Failed))
+            .unwrap_or_else(|| own_words(Failed, "Failed")),
         ("Unknown", _) => own_words(Degraded, "NodeUnreachable"),
-        ("Running", _) if ready.is_some_and(|ready| ready.is_true()) => {
-            match object.spec().get("restartPolicy").str() {
-                "Never" | "OnFailure" if !serves(object) => {
-                    Verdict::new(Progressing, "Running", "it has not run to completion yet")
-                }
-                _ => Verdict::new(Healthy, "Ready", ""),
+        ("Running", Some(ready)) if ready.is_true() => match object.spec().get("restartPolicy").str() {
+            "Never" | "OnFailure" if !serves(object) => {
+                Verdict::new(Progressing, "Running", "it has not run to completion yet")
             }
-        }
-        (_, Some(trouble)) if trouble.is_final() => trouble.verdict(Failed),
-        (_, Some(trouble)) => trouble.verdict(Degraded),
-        // An unschedulable pod is no failure: an autoscaler may be adding a node.
-        _ => match ["PodScheduled", "Initialized", "Ready"].iter().find_map(|t| false_condition(object, t)) {
-            Some(unmet) => return Verdict::citing(Progressing, &unmet),
-            None => own_words(Progressing, if phase == "Running" { "NotReady" } else { "Pending" }),
+            _ => Verdict::new(Healthy, "Ready", ""),
+        },
+        _ => match (container_trouble(object, Degraded), first_unmet(object)) {
+            (Some(trouble), _) => trouble,
+            // An unschedulable pod is no failure: an autoscaler may be adding a node.
+            (None, Some(unmet)) => return unmet,
+            (None, None) => own_words(Progressing, if phase == "Running" { "NotReady" } else { "Pending" }),
         },
     };
     match ready {
@@ -63,78 +63,52 @@ fn serves(pod: &ObjectView<'_>) -> bool {
         && (owners.any(|owner| owner.get("controller").is_true()) || has_probe())
 }
 
-/// A container that can't start, or has ended badly.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Trouble<'a> {
-    container: &'a str,
-    reason: &'a str,
-    /// The kubelet's words.
-    message: &'a str,
-    exit_code: i64,
-    /// The container's own, or the end of its log.
-    termination_message: &'a str,
-}
-
-impl<'a> Trouble<'a> {
-    fn of(container: Json<'a>) -> Option<Self> {
-        let (waiting, ended) = (container.at(&["state", "waiting"]), container.at(&["state", "terminated"]));
-        let cannot_start =
-            ["Err", "BackOff", "Invalid"].iter().any(|w| waiting.get("reason").str().contains(w));
-        let run = |run: Json<'a>, reason, message| Self {
-            container: container.get("name").str(),
-            reason,
-            message,
-            exit_code: run.get("exitCode").int(),
-            termination_message: run.get("message").str().trim(),
-        };
-        match waiting.get("reason").str() {
-            // The kubelet's text for a crash loop holds the growing delay, and says nothing else.
-            reason @ "CrashLoopBackOff" => {
-                let last = container.at(&["lastState", "terminated"]);
-                Some(run(last, reason, last.get("reason").str()))
-            }
-            // An earlier run has nothing to do with an image that can't be pulled now.
-            reason if cannot_start => Some(run(waiting.absent(), reason, waiting.get("message").str())),
-            _ => Some(run(ended, ended.get("reason").as_str().unwrap_or("Error"), ""))
-                .filter(|trouble| trouble.exit_code != 0),
+/// The first step that a pod has not taken. A readiness gate gives its own reason.
+fn first_unmet(pod: &ObjectView<'_>) -> Option<Verdict> {
+    let unmet =
+        ["PodScheduled", "Initialized", "Ready"].iter().find_map(|type_| false_condition(pod, type_))?;
+    let is_closed_gate = |gate: &ConditionView<'_>| {
+        !gate.is_true() && unmet.message().contains(&format!("\"{}\"", gate.type_()))
+    };
+    let gate = match unmet.reason() {
+        "ReadinessGatesNotReady" => ConditionView::newest(pod.conditions().filter(is_closed_gate)),
+        _ => None,
+    };
+    Some(match gate {
+        Some(gate) => {
+            let ours = format!("the readiness gate {} is {}", gate.type_(), gate.status());
+            let reason = if gate.reason().is_empty() { unmet.reason() } else { gate.reason() };
+            Verdict::new(Progressing, reason.to_owned(), with_detail(ours, gate.message()))
+                .dated_by(Some(gate))
         }
-    }
-
-    fn is_final(&self) -> bool {
-        self.reason == "InvalidImageName"
-    }
-
-    /// Whether it was ended by SIGTERM or SIGKILL, as the kubelet ends the others once one container has failed.
-    fn was_stopped(&self) -> bool {
-        matches!(self.exit_code, 137 | 143) && self.reason != "OOMKilled" && self.message != "OOMKilled"
-    }
-
-    fn verdict(&self, health: Health) -> Verdict {
-        let what = match self.exit_code {
-            0 => format!("container {}", self.container),
-            code => format!("container {} exited with code {code}", self.container),
-        };
-        let last_words = self.termination_message;
-        let adds_nothing = self.message == "Error" && !last_words.is_empty();
-        let what = if adds_nothing { what } else { with_detail(what, self.message) };
-        // Of a log, the end has the cause.
-        let message = match last_words.ceil_char_boundary(last_words.len().saturating_sub(MAX_DETAIL)) {
-            0 => with_detail(what, last_words),
-            cut => format!("{what}: …{}", &last_words[cut..]),
-        };
-        Verdict::new(health, self.reason.to_owned(), message)
-    }
+        None => Verdict::citing(Progressing, &unmet),
+    })
 }
 
-fn container_trouble<'a>(status: Json<'a>) -> Option<Trouble<'a>> {
-    let (main, init) = (status.get("containerStatuses").items(), status.get("initContainerStatuses").items());
-    // An init container that outlasts the main ones is a sidecar, and how it takes being stopped doesn't matter.
-    let have_ended = main.clone().next().is_some()
-        && main
-            .clone()
-            .all(|container| container.at(&["state", "terminated", "exitCode"]).as_int().is_some());
-    let troubles = main.chain(init.filter(|_| !have_ended)).filter_map(Trouble::of);
-    troubles.min_by_key(|trouble| (!trouble.is_final(), trouble.was_stopped(), *trouble))
+/// The verdict by a container that can't start, or is down after a bad end.
+fn container_trouble(pod: &ObjectView<'_>, health: Health) -> Option<Verdict> {
+    let refusals = crash::containers(pod.status()).filter_map(|container| {
+        let [reason, message] = container.at(&["state", "waiting"]).pick(["reason", "message"]);
+        let reason = reason.str();
+        let cannot_start = reason != "CrashLoopBackOff"
+            && ["Err", "BackOff", "Invalid", "Failed", "Unavailable"]
+                .iter()
+                .any(|word| reason.contains(word));
+        let may_clear = reason != "InvalidImageName";
+        cannot_start.then(|| (may_clear, container.get("name").str(), reason, message.str()))
+    });
+    if let Some((may_clear, container, reason, message)) = refusals.min() {
+        let message = with_detail(format!("container {container}"), message);
+        return Some(Verdict::new(if may_clear { health } else { Failed }, reason.to_owned(), message));
+    }
+    // Whether a crash still matters once the container runs again depends on the clock, which a verdict doesn't read.
+    let crash = pod.crashes().into_iter().find(|crash| crash.aftermath <= Aftermath::BackingOff)?;
+    let reason = match (crash.aftermath, crash.reason.as_str()) {
+        (Aftermath::BackingOff, _) => "CrashLoopBackOff",
+        (_, "") => "Error",
+        (_, reason) => reason,
+    };
+    Some(Verdict::new(health, reason.to_owned(), crash.to_string()))
 }
 
 pub(super) fn job(object: &ObjectView<'_>) -> Verdict {

@@ -14,6 +14,8 @@ struct Rollout {
     updated: i64,
     available: i64,
     total: i64,
+    /// Pods on their way out, which no other count includes.
+    terminating: i64,
 }
 
 impl Rollout {
@@ -23,14 +25,19 @@ impl Rollout {
             Some("RollingOut")
         } else if self.available < self.wanted {
             Some("ReplicasUnavailable")
+        } else if self.total <= self.wanted {
+            None
+        } else if self.updated < self.total && self.to_update == self.wanted {
+            // The old replicas stay until the new ones are available.
+            Some("RollingOut")
         } else {
-            (self.total > self.wanted).then_some("ReplicasTerminating")
+            Some("ScalingDown")
         }
     }
 
     fn counts(&self) -> String {
-        let Self { noun, wanted, to_update, updated, available, total } = *self;
-        if updated < to_update {
+        let Self { noun, wanted, to_update, updated, available, total, terminating } = *self;
+        let counts = if updated < to_update {
             format!("{updated} of {to_update} {noun} updated, {available} available")
         } else if total > wanted && available >= wanted {
             format!("{wanted} {noun} wanted, {} more still running", total.saturating_sub(wanted))
@@ -38,7 +45,8 @@ impl Rollout {
             format!("{available} of {wanted} {noun} available, {updated} updated")
         } else {
             format!("{available} of {wanted} {noun} available")
-        }
+        };
+        if terminating > 0 { format!("{counts}, {terminating} still terminating") } else { counts }
     }
 
     fn verdict(&self, object: &ObjectView<'_>) -> Verdict {
@@ -83,6 +91,7 @@ fn replicas(object: &ObjectView<'_>) -> Rollout {
         updated: status.get("updatedReplicas").int(),
         available: status.get("availableReplicas").int(),
         total: status.get("replicas").int(),
+        terminating: status.get("terminatingReplicas").int(),
     }
 }
 
@@ -115,8 +124,22 @@ pub(super) fn deployment(object: &ObjectView<'_>) -> Verdict {
         Some("ReplicaSetCreateError") => {
             Verdict::new(Degraded, "ReplicaSetCreateError", complaint()).dated_by(progress)
         }
+        Some("NewReplicaSetAvailable") if is_down(object, &rollout) => {
+            Verdict::new(Degraded, "NoReplicasAvailable", rollout.counts()).dated(&unsettled_since(object))
+        }
         _ => rollout.verdict(object),
     }
+}
+
+/// Whether a Deployment that has finished its rollout has no replica available. No deadline applies to that.
+fn is_down(object: &ObjectView<'_>, rollout: &Rollout) -> bool {
+    // Between the old replicas and the new, the condition is still that of the rollout before.
+    let is_recreating = rollout.total == 0 && object.spec().get("strategy").text().contains("Recreate");
+    rollout.wanted > 0
+        && rollout.available == 0
+        && rollout.updated == rollout.total
+        && !is_recreating
+        && true_condition(object, "ReplicaFailure").is_none()
 }
 
 /// Whether a missed deadline is that of an earlier template.
@@ -133,7 +156,8 @@ fn is_rolled_back(object: &ObjectView<'_>, rollout: &Rollout, progress: Option<C
 
 pub(super) fn replica_set(object: &ObjectView<'_>) -> Verdict {
     let counts = replicas(object);
-    unreported(object).unwrap_or_else(|| Rollout { updated: counts.wanted, ..counts }.verdict(object))
+    unreported(object)
+        .unwrap_or_else(|| Rollout { updated: counts.wanted.max(counts.total), ..counts }.verdict(object))
 }
 
 pub(super) fn stateful_set(object: &ObjectView<'_>) -> Verdict {
@@ -164,6 +188,7 @@ pub(super) fn daemon_set(object: &ObjectView<'_>) -> Verdict {
             updated: count("updatedNumberScheduled"),
             available: count("numberAvailable"),
             total: wanted,
+            terminating: 0,
         };
         rollout.verdict(object)
     })

@@ -19,9 +19,10 @@ impl<'a> Evidence<'a> {
         let is_past = |entry: &ConditionView<'_>| {
             (entry.status.is_empty() && Some(time_of(entry)) < last_line)
                 || ready.is_some_and(|ready| is_left_over(entry, ready))
+                || has_run_to_its_end(entry, &list)
         };
         for entry in list.iter().filter(|entry| !is_past(entry)) {
-            let type_ = Phrase::read(self.without_prefix(entry.type_));
+            let type_ = read_type(self.without_prefix(entry.type_));
             if let Some(says) = self.condition_says(type_, entry) {
                 self.signals.push(Signal {
                     says,
@@ -103,15 +104,69 @@ impl<'a> Evidence<'a> {
             {
                 Says::Unfamiliar
             }
+            // In `WantedByPublishingPolicy` nothing is being published.
+            Tone::Neutral
+                if reason.tone == Tone::Working && reason.names_a_part && !type_.ends_in(Mark::Activity) =>
+            {
+                if is_adjective(entry.type_) {
+                    Says::Good
+                } else {
+                    Says::Unfamiliar
+                }
+            }
             Tone::Neutral | Tone::Running if reason.tone.is_unfinished() => Says::Working,
             Tone::Neutral | Tone::Running if reason.tone == Tone::Good => Says::Good,
             Tone::Running if Phrase::read(entry.message).tone.is_unfinished() => Says::Working,
             Tone::Good if entry.type_ == "Created" && self.runs_to_completion() => Says::Step,
-            // Types are adjectives and participles, and one that is in no list is most likely good.
-            Tone::Neutral if entry.type_.ends_with("ed") || entry.type_.ends_with("able") => Says::Good,
+            Tone::Neutral if is_adjective(entry.type_) => Says::Good,
             tone => self.phase_says(tone),
         })
     }
+}
+
+/// Reads a type. A long one names a part, in any words, and then says in its last word how that part is.
+fn read_type(type_: &str) -> Phrase {
+    let whole = Phrase::read(type_);
+    let (subject, last) = type_.split_at(type_.rfind(char::is_uppercase).unwrap_or_default());
+    let is_state = matches!(last, "Ready" | "Healthy" | "Progressing" | "Degraded") || last.ends_with("able");
+    // `WaitingForPodsReady` and `FailedToBecomeReady` are sentences, and `PodsNotReady` denies its last word.
+    let is_name =
+        || !whole.has(Mark::Negation) && !["For", "To", "Until"].iter().any(|word| has_word(subject, word));
+    if whole.words >= 3 && whole.names_a_part && whole.tone > Tone::Good && is_state && is_name() {
+        whole.with_tone(Phrase::read(last).tone)
+    } else {
+        whole
+    }
+}
+
+fn has_word(camel_case: &str, word: &str) -> bool {
+    camel_case.split(word).skip(1).any(|rest| !rest.starts_with(char::is_lowercase))
+}
+
+/// Types are adjectives and participles, and one that is in no list is most likely good.
+fn is_adjective(type_: &str) -> bool {
+    type_.ends_with("ed") || type_.ends_with("able")
+}
+
+/// Whether the entry is `…Running=False` beside `…Completed=True`.
+fn has_run_to_its_end(entry: &ConditionView<'_>, list: &[ConditionView<'_>]) -> bool {
+    let Some(subject) = entry.type_.strip_suffix("Running").filter(|_| entry.is_false()) else {
+        return false;
+    };
+    ["Completed", "Complete", "Succeeded", "Finished"].iter().any(|end| {
+        let type_ = [subject, end].concat();
+        list.binary_search_by(|other| other.type_.cmp(&type_)).is_ok_and(|found| list[found].is_true())
+    })
+}
+
+/// Whether a message opens with work under way, as in "Issuing a certificate, as none exists". Go's errors open so
+/// too, and then have a colon: "creating the bucket: denied".
+fn tells_of_work(message: &str) -> bool {
+    let (first, whole) = (message.split(' ').next().unwrap_or_default(), Phrase::read(message));
+    first.ends_with("ing")
+        && Phrase::read(first).tone == Tone::Working
+        && !message.contains(": ")
+        && (!whole.tone.is_failure() || whole.is_absence())
 }
 
 fn time_of<'a>(entry: &ConditionView<'a>) -> &'a str {
@@ -141,6 +196,9 @@ fn why_not(type_: Phrase, entry: &ConditionView<'_>) -> Option<Says> {
     let is_summary = Scope::of(type_) == Scope::Whole || SUMMARY_TYPES.contains(&entry.type_);
     Some(match (entry.severity, reason) {
         (_, Tone::Fatal) => Says::Fatal,
+        ("", _) if (reason == Tone::Neutral || phrase.is_absence()) && tells_of_work(entry.message) => {
+            Says::Working
+        }
         ("Error", _) | (_, Tone::Failure) => Says::Failure,
         (_, Tone::Paused) => Says::Paused,
         ("Info", _) => Says::Working,

@@ -85,7 +85,7 @@ impl Counts {
             }
             (_, Some(ready)) if ready < goal => ("ReplicasUnavailable", format!("{ready} of {goal} ready")),
             _ if self.most.is_some_and(|most| total > most) => {
-                ("ReplicasTerminating", format!("{goal} replicas wanted, {total} running"))
+                ("SurplusReplicas", format!("{goal} replicas wanted, {total} running"))
             }
             _ => return None,
         };

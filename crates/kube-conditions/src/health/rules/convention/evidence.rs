@@ -22,7 +22,7 @@ pub(super) struct Evidence<'a> {
     /// The widest scope for which something says that all is well. It outweighs what is narrower.
     pub(super) good: Option<Scope>,
     /// The summary is good, and is a condition: a phase is often good long before everything is. `Available=True`
-    /// beside `Progressing=False` and `Degraded=False` says as much.
+    /// beside `Degraded=False` says as much.
     pub(super) is_ready: bool,
     runs_to_completion: OnceCell<bool>,
     parent_names: OnceCell<HashSet<String>>,
@@ -79,7 +79,7 @@ impl<'a> Evidence<'a> {
     }
 
     fn is_at_rest(&self) -> bool {
-        self.says_by(Says::NoComplaint, "Progressing") && self.says_by(Says::NoComplaint, "Degraded")
+        ["Degraded", "Failing"].iter().any(|type_| self.says_by(Says::NoComplaint, type_))
     }
 
     pub(super) fn runs_to_completion(&self) -> bool {

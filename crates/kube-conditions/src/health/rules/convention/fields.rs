@@ -105,6 +105,8 @@ impl<'a> Evidence<'a> {
         let says = match tone {
             _ if text.is_empty() => return,
             Tone::Neutral if text.eq_ignore_ascii_case("unknown") => Says::Undecided,
+            // Something has begun.
+            _ if text.eq_ignore_ascii_case("created") => Says::Step,
             _ if is_one_of(&GOOD_ALONE) => Says::Good,
             _ if is_one_of(&FAILURE_ALONE) => Says::Failure,
             Tone::Neutral if phrase.has(Mark::Negation) => Says::Failure,

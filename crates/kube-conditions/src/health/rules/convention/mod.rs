@@ -5,6 +5,7 @@
 
 mod conditions;
 mod counts;
+mod entries;
 mod evidence;
 mod fields;
 mod shapes;
@@ -20,7 +21,7 @@ use counts::Counts;
 use evidence::{Evidence, cite, most_telling};
 use signal::Scope::{Aspect, Detail, Part, Whole};
 use signal::{Says, Signal};
-use words::{Mark, Phrase};
+use words::Phrase;
 
 use super::{has_current_condition, not_caught_up};
 use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended, Unknown};
@@ -42,6 +43,7 @@ const RULES: &[(&str, Rule)] = &[
     ("replicas", |e| Counts::read(e)?.shortfall()),
     ("unfinished-part", unfinished_part),
     ("stale-part", stale_part),
+    ("unanswered-parent", entries::unanswered_parent),
     ("good", good),
     ("no-summary", no_summary),
     ("message", by_message),
@@ -65,6 +67,7 @@ pub(super) fn judge<'a>(object: &'a ObjectView<'_>, conditions: Vec<ConditionVie
         {
             not_caught_up(seen, generation).by("unobserved")
         }
+        _ if verdict.health() == Degraded => entries::with_error_of_entry(&evidence, verdict),
         _ => verdict,
     }
 }
@@ -132,16 +135,15 @@ fn failure(evidence: &Evidence<'_>) -> Option<Verdict> {
         .collect();
     // What is missing or short is no failure while the controller says that it is making it. Nor is the very
     // reason for which it is at work.
-    let is_absence = |phrase: Phrase| phrase.has(Mark::Absence) && !phrase.is_plain_error();
     let is_being_mended = |signal: &Signal<'_>| {
         let (reason, message) = (Phrase::read(signal.entry.reason), Phrase::read(signal.entry.message));
         let only_falls_short = signal.is_summary()
             && signal.entry.severity.is_empty()
             && (!reason.tone.is_failure() || at_work.contains(signal.entry.reason))
             && !reason.is_plain_error()
-            && (!message.tone.is_failure() || is_absence(message));
+            && (!message.tone.is_failure() || message.is_absence());
         let is_silent = reason.words + message.words == 0 && signal.entry.severity.is_empty();
-        is_absence(reason)
+        reason.is_absence()
             || (signal.is_condition && signal.entry.is_false() && (only_falls_short || is_silent))
     };
     cite(

@@ -121,6 +121,15 @@ impl Phrase {
         Self { tone, ..phrase }
     }
 
+    pub(super) fn with_tone(self, tone: Tone) -> Self {
+        Self { tone, ..self }
+    }
+
+    /// Whether it says that something is missing or short, and names no error.
+    pub(super) fn is_absence(self) -> bool {
+        self.has(Mark::Absence) && !self.is_plain_error()
+    }
+
     pub(super) fn has(self, mark: Mark) -> bool {
         self.of_any_word.has(mark)
     }
