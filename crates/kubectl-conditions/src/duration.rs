@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// A duration as Go spells it, or a bare number of seconds.
-pub(crate) fn parse(text: &str) -> Result<Duration, String> {
+pub fn parse(text: &str) -> Result<Duration, String> {
     const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
     let parsed = match (text.parse(), text.parse::<kube::core::Duration>()) {
         (Ok(seconds), _) => Duration::from_secs(seconds),

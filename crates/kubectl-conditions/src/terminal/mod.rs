@@ -3,7 +3,7 @@
 mod format;
 mod json;
 mod table;
-mod text;
+pub(crate) mod text;
 
 use std::{
     env,

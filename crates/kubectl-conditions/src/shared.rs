@@ -1,0 +1,25 @@
+//! What `status-audit` takes from the plugin, so that both read the same files and flags in the same way.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::input;
+pub use crate::{
+    duration::parse as parse_duration,
+    rules::{Flags as RuleFlags, Rules},
+    terminal::text::{clean, count},
+};
+
+/// The objects in a file, or in all files of a folder at any depth.
+pub fn read_objects(path: PathBuf) -> Result<Vec<Value>> {
+    let mut objects = Vec::new();
+    for source in input::sources(&[path], true)? {
+        source.read(&mut |object| {
+            objects.push(serde_json::from_str(object.json())?);
+            Ok(())
+        })?;
+    }
+    Ok(objects)
+}
