@@ -15,11 +15,10 @@ pub use crate::{
 /// The objects in a file, or in all files of a folder at any depth.
 pub fn read_objects(path: PathBuf) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
-    for source in input::sources(&[path], true)? {
-        source.read(&mut |object| {
-            objects.push(serde_json::from_str(object.json())?);
-            Ok(())
-        })?;
-    }
+    let unread = input::read(&input::sources(&[path], true)?, |_, entry| {
+        objects.push(serde_json::from_str(entry.object.json())?);
+        Ok(())
+    })?;
+    unread.forbid()?;
     Ok(objects)
 }
