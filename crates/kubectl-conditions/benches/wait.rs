@@ -1,5 +1,5 @@
 //! Measures a live `wait` on a real control plane: its CPU time for 500 and for 2,000 objects that become ready one
-//! by one, and how soon `--fail-on degraded` ends after a crash. Exits 1 if a goal is missed.
+//! by one, and how soon `--fail-on degraded` ends after a third crash. Exits 1 if a goal is missed.
 //!
 //! The argument, if any, is the plugin to measure. Needs bash.
 
@@ -23,7 +23,7 @@ const ROUNDS: usize = 3;
 const PATIENCE: Duration = Duration::from_secs(300);
 /// Four, with a quarter for noise.
 const MAX_CPU_RATIO: f64 = 5.0;
-const MAX_SECONDS_TO_FAIL: f64 = 3.0;
+const MAX_SECONDS_TO_FAIL: f64 = 2.0;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<ExitCode> {
@@ -90,7 +90,7 @@ async fn seconds_to_fail(plane: &ControlPlane, plugin: &str) -> Result<f64> {
     // A look has just ended, so the crash has to wait out the whole pause before the next.
     wait.wait_for_output("because Pod/api-").await?;
     let crashed = Instant::now();
-    kubelet.set_default(PodBehavior::crash(1, "no such table"));
+    kubelet.set_default(PodBehavior::crash(1, "no such table").restarts(2));
     let status = wait.wait(PATIENCE).await?;
     ensure!(status.code() == Some(1) && wait.output().contains("no such table"), "{}", wait.output());
     Ok(crashed.elapsed().as_secs_f64())

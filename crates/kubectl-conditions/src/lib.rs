@@ -9,6 +9,7 @@ mod commands;
 mod duration;
 mod input;
 mod item;
+mod persistence;
 mod rules;
 mod select;
 pub mod shared;

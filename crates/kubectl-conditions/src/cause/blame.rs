@@ -102,9 +102,15 @@ impl<'a> Diagnosis<'a> {
         indices.into_iter().flatten().map(|index| &self.causes[*index])
     }
 
-    /// A Degraded or Failed cause that belongs to the current revision of `root`.
-    pub(crate) fn failure_of(&self, root: usize) -> Option<&Cause> {
-        self.cause_at(self.failures[self.walk.index.canonical(root)]?)
+    /// The Degraded or Failed causes that belong to the current revision of `root`. The first may come again.
+    pub(crate) fn failures_of(&self, root: usize) -> impl Iterator<Item = &Cause> {
+        let first = self.failures[self.walk.index.canonical(root)].and_then(|node| self.cause_at(node));
+        let is_current = |node: &usize| self.walk.object(*node).is_none_or(has_current_children);
+        let is_failure =
+            move |cause: &&Cause| cause.trouble.is_failure && cause.affects.iter().all(is_current);
+        first
+            .into_iter()
+            .chain(self.causes_of(root).filter(move |cause| first.is_some() && is_failure(cause)))
     }
 
     /// The cause that this node is, or is one of the equal Pods of.

@@ -14,12 +14,16 @@ use super::{
     pod::{self, Stage, UnwellPod},
     text, words,
 };
-use crate::item::{Item, field};
+use crate::{
+    item::{Item, field},
+    persistence::Persistence,
+};
 
 pub(crate) struct Object {
     pub(crate) id: Id,
     pub(crate) verdict: Verdict,
     pub(crate) kstatus: Kstatus,
+    pub(crate) persistence: Persistence,
     pub(crate) is_deleting: bool,
     /// Whether it is known that objects of its kind get a status.
     pub(super) expects_status: bool,
@@ -176,6 +180,7 @@ impl Object {
         Self {
             verdict: item.verdict.clone(),
             kstatus: view.kstatus(now),
+            persistence: Persistence::of(item),
             is_deleting: view.is_deleting(),
             expects_status: id.is_built_in() || item.kind_info.is_some(),
             created: created.unwrap_or_default(),

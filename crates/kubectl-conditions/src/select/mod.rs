@@ -70,6 +70,8 @@ pub(crate) struct Selection {
     pub(crate) labels: Option<String>,
     fields: Option<String>,
     all_namespaces: bool,
+    /// Whether every kind includes events. They have no health, and never stop coming.
+    has_events: bool,
     /// The flag `-n`, which no manifest may contradict.
     namespace: Option<String>,
     /// Whether a manifest leaves its object's name to the API server.
@@ -88,6 +90,14 @@ impl Selection {
         Self::or_every_kind(objects, connection)
     }
 
+    /// For `wait` and `watch`, which take a selector or a namespace with no type for every kind.
+    pub(crate) fn to_follow(objects: &Objects, connection: &Connection) -> Result<Self> {
+        let is_narrowed =
+            objects.selector().or(objects.field_selector()).or(connection.namespace()).is_some();
+        let new = if is_narrowed { Self::or_every_kind } else { Self::new };
+        Ok(Self { has_events: false, ..new(objects, connection)?.merged() })
+    }
+
     /// As [`new`](Self::new), but naming nothing means every kind in the namespace.
     pub(crate) fn or_every_kind(objects: &Objects, connection: &Connection) -> Result<Self> {
         let mut selection = Self {
@@ -96,6 +106,7 @@ impl Selection {
             fields: objects.field_selector().map(str::to_owned),
             all_namespaces: objects.all_namespaces,
             namespace: connection.namespace().map(str::to_owned),
+            has_events: true,
             has_generated_names: false,
             hooks: HashSet::new(),
         };
@@ -183,7 +194,10 @@ impl Selection {
             Type::Every => {
                 let kinds =
                     discovery.listable().filter(|resource| resource.namespaced || self.all_namespaces);
-                (kinds.cloned().collect(), true)
+                (
+                    kinds.filter(|resource| self.has_events || resource.kind != "Event").cloned().collect(),
+                    true,
+                )
             }
             Type::Kind { api_version, kind } => (Vec::from_iter(discovery.by_kind(api_version, kind)), false),
             Type::Word(word) => match discovery.category(word) {

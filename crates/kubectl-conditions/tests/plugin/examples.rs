@@ -65,7 +65,8 @@ async fn a_database_fails_recovers_and_is_deleted_while_paused() {
         .await;
         ends(&wait, 0).await;
         set_group("missing").await;
-        shop.run("wait database/db --fail-on degraded").await.exits(1).complains("Degraded");
+        shop.run("wait database/db --for condition=Synced=False").await.exits(0);
+        shop.run("get database/db").await.prints("Degraded");
         set_group("invalid").await;
         shop.run("wait database/db").await.exits(1).complains("Failed");
         shop.run("retry database/db").await.exits(0);
@@ -172,7 +173,7 @@ async fn a_workspace_is_applied_fails_and_is_destroyed() {
         shop.create(with(object("Workspace", "net"), running("first", "true"))).await;
         shop.run("wait workspace/net").await.exits(0);
         shop.patch("Workspace", "net", running("second", "false")).await;
-        shop.run("wait workspace/net --fail-on degraded").await.exits(1);
+        shop.run("wait workspace/net --for condition=LastAsyncOperation=False").await.exits(0);
         shop.delete("Workspace", "net").await;
         shop.run("wait workspace/net --for delete").await.exits(0);
     };

@@ -21,6 +21,7 @@ mod tree;
 mod wait;
 mod wait_causes;
 mod wait_flags;
+mod wait_gate;
 mod wait_outages;
 mod wait_selection;
 mod watch;

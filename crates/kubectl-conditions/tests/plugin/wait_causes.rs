@@ -20,7 +20,7 @@ async fn a_crash_loop_ends_the_wait_only_on_request_and_is_named_either_way() {
     let (strict, patient) =
         tokio::join!(start("wait deploy/api --fail-on degraded"), start("wait deploy/api"));
 
-    site.kubelet.set_image("api:1", PodBehavior::crash(1, "no such table"));
+    site.kubelet.set_image("api:1", PodBehavior::crash(1, "no such table").restarts(2));
     let output = ends(&strict, 1).await;
     assert!(output.split_once("error:").unwrap().1.contains("no such table"), "{output}");
     patient.wait_for_output("no such table").await.unwrap();
@@ -39,7 +39,7 @@ async fn a_crash_loop_ends_the_wait_only_on_request_and_is_named_either_way() {
 async fn a_slow_rollout_that_replaces_crashing_pods_does_not_fail_the_wait() {
     let Some(site) = Site::open().await else { return };
     let user = deployer(&site).await;
-    site.kubelet.set_image("bad", PodBehavior::crash(1, "the old fault"));
+    site.kubelet.set_image("bad", PodBehavior::crash(1, "the old fault").restarts(5));
     site.kubelet.set_image("slow", PodBehavior::unready());
     let release = |image| {
         [
@@ -62,7 +62,7 @@ async fn a_slow_rollout_that_replaces_crashing_pods_does_not_fail_the_wait() {
     let words = format!("wait {} --fail-on degraded", names.join(" "));
     // A StatefulSet leaves a Pod alone that is not ready, until somebody deletes it.
     let wait = site.shop.start_with(user.command(plugin()), &words, "it is of an earlier revision").await;
-    site.kubectl("delete pod/ordered-0", "").await;
+    site.shop.delete("Pod", "ordered-0").await;
     for name in names {
         site.finds(name, "Pod/", &["Progressing"]).await;
     }
@@ -83,7 +83,7 @@ async fn the_crashing_revision_of_a_rollback_does_not_fail_the_wait() {
     let set = |name, number| {
         owned_by(revision(workload("ReplicaSet", name, name), number, json!({"replicas": 1})), &deployment)
     };
-    let crashing = json!({"phase": "Running", "containerStatuses": [{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]});
+    let crashing = json!({"phase": "Running", "containerStatuses": [{"restartCount": 4, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]});
     let pod = owned_by(stored("Pod", "bad-1", 1, crashing), &set("bad", "2"));
     for (good, code) in [("1", 1), ("3", 3)] {
         let objects = [deployment.clone(), set("bad", "2"), set("good", good), pod.clone()];

@@ -14,8 +14,9 @@ async fn jsonpath_agrees_with_kubectl() {
     let shop = Shop::open().await;
     let labels = json!({"metadata": {"labels": {"app.kubernetes.io/part-of": "shop"}}});
     shop.create(with(object("Widget", "a"), labels)).await;
-    shop.set_status("Widget", "a", with(working(1), json!({"ready-count": 3, "open": true, "hosts": ["a"]})))
-        .await;
+    let ports = json!([{"app.io/tier-name": "a.b", "load": 1.5}]);
+    let fields = json!({"ready-count": 3, "open": true, "hosts": ["a"], "ports": ports});
+    shop.set_status("Widget", "a", with(working(1), fields)).await;
     shop.create(with(object("ConfigMap", "a"), json!({"data": {"mode": "fast"}}))).await;
     let cases = [
         ("wd/a", "{.status.ready-count}=3", 0),
@@ -26,6 +27,14 @@ async fn jsonpath_agrees_with_kubectl() {
         ("wd/a", "{.status.absent}", 3),
         ("wd/a", r#"{.status.conditions[?(@.type=="Reconciling")].reason}=Copying"#, 0),
         ("wd/a", r"{.metadata.labels.app\.kubernetes\.io/part-of}=shop", 0),
+        ("wd/a", r"{.metadata.labels['app\.kubernetes\.io/part-of']}=shop", 0),
+        ("wd/a", "{.status['ready-count']}=3", 0),
+        ("wd/a", "{.status.hosts[]}=a", 0),
+        ("wd/a", "{.status.hosts[-1]}=a", 0),
+        ("wd/a", "{.status.conditions[].type}=Ready", 0),
+        ("wd/a", "{.status.conditions[?(@.type=='Ready')].status}=False", 0),
+        ("wd/a", r#"{.status.ports[?(@.app\.io/tier-name=="a.b")].load}=1.5"#, 0),
+        ("wd/a", "{.status.ports[?(@.load>1.25)].load}=1.5", 0),
         ("wd/a", "{.status.hosts}=a", 1),
         ("wd/a", "{.status.conditions[*].status}=True", 1),
         ("cm/a", "{.data.mode}=fast", 0),

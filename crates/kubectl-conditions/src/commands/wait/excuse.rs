@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::Args;
 use crate::{
     item::Item,
+    persistence::awaits_metrics,
     select::{is_helm_hook, is_of_type},
     terminal::shell_word,
 };
@@ -21,6 +22,7 @@ pub(super) enum Excuse {
     /// A CronJob is Degraded until its next run, whatever is deployed meanwhile.
     LastRun,
     Unbound,
+    NoMetrics,
     /// One that is left from an earlier release or test.
     Hook,
 }
@@ -31,6 +33,7 @@ impl Excuse {
             Health::Suspended => Some(Self::Suspended),
             Health::Unknown => Some(Self::Unknown),
             Health::Degraded if item.is("batch", "CronJob") => Some(Self::LastRun),
+            Health::Degraded if awaits_metrics(item) => Some(Self::NoMetrics),
             Health::Failed if is_helm_hook(&item.object) => Some(Self::Hook),
             Health::Progressing if item.is("", "PersistentVolumeClaim") => Some(Self::Unbound),
             Health::Progressing
@@ -68,6 +71,7 @@ impl Excuse {
             Self::NoStatus | Self::DefaultStatus => String::new(),
             Self::LastRun => format!(". To go on without waiting for its next run, {}", skip()),
             Self::Unbound => format!(". If no Pod is to use it yet, {}", skip()),
+            Self::NoMetrics => format!(". To go on without its metrics, {}", skip()),
             Self::Hook => format!(". If this hook is left from an earlier run, {}", skip()),
         }
     }

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use kube_conditions::health::{ConditionView, ObjectView};
 
-use super::jsonpath::PathGoal;
+use super::{jsonpath::PathGoal, parents};
 use crate::terminal::{clean, why};
 
 const MAX_LISTED_CONDITIONS: usize = 12;
@@ -44,9 +44,24 @@ impl FromStr for Goal {
 }
 
 /// What `object` has in place of the condition, or `None` if it has it for its current generation.
+/// A route has it when each of its parents says so.
 pub(super) fn lacks(object: &ObjectView<'_>, type_: &str, status: &str) -> Option<String> {
-    let same_letters = |condition: &ConditionView<'_>| condition.type_().eq_ignore_ascii_case(type_);
-    let Some(condition) = object.condition(type_).or_else(|| object.conditions().find(same_letters)) else {
+    let answers = if find(object, type_).is_none() { parents::answers(object) } else { Vec::new() };
+    if answers.is_empty() {
+        return lacks_own(object, type_, status);
+    }
+    answers.iter().find_map(|(parent, answer)| match answer {
+        Some(answer) => Some(format!("{} from its parent {parent}", lacks_own(answer, type_, status)?)),
+        None => Some(format!("has no answer from its parent {parent} yet")),
+    })
+}
+
+fn find<'a>(object: &'a ObjectView<'_>, type_: &str) -> Option<ConditionView<'a>> {
+    object.condition(type_).or_else(|| object.conditions().find(|it| it.type_().eq_ignore_ascii_case(type_)))
+}
+
+fn lacks_own(object: &ObjectView<'_>, type_: &str, status: &str) -> Option<String> {
+    let Some(condition) = find(object, type_) else {
         return Some(format!("has no condition {}{}", clean(type_), listing(object)));
     };
     let has = format!("has {}={}", clean(condition.type_()), clean(condition.status()));

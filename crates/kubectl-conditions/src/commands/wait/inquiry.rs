@@ -13,7 +13,8 @@ use tokio::{
 
 use super::{
     FailOn,
-    tracker::{Finding, Key, SharedRecords, Tracker},
+    finding::{Finding, SharedRecords},
+    tracker::{Key, Tracker},
 };
 use crate::{
     cause::Id,
@@ -140,7 +141,7 @@ impl Inquiry {
     fn hand_over(&mut self, look: Look, tracker: &mut Tracker<'_>) {
         self.unseen = look.unseen;
         for (key, id, generation, finding) in look.findings {
-            tracker.explain(&key, &id, generation, finding);
+            tracker.explain(&key, &id, generation, finding, Instant::now());
         }
     }
 
@@ -163,6 +164,9 @@ impl Inquiry {
         if let Some(mut look) = look {
             std::mem::take(&mut look.pod_queries).into_iter().for_each(|query| self.watch_pods(query));
             self.hand_over(look, tracker);
+        }
+        if let Some(end) = tracker.first_end_of_grace() {
+            self.look_by(end);
         }
     }
 

@@ -1,5 +1,7 @@
 //! The goal `jsonpath={PATH}[=VALUE]`, in kubectl's dialect.
 
+use std::{iter::Peekable, str::Chars};
+
 use jsonpath_rust::{
     parser::{model::JpQuery, parse_json_path},
     query::js_path_process,
@@ -83,27 +85,43 @@ fn split(text: &str) -> (&str, Option<&str>) {
 }
 
 /// The path as RFC 9535 wants it. After a dot kubectl takes any name, with `\.` for a dot in it, as in
-/// `.metadata.labels.app\.kubernetes\.io/name`. The standard needs brackets for those.
+/// `.metadata.labels.app\.kubernetes\.io/name`. The standard needs brackets for those, and has no `\.` in them.
 fn standard(path: &str) -> String {
     let (mut standard, mut chars, mut depth) = (String::from("$"), path.chars().peekable(), 0);
     while let Some(c) = chars.next() {
-        depth += i32::from(c == '[') - i32::from(c == ']');
-        if c != '.' || depth > 0 {
-            standard.push(c);
-            continue;
-        }
-        if chars.next_if_eq(&'.').is_some() {
-            standard += "..";
-        }
-        let mut name = String::new();
-        while let Some(c) = chars.next_if(|c| !matches!(c, '.' | '[')) {
-            name.extend(if c == '\\' { chars.next() } else { Some(c) });
-        }
-        match name.as_str() {
-            "" => {}
-            "*" => standard += "[*]",
-            name => standard += &format!("['{name}']"),
+        match c {
+            // To kubectl this is the first item.
+            '[' if chars.next_if_eq(&']').is_some() => standard += "[0]",
+            '\'' | '"' => {
+                standard += &Value::from(unescaped(&mut chars, |next| next == c)).to_string();
+                chars.next();
+            }
+            // Any other dot in brackets is a decimal point.
+            '.' if depth == 0 || standard.ends_with(['@', ']']) => {
+                if chars.next_if_eq(&'.').is_some() {
+                    standard += "..";
+                }
+                let ends = if depth == 0 { ".[" } else { ".[]()=!<> " };
+                match unescaped(&mut chars, |next| ends.contains(next)).as_str() {
+                    "" => {}
+                    "*" => standard += "[*]",
+                    name => standard += &format!("[{}]", Value::from(name)),
+                }
+            }
+            _ => {
+                depth += i32::from(c == '[') - i32::from(c == ']');
+                standard.push(c);
+            }
         }
     }
     standard
+}
+
+/// Takes the text up to an end that no backslash precedes, and drops the backslashes.
+fn unescaped(chars: &mut Peekable<Chars<'_>>, is_end: impl Fn(char) -> bool) -> String {
+    let mut text = String::new();
+    while let Some(c) = chars.next_if(|c| !is_end(*c)) {
+        text.extend(if c == '\\' { chars.next() } else { Some(c) });
+    }
+    text
 }

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     cluster::Connection,
     item::Item,
+    persistence::Persistence,
     terminal::{clean, why},
 };
 
@@ -33,11 +34,13 @@ pub(super) struct Standing {
     pub(super) text: String,
     /// Sentences to follow, each after a full stop. There may be none.
     pub(super) advice: String,
+    /// If it blocks by being Degraded, and is to fail should that last.
+    pub(super) degradation: Option<Persistence>,
 }
 
 impl Standing {
     pub(super) fn new(outcome: Outcome, text: impl Into<String>) -> Self {
-        Self { outcome, text: text.into(), advice: String::new() }
+        Self { outcome, text: text.into(), advice: String::new(), degradation: None }
     }
 }
 
@@ -95,6 +98,9 @@ impl Judge<'_> {
                     Blocked,
                     unmet_and_state + ", and the operator has not taken up its retry yet",
                 );
+            }
+            if !verdict.is_stale() && verdict.health() == Health::Degraded {
+                return Standing { degradation: Some(Persistence::of(item)), ..blocked(unmet_and_state) };
             }
             if !verdict.is_stale() {
                 return Standing {

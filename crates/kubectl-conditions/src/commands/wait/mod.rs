@@ -1,10 +1,14 @@
 //! `wait`: until every object is done, one has failed, or the time is up.
 
 mod excuse;
+mod finding;
 mod goal;
+mod grace;
 mod inquiry;
 mod jsonpath;
 mod judge;
+mod owners;
+mod parents;
 mod progress;
 mod report;
 mod tracker;
@@ -16,10 +20,11 @@ use anyhow::{Result, bail};
 use tokio::time::{Instant, timeout_at};
 
 use self::{
+    finding::{Finding, SharedRecords},
     goal::Goal,
     judge::Judge,
     report::report,
-    tracker::{Finding, SharedRecords, Tracker},
+    tracker::Tracker,
     waiter::Waiter,
 };
 use crate::{
@@ -41,7 +46,7 @@ const NOTHING_IN_FILES: &str = "the files name no object to wait for";
 Examples:
   kubectl conditions wait database/orders --timeout 20m
   kubectl conditions wait -f manifests/ --accept-suspended
-  kubectl conditions wait deploy/web --fail-on degraded
+  kubectl conditions wait -l app=web --fail-on degraded --settle 30s
   kubectl conditions wait pod/web --for jsonpath='{.status.phase}'=Running
   kubectl conditions wait job/migrate --for delete
 
@@ -63,7 +68,8 @@ pub(crate) struct Args {
     /// The objects must stay done for this long
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, conflicts_with = "local")]
     settle: Option<Duration>,
-    /// The health that ends the wait with exit code 1. With degraded, so does a cause such as a crash loop
+    /// The health that ends the wait with exit code 1. With degraded, a cause counts too, once it has lasted 30s or
+    /// is plainly lasting, as three crashes are
     #[arg(long, value_name = "HEALTH", default_value = "failed", ignore_case = true)]
     fail_on: FailOn,
     /// Count paused and suspended objects as done
@@ -128,7 +134,7 @@ pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
     if args.objects.local {
         return in_files(judge);
     }
-    let mut selection = Selection::new(&args.objects, connection)?.merged();
+    let mut selection = Selection::to_follow(&args.objects, connection)?;
     if selection.has_generated_names {
         bail!("an object with generateName can't be waited for by file: name it, or select it with -l");
     }
@@ -155,7 +161,7 @@ fn in_files(judge: Judge<'_>) -> Result<Exit> {
     let mut keys = Vec::new();
     let mut survey = Survey::of_files(&args.objects, connection, |item, position| {
         let generation = item.object.generation();
-        let key = tracker.add_fixed(item);
+        let key = tracker.add_fixed(item, Instant::now());
         keys.extend(position.map(|position| (key, position, generation)));
     })?;
     survey.gaps.check(true)?;
@@ -174,6 +180,7 @@ fn in_files(judge: Judge<'_>) -> Result<Exit> {
             diagnosis.id(*position),
             *generation,
             Finding::new(&diagnosis, *position, &mut records),
+            Instant::now(),
         );
     }
     Ok(report(&tracker, &[], "not done, and a file doesn't change", args.output))

@@ -1,4 +1,4 @@
-//! Which objects the wait is about, as they come and go. No I/O: the clock is an argument.
+//! Which objects the wait is about, as they come and go. It does no I/O.
 //!
 //! Each change costs time for the objects that it is about, and not for all that are waited for.
 
@@ -14,13 +14,14 @@ use tokio::time::Instant;
 
 use super::{
     FailOn,
+    finding::Finding,
+    grace::{Grace, Sighting},
     judge::{Judge, Outcome, Standing, finished},
 };
 use crate::{
-    cause::{Cause, CauseRecord, Diagnosis, Fields, Id},
+    cause::{Fields, Id},
     cluster::{Change, Query},
     item::Item,
-    terminal::because,
 };
 
 /// How long the place of an object that left a selection is kept for a successor.
@@ -38,43 +39,9 @@ pub(super) struct Entry {
     generation: Option<i64>,
     /// Whether it ran to its end, so that its removal changes nothing.
     is_finished: bool,
-}
-
-/// What lies behind an object that is not done.
-#[derive(Clone, Default)]
-pub(super) struct Finding {
-    /// Goes on from the standing's text, and is safe to show. It is empty if it would add nothing.
-    text: String,
-    pub(super) causes: Vec<Rc<CauseRecord>>,
-    is_failure: bool,
-}
-
-/// The record of each cause of one diagnosis. A cause may affect many objects, and its record lists them all.
-#[derive(Default)]
-pub(super) struct SharedRecords(HashMap<usize, Rc<CauseRecord>>);
-
-impl SharedRecords {
-    fn get(&mut self, diagnosis: &Diagnosis<'_>, cause: &Cause) -> Rc<CauseRecord> {
-        self.0.entry(cause.node).or_insert_with(|| Rc::new(diagnosis.record(cause))).clone()
-    }
-}
-
-impl Finding {
-    pub(super) fn new(diagnosis: &Diagnosis<'_>, root: usize, records: &mut SharedRecords) -> Self {
-        let failure = diagnosis.failure_of(root);
-        let object = diagnosis.walk.index.object(root);
-        let text = match failure.or(diagnosis.causes_of(root).next()) {
-            Some(cause) if cause.node != root => {
-                format!(", because {}", diagnosis.sentence(cause, &object.id))
-            }
-            Some(cause) if cause.trouble.message != object.verdict.message() => {
-                format!(", because of {}", because(&cause.trouble.reason, &cause.trouble.message))
-            }
-            _ => String::new(),
-        };
-        let causes = diagnosis.causes_of(root).map(|cause| records.get(diagnosis, cause)).collect();
-        Self { text, causes, is_failure: failure.is_some_and(|cause| cause.node != root) }
-    }
+    /// The time that is left to the object itself, and to the causes behind it.
+    own_grace: Grace,
+    causes_grace: Grace,
 }
 
 impl Entry {
@@ -86,6 +53,8 @@ impl Entry {
             item: None,
             generation: None,
             is_finished: false,
+            own_grace: Grace::default(),
+            causes_grace: Grace::default(),
         }
     }
 
@@ -93,6 +62,18 @@ impl Entry {
     pub(super) fn sentence(&self) -> String {
         let Standing { text, advice, .. } = &self.standing;
         format!("{} {text}{}{advice}", self.fields.id().label(), self.finding.text)
+    }
+
+    /// Whether the object itself has been Degraded for too long.
+    fn is_overdue(&mut self, seen: Sighting) -> bool {
+        let degraded = self.standing.degradation.map(|persistence| (self.fields.id(), persistence));
+        self.own_grace.update(degraded.into_iter(), seen).is_some()
+    }
+
+    fn fail(&mut self, judge: &Judge<'_>) {
+        self.standing.outcome = Outcome::Failed;
+        self.standing.advice =
+            self.item.as_ref().map(|item| judge.advice_on_failure(item)).unwrap_or_default();
     }
 
     /// Whether it is this object at this generation, so that what was found for one holds for the other.
@@ -165,26 +146,47 @@ impl<'a> Tracker<'a> {
         self.departures.values().filter_map(|times| times.last()).any(|left| *left + SUCCESSION > now)
     }
 
+    /// When the first grace ends, which takes a look to act on.
+    pub(super) fn first_end_of_grace(&self) -> Option<Instant> {
+        self.blocked()
+            .flat_map(|entry| [&entry.own_grace, &entry.causes_grace])
+            .filter_map(Grace::first_end)
+            .min()
+    }
+
     /// Adds an object of a file, which never changes.
-    pub(super) fn add_fixed(&mut self, item: Item) -> Key {
+    pub(super) fn add_fixed(&mut self, item: Item, now: Instant) -> Key {
         let (key, entry) =
             ((self.entries.len(), String::new(), String::new()), self.entry(&Rc::new(item), true));
         self.has_ever_matched = true;
-        self.insert(key.clone(), entry, None);
+        self.insert(key.clone(), entry, now);
         key
     }
 
     /// Attaches what was found for an object at a generation, unless the entry has moved on meanwhile.
-    pub(super) fn explain(&mut self, key: &Key, id: &Id, generation: Option<i64>, finding: Finding) {
+    pub(super) fn explain(
+        &mut self,
+        key: &Key,
+        id: &Id,
+        generation: Option<i64>,
+        mut finding: Finding,
+        now: Instant,
+    ) {
+        let seen = self.sighting(now);
         let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.is_at(id, generation)) else {
             return;
         };
         let Some(item) = &entry.item else { return };
         let (args, is_blocked) = (self.judge.args, entry.standing.outcome == Outcome::Blocked);
-        let is_fatal = finding.is_failure && args.fail_on == FailOn::Degraded && !args.is_for_delete();
-        if is_blocked && is_fatal && !item.awaits_retry() {
-            entry.standing.outcome = Outcome::Failed;
-            entry.standing.advice = self.judge.advice_on_failure(item);
+        let can_fail = args.fail_on == FailOn::Degraded && !args.is_for_delete() && !item.awaits_retry();
+        let failures = if can_fail { &finding.failures[..] } else { &[] };
+        let overdue = entry.causes_grace.update(failures.iter().map(|it| (&it.id, it.persistence)), seen);
+        let overdue = failures.iter().find(|failure| Some(&failure.id) == overdue);
+        if is_blocked && (overdue.is_some() || entry.is_overdue(seen)) {
+            if let Some(failure) = overdue {
+                finding.text = failure.text.to_string();
+            }
+            entry.fail(&self.judge);
             self.blocked.remove(key);
             self.news.remove(key);
             self.failed.insert(key.clone());
@@ -201,7 +203,7 @@ impl<'a> Tracker<'a> {
             for name in &query.names {
                 let id = Id::new(&query.resource.api_version(), &query.resource.kind, &namespace, name, "");
                 let entry = self.absent(id, "does not exist yet");
-                self.insert((feed, namespace.clone(), name.clone()), entry, Some(now));
+                self.insert((feed, namespace.clone(), name.clone()), entry, now);
             }
         }
         for change in changes {
@@ -217,6 +219,11 @@ impl<'a> Tracker<'a> {
                 self.update_named(key, item, is_gone, now);
             }
         }
+    }
+
+    pub(super) fn forget(&mut self, feed: usize, item: &Item) {
+        let [_, _, namespace, name] = item.identity();
+        self.remove(&(feed, namespace, name));
     }
 
     /// The entry of an object that doesn't exist.
@@ -235,7 +242,7 @@ impl<'a> Tracker<'a> {
     fn await_deletion(&mut self, key: Key, item: &Rc<Item>, is_gone: bool, is_first: bool, now: Instant) {
         if is_first || self.blocked.contains(&key) {
             let entry = if is_gone { self.absent(Id::of(&item.object), "") } else { self.entry(item, false) };
-            self.insert(key, entry, Some(now));
+            self.insert(key, entry, now);
         }
     }
 
@@ -248,7 +255,7 @@ impl<'a> Tracker<'a> {
         if is_gone && !entry.is_finished {
             entry = self.absent(Id::of(&item.object), "was deleted, and has not been made again");
         }
-        self.insert(key, entry, Some(now));
+        self.insert(key, entry, now);
     }
 
     fn update_member(&mut self, key: Key, item: &Rc<Item>, is_gone: bool, now: Instant) {
@@ -261,7 +268,7 @@ impl<'a> Tracker<'a> {
         let stays = entry.is_finished || !(is_gone || item.object.is_deleting()) || holds_its_place();
         let (feed, was_there) = (key.0, self.entries.contains_key(&key));
         if stays {
-            self.insert(key, entry, Some(now));
+            self.insert(key, entry, now);
         } else {
             self.remove(&key);
         }
@@ -284,17 +291,29 @@ impl<'a> Tracker<'a> {
             item: (standing.outcome != Outcome::Done).then(|| item.clone()),
             generation: item.object.generation(),
             is_finished: ended.is_some() && standing.outcome != Outcome::Blocked,
+            own_grace: Grace::default(),
+            causes_grace: Grace::default(),
             standing,
         }
     }
 
-    fn insert(&mut self, key: Key, mut entry: Entry, now: Option<Instant>) {
+    fn insert(&mut self, key: Key, mut entry: Entry, now: Instant) {
         let had_news = self.news.contains(&key);
         let old = self.remove(&key);
         let same = old.as_ref().filter(|old| old.is_at(entry.fields.id(), entry.generation));
+        match (same, &old) {
+            (Some(same), _) if same.standing.outcome != Outcome::Done => {
+                (entry.own_grace, entry.causes_grace) = (same.own_grace.clone(), same.causes_grace.clone());
+            }
+            (_, Some(old)) if old.fields.id() == entry.fields.id() => entry.own_grace = Grace::restarted(),
+            _ => {}
+        }
+        if entry.is_overdue(self.sighting(now)) {
+            entry.fail(&self.judge);
+        }
         match entry.standing.outcome {
             Outcome::Done if same.is_some_and(|old| old.standing.outcome == Outcome::Done) => {}
-            Outcome::Done => self.last_arrival = now,
+            Outcome::Done => self.last_arrival = Some(now),
             Outcome::Failed => _ = self.failed.insert(key.clone()),
             Outcome::Blocked => {
                 // The cause stands until the next look.
@@ -306,6 +325,10 @@ impl<'a> Tracker<'a> {
             }
         }
         self.entries.insert(key, entry);
+    }
+
+    fn sighting(&self, at: Instant) -> Sighting {
+        Sighting { at, clock: Timestamp::now(), is_final: self.judge.args.objects.local }
     }
 
     fn remove(&mut self, key: &Key) -> Option<Entry> {

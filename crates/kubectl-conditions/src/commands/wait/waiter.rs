@@ -13,9 +13,9 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Args, goal::Goal, inquiry::Inquiry, progress::Progress, tracker::Tracker};
+use super::{Args, goal::Goal, inquiry::Inquiry, owners::Owners, progress::Progress, tracker::Tracker};
 use crate::{
-    cluster::{Cluster, Discovery, Feeds, Query, Update},
+    cluster::{Change, Cluster, Discovery, Feeds, Query, Update},
     select::{Selection, Target, Type, unknown_types, warn_of_groups_down},
     terminal,
 };
@@ -45,6 +45,9 @@ pub(super) struct Waiter<'a> {
     recovered: Option<Instant>,
     /// How many feeds the user may not read.
     left_out: usize,
+    owners: Owners,
+    /// Changes of a broad selection, by feed. They wait here until all workloads are known that may own them.
+    held: Vec<(usize, Vec<Change>)>,
 }
 
 impl<'a> Waiter<'a> {
@@ -63,6 +66,8 @@ impl<'a> Waiter<'a> {
             troubles: BTreeMap::new(),
             recovered: None,
             left_out: 0,
+            owners: Owners::default(),
+            held: Vec::new(),
             selection,
             cluster,
             tracker,
@@ -101,7 +106,10 @@ impl<'a> Waiter<'a> {
                 return Ok(());
             }
             tokio::select! {
-                update = self.feeds.next() => self.update(update)?,
+                update = self.feeds.next() => {
+                    self.update(update)?;
+                    self.release_held();
+                }
                 look = inquiry.next(&self.tracker) => inquiry.conclude(look, &mut self.tracker),
                 Some(discovery) = discoveries.recv(), if !self.unresolved.is_empty() => {
                     let discovery = Rc::new(discovery);
@@ -185,11 +193,38 @@ impl<'a> Waiter<'a> {
         if self.troubles.remove(&feed).is_some() {
             self.recovered = Some(now);
         }
-        self.tracker.update(feed, query, &changes, now);
+        if query.is_implied && !self.args.is_for_delete() {
+            self.owners.learn(&changes);
+            self.held.push((feed, changes));
+        } else {
+            self.track(feed, &changes, now);
+        }
+        Ok(())
+    }
+
+    /// Passes on the changes that were held, but for the objects that their workload answers for.
+    fn release_held(&mut self) {
+        if self.silent.iter().any(|feed| Owners::are_of_group(&self.feeds.queries[*feed].resource.group)) {
+            return;
+        }
+        for (feed, mut changes) in std::mem::take(&mut self.held) {
+            changes.retain(|(Change::Applied(item) | Change::Gone(item))| {
+                let is_left_to_owner = self.owners.answer_for(item);
+                if is_left_to_owner {
+                    // It may have come just before its owner did.
+                    self.tracker.forget(feed, item);
+                }
+                !is_left_to_owner
+            });
+            self.track(feed, &changes, Instant::now());
+        }
+    }
+
+    fn track(&mut self, feed: usize, changes: &[Change], now: Instant) {
+        self.tracker.update(feed, &self.feeds.queries[feed], changes, now);
         if let Some(inquiry) = self.inquiry.as_mut().filter(|_| !changes.is_empty()) {
             inquiry.prompt();
         }
-        Ok(())
     }
 
     /// All but the objects that keeps the wait going, a sentence each.
@@ -235,7 +270,8 @@ impl<'a> Waiter<'a> {
         let words: Vec<_> = self.args.objects.words.iter().cloned().chain(labels).collect();
         let scope = self.feeds.queries.iter().map(|query| query.scope()).max().unwrap_or_default();
         let verb = if self.tracker.has_ever_matched { "matches any more" } else { "ever matched" };
-        format!("nothing {verb}: {}{scope}", words.join(" "))
+        let words = if words.is_empty() { "any kind".to_owned() } else { words.join(" ") };
+        format!("nothing {verb}: {words}{scope}")
     }
 
     /// What the last look for causes could not read.

@@ -64,7 +64,7 @@ pub(crate) async fn run(Args { objects, output }: &Args, connection: &Connection
         gaps.check(false)?;
         return Ok(Exit::Done);
     }
-    let remote = Remote::open(&Selection::new(objects, connection)?.merged(), connection).await?.whole()?;
+    let remote = Remote::open(&Selection::to_follow(objects, connection)?, connection).await?.whole()?;
     if remote.queries.is_empty() {
         anyhow::bail!("the files name no object to watch");
     }
