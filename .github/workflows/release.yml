@@ -12,7 +12,20 @@ defaults:
     shell: bash
 
 jobs:
+  version:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v6
+      - name: Check that the tag is Cargo's version, which the plugin prints
+        run: |
+          version=$(cargo metadata --no-deps --format-version 1 | jq -r '.packages[] | select(.name == "kubectl-conditions").version')
+          if [ "$GITHUB_REF_NAME" != "v$version" ]; then
+            echo "::error::The tag is $GITHUB_REF_NAME, and Cargo.toml has the version $version"
+            exit 1
+          fi
+
   archive:
+    needs: version
     strategy:
       matrix:
         include:

@@ -19,7 +19,8 @@ Examples:
 
 Exit codes:
   0  done; for get and why, whatever the health
-  1  wait: an object failed. lint: a finding of severity error. --exit-code: something is unwell
+  1  wait: an object failed. lint: a finding of severity error. --exit-code: something is unwell.
+     resume: an object stays paused
   2  wrong usage, unreadable input, or the cluster refused or can't be reached
   3  wait: timed out";
 

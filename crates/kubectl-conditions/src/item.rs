@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, rc::Rc};
 
 use kube_conditions::{
-    health::{Health, KindInfo, ObjectView, Verdict},
+    health::{ConditionView, Health, KindInfo, ObjectView, Verdict},
     names::{PAUSED, PAUSED_ANNOTATION, RETRY_ANNOTATION},
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -67,18 +67,27 @@ impl Item {
 
     /// Whether it is paused in the way that `resume` undoes.
     pub(crate) fn is_paused(&self) -> bool {
-        self.field::<String>(&["metadata", "annotations", PAUSED_ANNOTATION]) == "true"
-            || (self.pause_message().is_some() && self.pause_by_field().is_none())
+        self.has_pause_annotation() || (self.paused().is_some() && self.pause_by_field().is_none())
     }
 
     /// If a field of its spec pauses it, which `resume` can't undo: what its operator says of that.
+    ///
+    /// A pause with no annotation is the spec's, unless the status still names the annotation that has just been
+    /// removed. Beside the annotation, only the message shows it: by the field's path, or in the words of release 0.1.
     pub(crate) fn pause_by_field(&self) -> Option<&str> {
-        self.pause_message().filter(|message| message.ends_with(" pauses it"))
+        let message = self.paused().filter(|paused| !paused.is_stale(self.object.generation()))?.message();
+        let is_by_annotation = self.has_pause_annotation() || message.contains(PAUSED_ANNOTATION);
+        let names_field =
+            message.contains("spec.") || message.ends_with(&format!("{PAUSED_ANNOTATION} pauses it"));
+        (!is_by_annotation || names_field).then_some(message)
     }
 
-    fn pause_message(&self) -> Option<&str> {
-        let paused = self.object.condition(PAUSED).filter(|paused| paused.is_true() && self.is_of_library());
-        paused.map(|paused| paused.message())
+    fn has_pause_annotation(&self) -> bool {
+        self.field::<String>(&["metadata", "annotations", PAUSED_ANNOTATION]) == "true"
+    }
+
+    fn paused(&self) -> Option<ConditionView<'_>> {
+        self.object.condition(PAUSED).filter(|paused| paused.is_true() && self.is_of_library())
     }
 
     /// Whether `retry` has asked for an attempt that the operator has not taken up.

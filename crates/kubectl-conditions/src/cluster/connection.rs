@@ -7,7 +7,7 @@ use clap::{ArgAction, Args};
 use http::uri::Scheme;
 use kube::config::{AuthInfo, Cluster, Config, ExecAuthCluster, Kubeconfig};
 
-use super::{kubeconfig, proxy};
+use super::{kubeconfig, namespace, proxy};
 use crate::duration;
 
 // All but the common flags are left out of `-h`, so that a command's own stay in sight.
@@ -102,8 +102,9 @@ impl Connection {
         };
         config.proxy_url =
             proxy::choose(&config.cluster_url, cluster.proxy_url.as_deref(), |name| env::var(name).ok())?;
-        if let Some(namespace) = self.namespace().or(namespace.as_deref()) {
-            namespace.clone_into(&mut config.default_namespace);
+        let of_pod = || namespace::of_pod(namespace::SERVICE_ACCOUNT.as_ref(), |name| env::var(name).ok());
+        if let Some(namespace) = self.namespace().map(str::to_owned).or(namespace).or_else(of_pod) {
+            config.default_namespace = namespace;
         }
         config.disable_compression = self.disable_compression.unwrap_or(config.disable_compression);
         // kube would spend minutes on the 503 of an API group that is down.

@@ -78,11 +78,48 @@ impl fmt::Display for RequestError {
             ),
             Cause::Refused(status) => write!(f, "{} ({})", status.message, status.code),
             Cause::NoCredentials(why) => f.write_str(why),
-            Cause::Unreachable(why) => write!(f, "{why}. Check that the cluster is up, and --context"),
+            Cause::Unreachable(why) => write!(f, "{why}. {}", cure(why)),
             Cause::TimedOut(limit) => write!(f, "no answer within the --request-timeout of {limit:?}"),
             Cause::Unreadable(why) => write!(f, "the answer is not an API server's: {why}"),
         }
     }
+}
+
+/// What to do about a failed connection. rustls is stricter than Go, and kube passes on only its words.
+fn cure(why: &str) -> &'static str {
+    const CURES: [(&str, &str); 6] = [
+        (
+            "CaUsedAsEndEntity",
+            "The server's certificate is an authority's (CA:TRUE). kubectl accepts that, and this plugin can't: \
+             issue it with CA:FALSE, or go through `kubectl proxy` with --server",
+        ),
+        (
+            "UnknownIssuer",
+            "The kubeconfig's certificate authority did not issue the server's certificate. If it holds that very \
+             certificate, which is enough for kubectl, put its issuer's there, or go through `kubectl proxy` with --server",
+        ),
+        (
+            "UnsupportedSignatureAlgorithm",
+            "A certificate of the server is signed in a way that this plugin can't check, as with a P-521 key: use \
+             RSA, P-256 or P-384, or go through `kubectl proxy` with --server",
+        ),
+        (
+            "HandshakeFailure",
+            "The server and this plugin agree on no TLS algorithm, as when its certificate has a P-521 key: use RSA, \
+             P-256 or P-384, or go through `kubectl proxy` with --server",
+        ),
+        (
+            "invalid peer certificate",
+            "The server answers, and its certificate is refused: check the kubeconfig's certificate authority, and \
+             --tls-server-name",
+        ),
+        (
+            "received fatal alert",
+            "The server answers, and refuses the TLS connection: check the client certificate",
+        ),
+    ];
+    let known = CURES.iter().find(|(sign, _)| why.contains(sign));
+    known.map_or("Check that the cluster is up, and --context", |(_, cure)| cure)
 }
 
 impl Error for RequestError {}

@@ -10,6 +10,7 @@ mod kubeconfig;
 mod live;
 mod login;
 mod metadata;
+mod namespace;
 mod proxy;
 mod query;
 

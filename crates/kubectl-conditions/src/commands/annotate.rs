@@ -100,14 +100,24 @@ pub(crate) async fn run(action: &Action, connection: &Connection) -> Result<Exit
         DryRun::Client => " (dry run)",
         DryRun::Server => " (server dry run)",
     };
+    let mut exit = Exit::Done;
     for (query, item) in found {
         if args.dry_run != DryRun::Client {
             let name = item.object.name().unwrap_or_default();
             remote.cluster.patch(&query, name, &patch, args.dry_run == DryRun::Server).await?;
         }
+        let pause_by_field = item.pause_by_field();
+        if let (Action::Resume(_), Some(message)) = (action, pause_by_field) {
+            terminal::error(format_args!(
+                "{} stays paused until its spec is edited: {message}",
+                label(&item.object)
+            ));
+            exit = Exit::Failed;
+            continue;
+        }
         // A closed pipe must not leave half of the objects as they were.
         _ = terminal::print(&format!("{} {done}{mark}\n", label(&item.object)));
-        if let Some(message) = item.pause_by_field().filter(|_| !matches!(action, Action::Pause(_))) {
+        if let Some(message) = pause_by_field.filter(|_| matches!(action, Action::Retry(_))) {
             terminal::warn(format_args!("it stays paused until it is edited: {message}"));
         }
         if matches!(action, Action::Retry(_)) && item.is_paused() {
@@ -117,5 +127,5 @@ pub(crate) async fn run(action: &Action, connection: &Connection) -> Result<Exit
             ));
         }
     }
-    Ok(Exit::Done)
+    Ok(exit)
 }

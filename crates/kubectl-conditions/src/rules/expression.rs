@@ -12,13 +12,13 @@ use cel::{
     Context, Env, ExecutionError, IdedExpr, Value,
     common::{
         ast::{CallExpr, EntryExpr, Expr, LiteralValue},
-        types::{BOOL_TYPE, LIST_TYPE},
-        value::CowVal,
+        types::BOOL_TYPE,
     },
-    extensions,
 };
 use serde_json::value::RawValue;
 use unicode_normalization::UnicodeNormalization;
+
+use super::flux;
 
 /// For all the expressions of a rule on one object. Argo CD gives its scripts as long.
 const TIME_LIMIT: Duration = Duration::from_secs(1);
@@ -35,19 +35,8 @@ thread_local! {
 
 static LANGUAGE: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut language = Env::stdlib();
-    let lists = || vec![LIST_TYPE, LIST_TYPE];
     let declared = [
-        language.add_extension(extensions::strings),
-        language.add_extension(extensions::encoders),
-        language.add_overload("sets.contains", "sets_contains", lists(), |sets| {
-            set_test(&sets, |shared, _| shared.iter().all(|found| *found))
-        }),
-        language.add_overload("sets.intersects", "sets_intersects", lists(), |sets| {
-            set_test(&sets, |shared, _| shared.contains(&true))
-        }),
-        language.add_overload("sets.equivalent", "sets_equivalent", lists(), |sets| {
-            set_test(&sets, |one, other| one.iter().chain(other).all(|found| *found))
-        }),
+        flux::declare(&mut language),
         language.add_overload(CHECK_TIME, "check_time", vec![BOOL_TYPE], |mut arguments| {
             check_time()?;
             arguments.pop().ok_or(ExecutionError::MissingArgumentOrTarget)
@@ -61,25 +50,8 @@ fn is_late() -> bool {
     DEADLINE.get().is_some_and(|deadline| Instant::now() > deadline)
 }
 
-fn check_time() -> Result<(), ExecutionError> {
+pub(super) fn check_time() -> Result<(), ExecutionError> {
     if is_late() { Err(ExecutionError::function_error(CHECK_TIME, "the time is up")) } else { Ok(()) }
-}
-
-/// Flux has cel-go's functions on sets, which the crate lacks. `test` is told which items of the second list are in
-/// the first, and which of the first are in the second.
-fn set_test<'b, 'v>(
-    sets: &[CowVal<'b, 'v>],
-    test: fn(&[bool], &[bool]) -> bool,
-) -> Result<CowVal<'b, 'v>, ExecutionError> {
-    let lists: Vec<_> = sets.iter().map(|set| Value::try_from(set.as_ref())).collect::<Result<_, _>>()?;
-    let [Value::List(first), Value::List(second)] = &lists[..] else {
-        return Err(ExecutionError::MissingArgumentOrTarget);
-    };
-    let found = |items: &[Value], among: &[Value]| -> Result<Vec<_>, ExecutionError> {
-        items.iter().map(|item| check_time().map(|()| among.contains(item))).collect()
-    };
-    let holds = test(&found(second, first)?, &found(first, second)?);
-    Ok(CowVal::owned(cel::common::types::CelBool::from(holds)))
 }
 
 pub(super) struct Expression(IdedExpr);
@@ -97,7 +69,8 @@ impl Expression {
                 None => anyhow!("it is not CEL"),
             },
         )?;
-        limit_loops(&mut tree);
+        rewrite(&mut tree, flux::adapt);
+        rewrite(&mut tree, limit_loop);
         Ok(Self(tree))
     }
 
@@ -107,54 +80,51 @@ impl Expression {
     }
 }
 
-/// Makes each turn of each loop look at the clock. The crate has no limit of its own, and loops are the only way for
-/// an expression to take more than a moment.
-fn limit_loops(tree: &mut IdedExpr) {
-    match &mut tree.expr {
-        Expr::Call(call) => {
-            call.target.as_deref_mut().into_iter().chain(&mut call.args).for_each(limit_loops)
+/// Changes each node of a tree, the inner ones first.
+fn rewrite(tree: &mut IdedExpr, change: fn(&mut IdedExpr)) {
+    fn of_entry(entry: &mut EntryExpr) -> Vec<&mut IdedExpr> {
+        match entry {
+            EntryExpr::StructField(field) => vec![&mut field.value],
+            EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
         }
-        Expr::Select(select) => limit_loops(&mut select.operand),
-        Expr::List(list) => list.elements.iter_mut().for_each(limit_loops),
-        Expr::Map(map) => limit_loops_of_entries(map.entries.iter_mut().map(|entry| &mut entry.expr)),
+    }
+    let children: Vec<&mut IdedExpr> = match &mut tree.expr {
+        Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
+        Expr::Select(select) => vec![&mut select.operand],
+        Expr::List(list) => list.elements.iter_mut().collect(),
+        Expr::Map(map) => map.entries.iter_mut().flat_map(|entry| of_entry(&mut entry.expr)).collect(),
         Expr::Struct(fields) => {
-            limit_loops_of_entries(fields.entries.iter_mut().map(|entry| &mut entry.expr))
+            fields.entries.iter_mut().flat_map(|entry| of_entry(&mut entry.expr)).collect()
         }
         Expr::Comprehension(loop_) => {
-            limit_loops(&mut loop_.iter_range);
-            limit_loops(&mut loop_.loop_step);
-            // `map` and `filter` are linear only in the very shape that their macros give them: a constant
-            // condition, and a step of `@result + [item]` or `test ? @result + [item] : @result`.
-            match (&loop_.loop_cond.expr, &mut loop_.loop_step.expr) {
-                (Expr::Literal(_), Expr::Call(step)) if step.args.len() == 3 => time(&mut step.args[0]),
-                (Expr::Literal(_), Expr::Call(_)) => {
-                    let mut always = node(Expr::Literal(LiteralValue::Boolean(true.into())));
-                    time(&mut always);
-                    let (step, unchanged) =
-                        (loop_.loop_step.clone(), node(Expr::Ident(loop_.accu_var.clone())));
-                    loop_.loop_step =
-                        call(cel::common::ast::operators::CONDITIONAL, vec![always, step, unchanged]);
-                }
-                _ => time(&mut loop_.loop_cond),
-            }
+            vec![&mut loop_.iter_range, &mut loop_.accu_init, &mut loop_.loop_step, &mut loop_.result]
         }
-        Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => {}
+        Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => Vec::new(),
+    };
+    children.into_iter().for_each(|child| rewrite(child, change));
+    change(tree);
+}
+
+/// Makes each turn of a loop look at the clock. The crate has no limit of its own, and loops are the only way for
+/// an expression to take more than a moment.
+fn limit_loop(tree: &mut IdedExpr) {
+    let Expr::Comprehension(loop_) = &mut tree.expr else { return };
+    // `map` and `filter` are linear only in the very shape that their macros give them: a constant
+    // condition, and a step of `@result + [item]` or `test ? @result + [item] : @result`.
+    match (&loop_.loop_cond.expr, &mut loop_.loop_step.expr) {
+        (Expr::Literal(_), Expr::Call(step)) if step.args.len() == 3 => wrap(CHECK_TIME, &mut step.args[0]),
+        (Expr::Literal(_), Expr::Call(_)) => {
+            let always = call(CHECK_TIME, vec![node(Expr::Literal(LiteralValue::Boolean(true.into())))]);
+            let (step, unchanged) = (loop_.loop_step.clone(), node(Expr::Ident(loop_.accu_var.clone())));
+            loop_.loop_step = call(cel::common::ast::operators::CONDITIONAL, vec![always, step, unchanged]);
+        }
+        _ => wrap(CHECK_TIME, &mut loop_.loop_cond),
     }
 }
 
-fn limit_loops_of_entries<'a>(entries: impl Iterator<Item = &'a mut EntryExpr>) {
-    for entry in entries {
-        match entry {
-            EntryExpr::StructField(field) => limit_loops(&mut field.value),
-            EntryExpr::MapEntry(entry) => {
-                [&mut entry.key, &mut entry.value].into_iter().for_each(limit_loops)
-            }
-        }
-    }
-}
-
-fn time(test: &mut IdedExpr) {
-    *test = call(CHECK_TIME, vec![std::mem::take(test)]);
+/// Makes a node the argument of a function.
+pub(super) fn wrap(function: &str, node: &mut IdedExpr) {
+    *node = call(function, vec![std::mem::take(node)]);
 }
 
 fn call(function: &str, args: Vec<IdedExpr>) -> IdedExpr {

@@ -5,6 +5,7 @@
 
 mod expression;
 mod file;
+mod flux;
 mod rule;
 
 use std::{env, path::PathBuf, sync::OnceLock};

@@ -51,11 +51,36 @@ async fn a_user_who_may_not_read_crds_can_pause_what_the_library_has_written_to(
 }
 
 #[tokio::test]
-async fn what_its_spec_pauses_is_not_said_to_be_cured_by_resume() {
+async fn resume_fails_for_what_its_spec_pauses() {
     let shop = Shop::open().await;
-    let paused = json!({"type": "Paused", "status": "True", "reason": "Paused", "observedGeneration": 1,
-        "message": "Nothing is reconciled while spec.suspend pauses it", "lastTransitionTime": "2026-01-01T00:00:00Z"});
-    shop.add("Widget", "a", json!({"observedGeneration": 1, "conditions": [paused]})).await;
-    shop.run("resume wd/a").await.exits(0).complains("while spec.suspend pauses it");
-    shop.run("explain wd/a").await.prints("it is suspended on purpose");
+    let by_annotation = "Nothing is reconciled until the annotation kube-conditions/paused is removed";
+    let by_both = "Nothing is reconciled while suspend or the annotation kube-conditions/paused pauses it";
+    let cases = [
+        ("field", "Nothing is reconciled while spec.suspend pauses it", None, 1),
+        ("other-words", "On hold", None, 1),
+        ("both", by_both, Some("true"), 1),
+        ("annotation", by_annotation, Some("true"), 0),
+        ("just-resumed", by_annotation, None, 0),
+    ];
+    for (name, message, annotation, code) in cases {
+        let paused = with(condition("Paused", "True", "Paused", 1), json!({"message": message}));
+        shop.add("Widget", name, json!({"observedGeneration": 1, "conditions": [paused]})).await;
+        shop.patch(
+            "Widget",
+            name,
+            json!({"metadata": {"annotations": {"kube-conditions/paused": annotation}}}),
+        )
+        .await;
+        let ran = shop.run(&format!("resume wd/{name}")).await.exits(code);
+        assert_eq!(
+            (ran.stdout.contains(" resumed"), ran.stderr.contains(message)),
+            (code == 0, code == 1),
+            "{ran:?}"
+        );
+        assert_eq!(annotations(&shop, "Widget", name).await, Value::Null);
+    }
+    shop.run("explain wd/field").await.prints("it is suspended on purpose");
+    // The status is then about the spec before the edit.
+    shop.patch("Widget", "field", json!({"spec": {"suspend": false}})).await;
+    shop.run("resume wd/field").await.exits(0);
 }

@@ -18,7 +18,7 @@ async fn a_failed_change_to_a_usable_object_is_told_as_such() {
         ("Will it fix itself?", "kubectl conditions retry widget.plugin.test/a"),
         ("What runs now?", "Nothing"),
         ("kubectl wait", "waits until its timeout: Ready is for generation 1, not 2"),
-        ("Helm", "fails at once"),
+        ("Helm", "stops waiting for it, and fails once the rest is ready"),
         ("Flux", "fails the health check"),
     ];
     for (question, answer) in expected {

@@ -1,6 +1,7 @@
 //! The plugin's binary, driven as a user would drive it: on files, and on a real API server.
 
 mod annotate;
+mod certificates;
 mod completion;
 mod connection;
 mod dumps;

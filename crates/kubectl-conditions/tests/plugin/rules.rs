@@ -205,3 +205,26 @@ async fn a_rule_for_plain_data_gets_its_content_from_the_cluster() {
     )]);
     shop.run(&format!("wait cm/a --rules {}/rules", files.path().display())).await.exits(1);
 }
+
+#[tokio::test]
+async fn expressions_mean_what_they_do_to_cel_go() {
+    let status =
+        json!({"steps": [{"n": 1}, {"n": 2}], "none": [], "error": null, "at": "2024-01-01T01:30:00+02:00"});
+    for holds in [
+        "status.steps.first().value().n == 1 && status.steps.last().n.orValue(0) == 2",
+        "!status.none.first().hasValue() && !status.none.last().hasValue()",
+        "status.steps.filter(s, s.n > 1).first().optMap(s, s.n) == optional.of(2)",
+        "optional.unwrap([status.?at, status.?absent]).size() == 1 && [optional.of(1)].unwrapOpt() == [1]",
+        "has(status.error) && !has(status.error.code) && !has(status.at.code) && !has(status.?error.code)",
+        "status.?error.code.orValue(0) == 0 && status.?error.?code.orValue(0) == 0",
+        r"'a_1'.matches(r'^\w+$') && !'é'.matches(r'\w') && 'é'.matches(r'^\W$') && !matches('٣', r'[\d]')",
+        r"'a-b.c'.matches(r'^[\w-.]+$') && 'éa'.matches(r'\ba') && r'\w'.matches(r'^\\w$') && 'é'.matches(r'^\pL$')",
+        "timestamp(status.at).getHours() == 23 && timestamp(status.at).getFullYear() == 2023",
+        "timestamp(status.at).getHours('+02:00') == 1 && duration('3h').getHours() == 3",
+        "status.steps[0].n < 1.5 && status.steps[0].n == 1.0 && ' A'.trim().lowerAscii().charAt(0) == 'a'",
+        "'ab'.reverse() == 'ba' && type(status.steps[0].n) == int",
+    ] {
+        let ran = with_rules("get -o jsonl", &rule(holds), &[gizmo(status.clone())]).await;
+        assert_eq!(ran.column("health"), ["Healthy"], "{holds}: {ran:?}");
+    }
+}

@@ -30,13 +30,17 @@ pub(super) fn predictions(item: &Item, now: Timestamp) -> [Answer; 3] {
             }
             Reaction::Succeeds => succeeds,
             Reaction::Waits => "waits",
-            Reaction::WaitsOnPods => "waits, and may fail at once if a Pod crashes",
+            Reaction::WaitsOnPods => "waits, and may count it as failed if a Pod crashes",
             Reaction::Fails => fails,
             Reaction::CannotRead => "can't read it",
         };
         format!("{what} (kstatus: {})", kstatus.as_str())
     };
-    let mut for_helm = describe(helm, "succeeds", "fails at once, from Helm 4.1.1 on");
+    let mut for_helm = describe(
+        helm,
+        "succeeds",
+        "stops waiting for it, and fails once the rest is ready or the time is up, from Helm 4.1.1 on",
+    );
     if helm == Reaction::Succeeds && flux == Reaction::Waits {
         for_helm += ". With --wait-for-jobs it waits";
     }
