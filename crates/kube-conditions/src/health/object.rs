@@ -164,7 +164,11 @@ impl<'a> ObjectView<'a> {
 
     /// `status.observedGeneration`.
     pub fn observed_generation(&self) -> Option<i64> {
-        self.status().get("observedGeneration").as_int()
+        let seen = self.status().get("observedGeneration");
+        // Beside a generation that is a number, text is some controller's hash, which may be all digits.
+        let is_hash =
+            seen.type_() == Type::String && self.metadata().get("generation").type_() != Type::String;
+        if is_hash { None } else { seen.as_int() }
     }
 
     /// Whether the object has a `metadata.deletionTimestamp`.

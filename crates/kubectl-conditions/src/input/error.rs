@@ -52,6 +52,8 @@ pub(super) enum Problem {
     CutOff,
     #[error("it is compressed or an archive ({0}): unpack it, and give the file or, with -R, the folder")]
     Packed(&'static str),
+    #[error("a colon is followed by a no-break space, as in text from a web page: type a plain space")]
+    NoBreakSpace,
     #[error("this is Helm's account of a release: use `helm get manifest` or `helm template`")]
     HelmRelease,
     #[error(

@@ -222,12 +222,15 @@ fn read_one(reader: impl Read, mut picker: Picker, take: &mut Take<'_>) -> Resul
     if text.is_blank()? {
         bail!(Problem::Empty);
     }
-    match parse(&mut text, &mut |part| picker.push(part, take)) {
-        Err(error) if error.is::<Fault>() && text.is_near("==== START logs for") => {
-            bail!(Problem::ClusterInfoDump)
-        }
-        Err(error) if error.is::<Fault>() && text.is_near(". Happy Helming!") => bail!(Problem::HelmRelease),
-        parsed => parsed?,
+    if let Err(error) = parse(&mut text, &mut |part| picker.push(part, take)) {
+        // Some syntax errors have a better explanation close by.
+        let signs = [
+            ("==== START logs for", Problem::ClusterInfoDump),
+            (". Happy Helming!", Problem::HelmRelease),
+            (":\u{a0}", Problem::NoBreakSpace),
+        ];
+        let known = signs.into_iter().find(|(sign, _)| error.is::<Fault>() && text.is_near(sign));
+        return Err(known.map_or(error, |(_, problem)| problem.into()));
     }
     Ok(picker.finish()?)
 }

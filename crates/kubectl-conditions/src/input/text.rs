@@ -7,6 +7,8 @@ use encoding_rs_io::DecodeReaderBytes;
 use super::error::{Fault, Problem};
 
 pub(super) const CHUNK: usize = 256 * 1024;
+/// This many bytes stay in the window after they are consumed, to explain an error.
+const NEAR: usize = 1024;
 
 pub(super) struct Text<'a> {
     reader: DecodeReaderBytes<Box<dyn Read + 'a>, Vec<u8>>,
@@ -45,9 +47,10 @@ impl<'a> Text<'a> {
         Ok(false)
     }
 
-    /// Whether these words are near the place that reading has come to.
+    /// Whether these words are within a few lines of the place that reading has come to.
     pub(super) fn is_near(&self, words: &str) -> bool {
-        self.window.contains(words)
+        let start = self.window.floor_char_boundary(self.position.saturating_sub(NEAR));
+        self.window[start..self.window.floor_char_boundary(self.position + NEAR)].contains(words)
     }
 
     pub(super) fn consume(&mut self, bytes: usize) {
@@ -73,11 +76,12 @@ impl<'a> Text<'a> {
 
     /// Makes the rest longer, or returns false at the end of the file.
     pub(super) fn read_more(&mut self) -> Result<bool, Fault> {
-        self.lines_before_window = self.line_at(0) - 1;
-        self.window.drain(..self.position);
-        self.position = 0;
+        let dropped = self.window.floor_char_boundary(self.position.saturating_sub(NEAR));
+        self.lines_before_window += newlines(&self.window.as_bytes()[..dropped]);
+        self.window.drain(..dropped);
+        self.position -= dropped;
         loop {
-            let end = self.window.len();
+            let end = self.rest().len();
             let read = match self.reader.read(&mut self.chunk[self.carried..]) {
                 Ok(0) if self.carried == 0 => return Ok(false),
                 Ok(0) => return Err(self.fault_at(end, Problem::Encoding)),
@@ -92,11 +96,11 @@ impl<'a> Text<'a> {
             self.window.push_str(whole);
             let left_over = whole.len()..bytes.len();
             if left_over.len() >= char::MAX_LEN_UTF8 {
-                return Err(self.fault_at(self.window.len(), Problem::Encoding));
+                return Err(self.fault_at(self.rest().len(), Problem::Encoding));
             }
             self.carried = left_over.len();
             self.chunk.copy_within(left_over, 0);
-            if self.window.len() > end {
+            if self.rest().len() > end {
                 return Ok(true);
             }
         }

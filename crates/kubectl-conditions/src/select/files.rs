@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use super::{
     Gaps, Objects,
     copies::{Copies, Versions},
+    doubts::Doubts,
     fields::Fields,
     labels::Labels,
     words,
@@ -95,14 +96,14 @@ impl<'a> Files<'a> {
                 });
             }
         }
-        let mut namespace = NamespaceSearch::new(self.namespace);
+        let mut doubts = Doubts::new(self.namespace, &self.named);
         let unread = input::read(&self.sources, |file, entry| {
             kinds.learn(entry.object);
-            namespace.see(entry.object);
+            doubts.see(entry.object, || self.selects(entry.object));
             let is_copy = may_be_copy(entry.object) && copies.is_copy(file, entry);
             if is_copy { Ok(()) } else { take(entry, kinds.of(entry.object)) }
         })?;
-        Ok(Gaps { unread, no_namespace: namespace.absence() })
+        Ok(Gaps { unread, absence: doubts.absence() })
     }
 
     pub(crate) fn selects(&self, object: &ObjectView<'_>) -> bool {
@@ -152,34 +153,6 @@ pub(crate) fn is_of_type(object: &ObjectView<'_>, word: &str) -> bool {
         && (qualifier.is_empty()
             || qualifier == object.group()
             || qualifier.split_once('.').is_some_and(|(_, group)| group == object.group()))
-}
-
-/// Finds out whether the files know the namespace of `-n`.
-struct NamespaceSearch<'a> {
-    /// `None` once it is found.
-    wanted: Option<&'a str>,
-    /// Manifests often name no namespace, and then any may be theirs.
-    has_others: bool,
-}
-
-impl<'a> NamespaceSearch<'a> {
-    fn new(wanted: Option<&'a str>) -> Self {
-        Self { wanted, has_others: false }
-    }
-
-    fn see(&mut self, object: &ObjectView<'_>) {
-        if self.wanted.is_some() {
-            let namespace =
-                if object.kind() == Some("Namespace") { object.name() } else { object.namespace() };
-            self.has_others |= object.namespace().is_some();
-            self.wanted.take_if(|wanted| namespace == Some(wanted));
-        }
-    }
-
-    fn absence(self) -> Option<String> {
-        let wanted = self.wanted.filter(|_| self.has_others)?;
-        Some(format!("the files have nothing in the namespace \"{wanted}\": check -n"))
-    }
 }
 
 /// What the CRDs seen so far say, by kind and then group.

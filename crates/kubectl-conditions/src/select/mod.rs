@@ -1,6 +1,7 @@
 //! From the arguments to the objects that they name, in a cluster or in files.
 
 mod copies;
+mod doubts;
 mod fields;
 mod files;
 mod labels;
@@ -270,14 +271,14 @@ pub(crate) fn warn_of_groups_down(discovery: &Discovery) {
 #[must_use]
 pub(crate) struct Gaps {
     unread: Unread,
-    /// The sentence to say if the namespace doesn't exist.
-    no_namespace: Option<String>,
+    /// The sentence to say if the namespace doesn't exist, or the files lack an object that was named.
+    absence: Option<String>,
 }
 
 impl Gaps {
     /// A gate, whose exit code vouches for the objects, fails on a gap. Any other command only warns.
     pub(crate) fn check(&self, is_gate: bool) -> Result<()> {
-        match &self.no_namespace {
+        match &self.absence {
             Some(sentence) if is_gate => bail!("{sentence}"),
             Some(sentence) => terminal::warn(sentence),
             None => {}
@@ -306,13 +307,13 @@ impl Remote {
     /// this asks for the namespace itself. A user who may not ask gets no answer.
     pub(crate) async fn gaps(&self, has_found_namespaced: bool) -> Gaps {
         let namespace = self.queries.iter().find_map(|query| query.namespace.as_deref());
-        let no_namespace = match namespace {
+        let absence = match namespace {
             Some(name) if !has_found_namespaced && self.cluster.lacks_namespace(name).await => Some(format!(
                 "the namespace \"{name}\" doesn't exist: `kubectl get namespaces` lists those that do"
             )),
             _ => None,
         };
-        Gaps { no_namespace, ..Gaps::default() }
+        Gaps { absence, ..Gaps::default() }
     }
 
     /// For a command that does all that was asked, or nothing.

@@ -18,15 +18,9 @@ const PKI: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/plugin/pki");
 fn serve(certificate: &str) -> String {
     let chain = vec![CertificateDer::from_pem_file(format!("{PKI}/{certificate}")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(format!("{PKI}/client.key")).unwrap();
-    let builder = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let config = Arc::new(
-        builder
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(chain, key)
-            .unwrap(),
-    );
+    #[allow(deprecated, reason = "kube is built with the provider ring")]
+    let config =
+        Arc::new(ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).unwrap());
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("https://{}", listener.local_addr().unwrap());
     thread::spawn(move || {

@@ -164,10 +164,11 @@ async fn the_output_of_another_command_is_refused_with_the_cure() {
     let logs = "==== START logs for container main of pod shop/a ====\nlevel: info: up\n==== END logs ====\n";
     let release =
         format!("NAME: shop\nLAST DEPLOYED: today\nSTATUS: deployed\nMANIFEST:\n---\n{}", yaml(&pods));
-    let cases: [(Vec<u8>, &str); 8] = [
+    let cases: [(Vec<u8>, &str); 9] = [
         (format!("{pods:#}\n{logs}").into(), "--output-directory"),
         (format!("{}{logs}", yaml(&pods)).into(), "--output-directory"),
         (b"\x1f\x8b\x08\0\0\0".into(), "compressed"),
+        ("apiVersion:\u{a0}v1\nkind:\u{a0}Pod\n".into(), "no-break space"),
         (b"\xfd7zXZ\0\0".into(), "compressed"),
         ([&b"dump/"[..], &[0; 252], b"ustar\0"].concat(), "unpack it"),
         (release.clone().into(), "`helm get manifest`"),
@@ -183,17 +184,33 @@ async fn the_output_of_another_command_is_refused_with_the_cure() {
 }
 
 #[tokio::test]
-async fn a_whole_number_may_be_written_as_a_float() {
-    let status = json!({"observedGeneration": 1.0, "replicas": 2.0, "updatedReplicas": 2.0, "readyReplicas": 1.0, "availableReplicas": 1.0});
-    let deployment = with(stored("Deployment", "api", 1, status), json!({"spec": {"replicas": 2.0}}));
-    local("get", deployment.to_string()).await.prints("1 of 2 replicas");
+async fn a_whole_number_may_be_written_as_a_float_or_as_text() {
+    for [one, two] in [[json!(1.0), json!(2.0)], [json!("1"), json!("2")]] {
+        let status =
+            json!({"replicas": two, "updatedReplicas": two, "readyReplicas": one, "availableReplicas": one});
+        let seen_at = |generation: &Value| {
+            let parts = json!({"metadata": {"generation": two}, "spec": {"replicas": two}, "status": {"observedGeneration": generation}});
+            with(stored("Deployment", "api", 2, status.clone()), parts).to_string()
+        };
+        local("get", seen_at(&two)).await.prints("1 of 2 replicas");
+        local("get", seen_at(&one)).await.prints("(stale)");
+    }
 }
 
 #[tokio::test]
-async fn a_namespace_that_the_files_lack_passes_no_gate() {
+async fn a_misspelt_kind_gets_a_warning() {
+    for kind in ["deployment", "DEPLOYMENT", "Deployment."] {
+        let deployment = with(object("Deployment", "api"), json!({"kind": kind}));
+        local("get", deployment.to_string()).await.exits(0).complains("no cluster has the kind");
+    }
+}
+
+#[tokio::test]
+async fn a_namespace_or_name_that_the_files_lack_passes_no_gate() {
     let text = version(1, ready(1)).to_string();
     for gate in GATES {
         local(&format!("{gate} -n shopp"), &text).await.exits(2).complains("\"shopp\"");
+        local(&format!("{gate} gizmo a b"), &text).await.exits(2).complains("no gizmo/b");
     }
     local("get --exit-code -n shop", &text).await.exits(0);
 }

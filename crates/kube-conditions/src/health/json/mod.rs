@@ -242,17 +242,18 @@ impl<'a> Json<'a> {
         self.as_str().unwrap_or_default()
     }
 
-    /// A whole number, also as `2.0`, which is how a program that holds all numbers as floats writes it.
+    /// A whole number, also as `2.0` or `"2"`, which is how programs write it that have only floats or text.
     pub(crate) fn as_int(self) -> Option<i64> {
         /// Beyond this, a float can't hold every whole number.
         const EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
-        if self.type_() != Type::Number {
-            return None;
+        match self.type_() {
+            Type::String => self.text().parse().ok(),
+            Type::Number => self.as_int_literal().or_else(|| {
+                let float: f64 = self.text().parse().ok()?;
+                (float.fract() == 0.0 && float.abs() <= EXACT).then_some(float as i64)
+            }),
+            _ => None,
         }
-        self.as_int_literal().or_else(|| {
-            let float: f64 = self.text().parse().ok()?;
-            (float.fract() == 0.0 && float.abs() <= EXACT).then_some(float as i64)
-        })
     }
 
     /// What Go takes for an integer: a number with no fraction and no exponent that fits in 64 bits.
