@@ -47,10 +47,10 @@ pub(super) fn declare(language: &mut Env) -> Result<(), DeclarationError> {
         set_test(&sets, |one, other| one.iter().chain(other).all(|found| *found))
     })?;
     language.add_member_overload("first", "list_first", LIST_TYPE, vec![], |list| {
-        Ok(optional(items(&list)?.first()))
+        Ok(optional(items(&list)?.first().map(Box::as_ref)))
     })?;
     language.add_member_overload("last", "list_last", LIST_TYPE, vec![], |list| {
-        Ok(optional(items(&list)?.last()))
+        Ok(optional(items(&list)?.last().map(Box::as_ref)))
     })?;
     language.add_overload("optional.unwrap", "optional_unwrap", vec![LIST_TYPE], unwrap)?;
     language.add_member_overload("unwrapOpt", "optional_unwrap_opt", LIST_TYPE, vec![], unwrap)?;
@@ -98,7 +98,7 @@ fn items<'a, 'v>(arguments: &'a [CowVal<'_, 'v>]) -> Result<&'a [Box<dyn Val + '
     list.map(CelList::inner).ok_or(ExecutionError::MissingArgumentOrTarget)
 }
 
-fn optional<'b, 'v>(item: Option<&Box<dyn Val + 'v>>) -> CowVal<'b, 'v> {
+fn optional<'b, 'v>(item: Option<&(dyn Val + 'v)>) -> CowVal<'b, 'v> {
     CowVal::owned(item.map_or_else(CelOptional::none, |item| CelOptional::of(item.clone_as_boxed())))
 }
 
