@@ -6,12 +6,25 @@ use kube_conditions::health::ObjectView;
 use super::{error::Problem, list::Part};
 use crate::item::{field, field_text, with_type};
 
-/// Go's typed clients drop `apiVersion` and `kind`, so support bundles hold these kinds without them. Each has a
-/// field that gives it away.
-const TELLTALES: [(&[&str], &str, &str); 3] = [
-    (&["spec", "containers"], "v1", "Pod"),
+/// Go's typed clients drop `apiVersion` and `kind`, so support bundles hold built-in objects without them. The first
+/// of these fields that such an object has gives it away.
+const TELLTALES: [(&[&str], &str, &str); 16] = [
     (&["involvedObject"], "v1", "Event"),
-    (&["spec", "names", "plural"], "apiextensions.k8s.io/v1", "CustomResourceDefinition"),
+    (&["spec", "containers"], "v1", "Pod"),
+    (&["spec", "strategy"], "apps/v1", "Deployment"),
+    (&["spec", "podManagementPolicy"], "apps/v1", "StatefulSet"),
+    (&["status", "desiredNumberScheduled"], "apps/v1", "DaemonSet"),
+    (&["status", "disruptionsAllowed"], "policy/v1", "PodDisruptionBudget"),
+    (&["spec", "backoffLimit"], "batch/v1", "Job"),
+    (&["spec", "jobTemplate"], "batch/v1", "CronJob"),
+    (&["spec", "template"], "apps/v1", "ReplicaSet"),
+    (&["spec", "sessionAffinity"], "v1", "Service"),
+    (&["status", "loadBalancer"], "networking.k8s.io/v1", "Ingress"),
+    (&["spec", "persistentVolumeReclaimPolicy"], "v1", "PersistentVolume"),
+    (&["spec", "accessModes"], "v1", "PersistentVolumeClaim"),
+    (&["status", "nodeInfo"], "v1", "Node"),
+    (&["spec", "finalizers"], "v1", "Namespace"),
+    (&["spec", "names"], "apiextensions.k8s.io/v1", "CustomResourceDefinition"),
 ];
 
 /// An object of a file.
@@ -84,7 +97,7 @@ impl Picker {
                     self.objects += 1;
                     let object = &ObjectView::parse(&typed)?.or_type(*api_version, *kind);
                     return take(Entry { object, ..entry });
-                } else if self.is_in_folder {
+                } else if self.is_in_folder && has(&["status"]) {
                     return Err(Problem::NoKind.into());
                 }
             }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::*;
+use crate::{support::*, workloads::*};
 
 const GATES: [&str; 4] = ["get --exit-code", "why --exit-code", "lint", "wait"];
 
@@ -106,11 +106,22 @@ async fn files_about_other_things_are_skipped_with_one_warning() {
 }
 
 #[tokio::test]
-async fn a_pod_that_go_wrote_without_its_kind_is_read_as_a_pod() {
-    let pod = json!({"metadata": {"name": "a", "uid": "u"}, "spec": {"containers": []}, "status": {"phase": "Failed"}});
-    let dump = folder(&[("pods.json", &json!({"metadata": {}, "items": [pod]}).to_string())]);
-    let row = &in_folder("get -o jsonl", &dump).await.exits(0).records()[0];
-    assert_eq!((&row["kind"], &row["health"]), (&json!("Pod"), &json!("Failed")));
+async fn built_in_objects_that_go_wrote_without_their_kind_are_recognized() {
+    let shop = Shop::open().await;
+    let workloads =
+        ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job"].map(|kind| workload(kind, "a", "a"));
+    let others = [object("Pod", "a"), service("a", "a"), ingress("a", "a", 80), claim("a", "a")];
+    let mut create = shop.plane.kubectl();
+    create.args(["create", "--dry-run=server", "-o", "jsonpath={@}", "-f", "-", "-n", &shop.namespace]);
+    let typed = run(&mut create, lines(workloads.iter().chain(&others)).as_bytes()).await.exits(0).stdout;
+    let mut bare: Vec<Value> =
+        serde_json::Deserializer::from_str(&typed).into_iter().map(Result::unwrap).collect();
+    for object in &mut bare {
+        object.as_object_mut().unwrap().retain(|key, _| key != "kind" && key != "apiVersion");
+    }
+    let dump = folder(&[("all.json", &json!({"metadata": {}, "items": bare}).to_string())]);
+    let rows = in_folder("get -o jsonl", &dump).await.exits(0).records();
+    assert_eq!((rows.len(), rows), (9, local("get -o jsonl", typed).await.records()));
 }
 
 #[tokio::test]
