@@ -21,10 +21,10 @@ CASES = Path(__file__).parents[1] / "tests/plugin/causes.jsonl"
 Object = dict[str, Any]
 
 
-def copies(keeps_events: bool) -> Iterator[tuple[list[str], bool]]:
-    """The labelled namespaces, again and again under new names, each with whether it has a cause.
+def copies(keeps_events: bool) -> Iterator[tuple[list[str], str | None]]:
+    """The labelled namespaces, again and again under new names, each with its id if it has a cause.
 
-    Those whose cause is outside the namespace are left out, so that each broken copy has one cause of its own.
+    Those whose cause is outside the namespace are left out, so that each copy is broken by itself.
     """
     cases = [json.loads(line) for line in CASES.read_text(encoding="utf-8").splitlines()]
     cases = [case for case in cases if not any(word in case["id"] for word in ("storage-class", "claim-chain"))]
@@ -33,22 +33,23 @@ def copies(keeps_events: bool) -> Iterator[tuple[list[str], bool]]:
         namespace = next(it["metadata"]["name"] for it in objects if it["kind"] == "Namespace")
         texts = (json.dumps(it, separators=(",", ":")) for it in objects)
         renamed = [text.replace(namespace, f"{namespace}{number}").replace("worker-", f"worker{number}-") for text in texts]
-        yield renamed, bool(case["cause"])
+        yield renamed, case["id"] if case["cause"] else None
 
 
 def write_dump(count: int, keeps_events: bool, path: Path) -> int:
-    """Writes whole namespaces until there are `count` objects. Returns the number of causes."""
-    written = causes = 0
+    """Writes whole namespaces until there are `count` objects. Returns the number of causes: copies are one."""
+    written = 0
+    broken: set[str | None] = set()
     with path.open("w", encoding="utf-8") as file:
         file.write('{"apiVersion":"v1","items":[')
-        for objects, has_cause in copies(keeps_events):
+        for objects, case in copies(keeps_events):
             if written >= count:
                 break
             file.write(("," if written else "") + ",".join(objects))
             written += len(objects)
-            causes += has_cause
+            broken.add(case)
         file.write('],"kind":"List","metadata":{}}\n')
-    return causes
+    return len(broken - {None})
 
 
 def main() -> int:

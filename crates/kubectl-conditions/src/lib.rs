@@ -9,6 +9,7 @@ mod commands;
 mod duration;
 mod input;
 mod item;
+mod logs;
 mod persistence;
 mod rules;
 mod select;

@@ -29,7 +29,7 @@ impl Persistence {
             Health::Failed => Self::Lasting,
             Health::Healthy => Self::Recent,
             _ if item.is("", "Pod") => Self::of_pod(item),
-            Health::Degraded if awaits_metrics(item) => Self::Expected,
+            Health::Degraded if awaits_metrics(item) || is_scaling_from_zero(item) => Self::Expected,
             Health::Degraded => Self::dated(item, last_edit(item)),
             _ => Self::Undated,
         }
@@ -63,6 +63,18 @@ pub(crate) fn awaits_metrics(item: &Item) -> bool {
     item.is("autoscaling", "HorizontalPodAutoscaler")
         && reason.starts_with("Failed")
         && reason.contains("Metric")
+}
+
+/// Whether it is a Deployment that has had no replica available since it was edited. Its Pods tell if they fail.
+fn is_scaling_from_zero(item: &Item) -> bool {
+    let since = item.verdict.since().map(Timestamp::as_second);
+    // The API server records no time for a write to `/scale`.
+    let was_scaled = || {
+        let writes: Vec<Value> = item.field(&["metadata", "managedFields"]);
+        writes.iter().any(|write| write["subresource"] == "scale")
+    };
+    item.verdict.reason() == "NoReplicasAvailable"
+        && (last_edit(item).zip(since).is_some_and(|(edit, since)| edit.abs_diff(since) <= 5) || was_scaled())
 }
 
 /// When the object was last edited, if it has been. A condition that was false before the edit keeps its old time.

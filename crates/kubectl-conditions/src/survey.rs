@@ -8,6 +8,7 @@ use crate::{
     cluster::{Connection, Gatherer, Query},
     input::Entry,
     item::Item,
+    logs,
     select::{Files, Gaps, Objects, Remote, Versions},
     terminal,
 };
@@ -48,6 +49,16 @@ impl Survey {
         Ok(Self { gaps, ..survey })
     }
 
+    /// Adds what the logs in the folders of `-f` say of the crashes among the causes.
+    pub(crate) fn read_log_files(&mut self, objects: &Objects, flags: &logs::Flags) {
+        let folders = objects.folders();
+        if flags.reads_files() && !folders.is_empty() {
+            for (run, tail) in logs::in_folders(&folders, objects.recursive, &self.diagnose()) {
+                self.snapshot.add_log(&run, &tail);
+            }
+        }
+    }
+
     /// Reads the objects that the arguments name, and passes them on. The error beside the survey is for after
     /// the rest has been shown, such as a name that doesn't exist.
     pub(crate) async fn of_queries(
@@ -68,8 +79,11 @@ impl Survey {
     }
 
     /// Reads all that may be unwell in the namespace, or in the whole cluster, and follows its links.
-    pub(crate) async fn of_namespace(remote: &Remote, is_everywhere: bool) -> Result<Self> {
-        let mut gatherer = Gatherer::new(&remote.cluster, &remote.discovery);
+    pub(crate) async fn of_namespace(
+        remote: &Remote,
+        mut gatherer: Gatherer<'_>,
+        is_everywhere: bool,
+    ) -> Result<Self> {
         let Some(snapshot) = gatherer.survey((!is_everywhere).then(|| remote.cluster.namespace())).await?
         else {
             bail!("no kind could be listed: try one namespace with -n, or see `kubectl auth can-i --list`");

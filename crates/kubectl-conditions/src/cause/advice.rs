@@ -1,29 +1,61 @@
 //! The next thing to do about a cause.
 
-use super::{Cause, Diagnosis, Id, Problem};
+use super::{Cause, Diagnosis, Ending, Id, Problem};
 use crate::{cluster::Connection, terminal::shell_word};
 
 /// Safe to show.
 pub(crate) struct Advice {
     pub(crate) text: String,
-    /// Reads something and changes nothing. It is fit to be pasted into a shell.
+    /// It is fit to be pasted into a shell.
     pub(crate) command: String,
 }
 
 impl Advice {
-    pub(crate) fn new(diagnosis: &Diagnosis<'_>, cause: &Cause, connection: &Connection) -> Self {
+    /// Its command only reads. `None` where there is nothing to add to the cause's own words.
+    pub(crate) fn new(diagnosis: &Diagnosis<'_>, cause: &Cause, connection: &Connection) -> Option<Self> {
         let id = diagnosis.id(cause.node);
         let (type_, object) = (type_of(id), format!("{}/{}", type_of(id), id.name()));
         let here = |words: &[&str]| kubectl(words, id.namespace(), connection);
         let describe = here(&["describe", &object]);
         let (text, command) = match &cause.trouble.problem {
-            Problem::Crash { is_out_of_memory: true, .. } => {
-                ("Raise its memory limit, or find out why it needs more. See the limit with:", describe)
+            Problem::Crash(run) => {
+                let words = ["logs", &object, &format!("--container={}", run.container), "--previous"];
+                let logs = here(&words[..if run.is_previous() { 4 } else { 3 }]);
+                match run.ending {
+                    Ending::OutOfMemory => (
+                        "Raise its memory limit, or find out why it needs more. See the limit with:",
+                        describe,
+                    ),
+                    Ending::KilledByProbe => {
+                        ("Check the probe's path, port and timing, and read the log:", logs)
+                    }
+                    Ending::Exited => ("Read the log of the run that failed:", logs),
+                }
             }
-            Problem::Crash { container, has_restarted, .. } => {
-                let words = ["logs", &object, &format!("--container={container}"), "--previous"];
-                ("Read the log of the run that failed:", here(&words[..if *has_restarted { 4 } else { 3 }]))
+            Problem::NoScheduler => (
+                "Check that the scheduler runs, and that the Pod names the right one:",
+                kubectl(&["get", "lease"], "kube-system", connection),
+            ),
+            Problem::Evicted => (
+                "Compare what it asks for and uses with what its node has left:",
+                kubectl(&["describe", "nodes"], "", connection),
+            ),
+            Problem::ProbeError => (
+                "The probe quotes the program's own error. Read its log:",
+                here(&["logs", &object, "--all-containers"]),
+            ),
+            Problem::ScaledToZero => (
+                "Scale it up, unless that is on purpose. See what else scales it with:",
+                here(&["get", "hpa"]),
+            ),
+            Problem::NoVolume => (
+                "Compare its size, class, access modes and selector with the volumes:",
+                kubectl(&["get", "pv", "--show-labels"], "", connection),
+            ),
+            Problem::OperatorDown => {
+                ("Start the operator. See whether it has a Pod with:", here(&["get", "pods"]))
             }
+            Problem::NodeDown => ("Check the machine, its kubelet and its container runtime:", describe),
             Problem::Pull => {
                 ("Check the image's name and tag, and the credentials for its registry:", describe)
             }
@@ -58,12 +90,16 @@ impl Advice {
                  its clean-up. See the object with:",
                 describe,
             ),
-            Problem::Fault => ("Remove the cause that it names. For all that it says:", describe),
             Problem::NoStatus => ("Check that its controller runs, and watches this namespace:", describe),
-            Problem::Suspended => ("It is suspended on purpose. Resume it when that is over:", describe),
-            Problem::Unfinished => ("Nothing says that it has failed. If this lasts, look closer:", describe),
+            Problem::Fault | Problem::Suspended | Problem::Unfinished => return None,
         };
-        Self { text: text.to_owned(), command }
+        Some(Self { text: text.to_owned(), command })
+    }
+
+    /// The command that takes a workload back to its previous template.
+    pub(crate) fn undo(workload: &Id, connection: &Connection) -> String {
+        let object = format!("{}/{}", workload.kind().to_lowercase(), workload.name());
+        kubectl(&["rollout", "undo", &object], workload.namespace(), connection)
     }
 }
 

@@ -1,7 +1,5 @@
 //! Decides which of the objects that were reached are causes, and which only suffer from them.
 
-use std::cmp::Reverse;
-
 use kube_conditions::health::Health;
 use petgraph::{
     algo::kosaraju_scc,
@@ -9,118 +7,33 @@ use petgraph::{
 };
 
 use super::{
-    Exploration, HashMap, HashSet, Id, Object, Problem, Role, Root, Snapshot,
-    explore::{Edge, Node},
+    Exploration, HashSet, Object, Problem, Role,
+    clock::MINUTE,
+    explore::{Edge, Node, Search},
     object::Details,
     trouble::{Trouble, Weight},
     words::{has_any, mentions},
 };
 
-/// An object at fault, or several equal Pods of one workload.
-pub(crate) struct Cause {
-    /// The node that stands for them.
-    pub(crate) node: usize,
-    /// The other Pods.
-    pub(crate) equals: Vec<usize>,
-    pub(crate) trouble: Trouble,
-    /// The nodes that suffer from it, the nearest first.
-    pub(crate) affects: Vec<usize>,
-}
-
-impl Cause {
-    /// Whether there is evidence of a fault, and not only unfinished work.
-    pub(crate) fn is_fault(&self) -> bool {
-        self.trouble.weight >= Weight::Suspect
-    }
-}
-
-pub(crate) struct Diagnosis<'a> {
-    pub(crate) walk: Exploration<'a>,
-    /// The worst first.
-    pub(crate) causes: Vec<Cause>,
-    /// For each root that has causes, their indices.
-    by_root: HashMap<usize, Vec<usize>>,
-    /// For each node, the cause at or below it that should end a wait.
-    failures: Vec<Option<usize>>,
-    /// The index of the cause that each node at fault belongs to.
-    by_node: HashMap<usize, usize>,
-}
-
 /// What was decided for a node.
 #[derive(Clone, Default)]
-struct Blame {
+pub(super) struct Blame {
     /// That of the causes at or below it.
     weight: Option<Weight>,
     is_cause: bool,
-    has_causes_beyond: bool,
+    pub(super) has_causes_beyond: bool,
+    /// One of the causes at or below it.
+    first_cause: Option<usize>,
+    /// Whether all of them are Nodes.
+    is_of_nodes: bool,
     /// The targets of the links along which its causes lie.
     passes_to: Box<[usize]>,
-    /// Whether a node outside its own cycle leads to it.
+    /// Whether a node outside its own cycle leads to it, and would pass on its blame if that mattered.
     has_referrer: bool,
 }
 
-impl<'a> Diagnosis<'a> {
-    /// Finds the causes of the trouble of `roots`.
-    pub(crate) fn new(snapshot: &'a Snapshot, roots: &[Root]) -> Self {
-        let walk = Exploration::new(snapshot, roots);
-        let (blames, failures) = assign(&walk);
-        let (at_fault, sufferers) = reach_causes(&walk, &blames);
-        let mut causes = group(&walk, at_fault);
-
-        // Many causes under a long chain of dependents would make the lists quadratic.
-        let limit = (20 * walk.nodes.len() / causes.len().max(1)).max(300);
-        for cause in &mut causes {
-            cause.affects = affected(cause, &sufferers, limit);
-        }
-        causes.sort_by_cached_key(|cause| {
-            let id = walk.id(cause.node);
-            // One that has other causes beyond it may be their symptom after all.
-            let is_innermost = !blames[cause.node].has_causes_beyond;
-            let badness =
-                (cause.trouble.weight, is_innermost, cause.trouble.state.severity(), cause.affects.len());
-            (Reverse(badness), id.namespace(), id.kind(), id.name())
-        });
-
-        let roots: HashSet<_> = walk.roots.iter().map(|root| root.position).collect();
-        let (mut by_root, mut by_node) = (HashMap::<_, Vec<_>>::default(), HashMap::default());
-        for (index, cause) in causes.iter().enumerate() {
-            by_node.extend(cause.equals.iter().chain([&cause.node]).map(|node| (*node, index)));
-            for root in cause.affects.iter().chain([&cause.node]).filter(|node| roots.contains(node)) {
-                by_root.entry(*root).or_default().push(index);
-            }
-        }
-        Self { walk, causes, by_root, failures, by_node }
-    }
-
-    pub(crate) fn id(&self, node: usize) -> &Id {
-        self.walk.id(node)
-    }
-
-    /// The causes of one root, the worst first.
-    pub(crate) fn causes_of(&self, root: usize) -> impl Iterator<Item = &Cause> {
-        let indices = self.by_root.get(&self.walk.index.canonical(root));
-        indices.into_iter().flatten().map(|index| &self.causes[*index])
-    }
-
-    /// The Degraded or Failed causes that belong to the current revision of `root`. The first may come again.
-    pub(crate) fn failures_of(&self, root: usize) -> impl Iterator<Item = &Cause> {
-        let first = self.failures[self.walk.index.canonical(root)].and_then(|node| self.cause_at(node));
-        let is_current = |node: &usize| self.walk.object(*node).is_none_or(has_current_children);
-        let is_failure =
-            move |cause: &&Cause| cause.trouble.is_failure && cause.affects.iter().all(is_current);
-        first
-            .into_iter()
-            .chain(self.causes_of(root).filter(move |cause| first.is_some() && is_failure(cause)))
-    }
-
-    /// The cause that this node is, or is one of the equal Pods of.
-    pub(crate) fn cause_at(&self, node: usize) -> Option<&Cause> {
-        self.by_node.get(&node).map(|index| &self.causes[*index])
-    }
-}
-
 /// Decides for each node, its targets first. The nodes of a cycle are decided as one.
-fn assign(walk: &Exploration<'_>) -> (Vec<Blame>, Vec<Option<usize>>) {
+pub(super) fn assign(walk: &Exploration<'_>) -> (Vec<Blame>, Vec<Option<usize>>) {
     let nodes = &walk.nodes;
     let components = components(nodes);
     let mut blames = vec![Blame::default(); nodes.len()];
@@ -138,27 +51,33 @@ fn assign(walk: &Exploration<'_>) -> (Vec<Blame>, Vec<Option<usize>>) {
         let worst = members().max_by_key(rank).unwrap_or_default();
         let own = nodes[worst].trouble.as_deref();
 
-        let is_blamed = |(from, edge): &&(usize, Edge)| {
-            let floor = own.map_or(Weight::Waiting, |own| own.weight.max(Weight::Waiting));
-            blames[edge.to].weight.is_some_and(|weight| weight >= floor || points_at(walk, *from, *edge))
-        };
-        let below = exits.iter().filter(is_blamed).filter_map(|(_, edge)| blames[edge.to].weight).max();
-        let blamed: Vec<_> = exits
-            .iter()
-            .filter(is_blamed)
-            .filter(|(_, edge)| blames[edge.to].weight == below)
-            .copied()
-            .collect();
-        let is_cause = own.is_some_and(|own| blamed.is_empty() || stands_alone(walk, worst, own, &blamed));
+        let blamed = blamed_exits(walk, own, &exits, &blames, &failures);
+        let below = blamed.iter().filter_map(|(_, edge)| blames[edge.to].weight).max();
+        let is_cause =
+            own.is_some_and(|own| blamed.is_empty() || stands_alone(walk, worst, own, &blamed, &blames));
 
         let is_current = |from: usize| walk.object(from).is_none_or(has_current_children);
         let mut current = blamed.iter().filter(|(from, _)| is_current(*from));
         let failure = current.find_map(|(_, edge)| failures[edge.to]);
-        let failure = failure.or(Some(worst).filter(|_| is_cause && own.is_some_and(|own| own.is_failure)));
+        // An object that has failed for what it names is no less a failure because that only waits.
+        let named = blamed.iter().find(|(_, edge)| edge.is_cited || edge.role == Role::Mentions);
+        let named =
+            named.filter(|_| walk.id(worst).is_built_in()).and_then(|(_, edge)| blames[edge.to].first_cause);
+        let own_failure = if is_cause { Some(worst) } else { named };
+        let failure = failure.or(own_failure.filter(|_| own.is_some_and(|own| own.is_failure)));
 
+        let first_cause =
+            blamed.iter().find_map(|(_, edge)| blames[edge.to].first_cause).or(is_cause.then_some(worst));
+        let is_of_nodes = match is_cause {
+            true => walk.id(worst).is("", "Node"),
+            false => blamed.iter().all(|(_, edge)| blames[edge.to].is_of_nodes),
+        };
         blames[worst].is_cause = is_cause;
         blames[worst].has_causes_beyond = !blamed.is_empty();
-        exits.iter().for_each(|(_, edge)| blames[edge.to].has_referrer = true);
+        for (from, edge) in &exits {
+            let is_mute = walk.object(*from).is_some_and(|object| object.health() == Health::Unknown);
+            blames[edge.to].has_referrer |= !is_mute && !is_claim_of_health(walk, *from, *edge);
+        }
 
         let mut blamed = blamed.into_iter().peekable();
         for member in members() {
@@ -168,11 +87,47 @@ fn assign(walk: &Exploration<'_>) -> (Vec<Blame>, Vec<Option<usize>>) {
                 std::iter::from_fn(|| blamed.next_if(|(from, _)| *from == member)).map(|(_, edge)| edge.to);
             blames[member].passes_to = outer.chain(inner).collect();
             blames[member].weight = below.max(own.map(|own| own.weight));
+            (blames[member].first_cause, blames[member].is_of_nodes) = (first_cause, is_of_nodes);
             failures[member] = failure;
         }
         members().for_each(|member| is_decided[member] = true);
     }
     (blames, failures)
+}
+
+/// Of the links that leave an object or a cycle, those along which its causes lie.
+fn blamed_exits(
+    walk: &Exploration<'_>,
+    own: Option<&Trouble>,
+    exits: &[(usize, Edge)],
+    blames: &[Blame],
+    failures: &[Option<usize>],
+) -> Vec<(usize, Edge)> {
+    let weight = |(_, edge): &(usize, Edge)| blames[edge.to].weight;
+    let is_blamed = |exit @ &(from, edge): &(usize, Edge)| {
+        let floor = match own {
+            // A rollout is no alarm below an object that says that it is well.
+            _ if is_claim_of_health(walk, from, edge) => Weight::Fault,
+            Some(own) => own.weight.max(Weight::Waiting),
+            None => Weight::Waiting,
+        };
+        weight(exit).is_some_and(|weight| weight >= floor || points_at(walk, from, edge))
+    };
+    let mut blamed: Vec<_> = exits.iter().copied().filter(is_blamed).collect();
+    // What an object says is missing explains all else that is unfinished below it, though not what has failed.
+    if blamed.iter().any(|(from, edge)| edge.is_cited && !walk.id(*from).is_built_in()) {
+        blamed.retain(|(_, edge)| edge.is_cited || failures[edge.to].is_some());
+    }
+    let surest = blamed.iter().filter_map(weight).max();
+    blamed.retain(|exit| weight(exit) == surest);
+    blamed
+}
+
+/// Whether a healthy object speaks for the target, and the walk has gone on only to verify that.
+fn is_claim_of_health(walk: &Exploration<'_>, from: usize, edge: Edge) -> bool {
+    walk.nodes[from].search == Some(Search::Verifying)
+        && matches!(edge.role, Role::Owns | Role::Applies)
+        && !walk.id(from).is("batch", "CronJob")
 }
 
 /// The strongly connected components, each after all that it leads to.
@@ -191,7 +146,10 @@ fn components(nodes: &[Node]) -> Vec<Box<[NodeIndex]>> {
 
 /// Whether an object's trouble is about the target of `edge`, however slight the target's own seems.
 fn points_at(walk: &Exploration<'_>, from: usize, edge: Edge) -> bool {
-    let (Some(object), Some(own)) = (walk.object(from), &walk.nodes[from].trouble) else { return false };
+    let (Some(object), Some(own), false) = (walk.object(from), &walk.nodes[from].trouble, edge.is_cited)
+    else {
+        return edge.is_cited;
+    };
     let target = walk.id(edge.to);
     match &object.details {
         _ if object.is_deleting => true,
@@ -200,11 +158,11 @@ fn points_at(walk: &Exploration<'_>, from: usize, edge: Edge) -> bool {
             own.problem != Problem::PodsRefused
         }
         // The scheduler doesn't say which claim is not bound.
-        Details::Pod { .. } if own.problem == Problem::Unschedulable => {
+        Details::Pod(_) if own.problem == Problem::Unschedulable => {
             target.kind() == "PersistentVolumeClaim"
-                && has_any(&own.message, &["persistentvolumeclaim", "volumebinding"])
+                && has_any(&own.message, &["persistentvolumeclaim", "volumebinding", "persistent volumes"])
         }
-        Details::Pod { .. } => false,
+        Details::Pod(_) => false,
         // Its controller may not be running, which would explain a parent that waits.
         _ if own.weight == Weight::Waiting
             && edge.role == Role::Owns
@@ -225,30 +183,59 @@ fn points_at(walk: &Exploration<'_>, from: usize, edge: Edge) -> bool {
 fn lacks_due_status(walk: &Exploration<'_>, parent: &Object, child: usize) -> bool {
     let has_none = walk.nodes[child].trouble.as_ref().is_some_and(|own| own.problem == Problem::NoStatus);
     has_none
+        && !walk.index.is_statusless(walk.id(child))
         && walk
             .object(child)
             .is_some_and(|child| child.expects_status || child.id.group() == parent.id.group())
 }
 
 /// Whether an object is a cause beside those that lie beyond the `blamed` links.
-fn stands_alone(walk: &Exploration<'_>, node: usize, own: &Trouble, blamed: &[(usize, Edge)]) -> bool {
+fn stands_alone(
+    walk: &Exploration<'_>,
+    node: usize,
+    own: &Trouble,
+    blamed: &[(usize, Edge)],
+    blames: &[Blame],
+) -> bool {
     const WAITED: [&str; 6] = ["health", "progress", "timeout", "timed out", "deadline", "not ready"];
-    // An applier fails for reasons of its own too, such as a manifest that doesn't build.
+    const OF_PODS: [&str; 9] =
+        ["ready", "available", "replica", "pod", "node", "member", "quorum", "connect", "reach"];
+    let (Some(object), false) = (walk.object(node), blamed.iter().any(|(_, edge)| edge.is_cited)) else {
+        return false;
+    };
+    let says_any = |phrases| [&own.reason, &own.message].iter().any(|words| has_any(words, phrases));
     let is_about_other_things = own.weight == Weight::Fault
-        && ![&own.reason, &own.message].iter().any(|words| has_any(words, &WAITED))
-        && blamed.iter().all(|(from, edge)| edge.role == Role::Applies && !points_at(walk, *from, *edge));
-    is_about_other_things || walk.object(node).is_some_and(|object| own.is_independent(object))
+        && !says_any(&WAITED)
+        && blamed.iter().all(|(from, edge)| !points_at(walk, *from, *edge));
+    // An applier fails for reasons of its own too, such as a manifest that doesn't build.
+    let is_of_applier = is_about_other_things && blamed.iter().all(|(_, edge)| edge.role == Role::Applies);
+    let is_beside_nodes = blamed.iter().all(|(_, edge)| blames[edge.to].is_of_nodes)
+        && match own.problem {
+            Problem::Crash(_) | Problem::Pull => blamed.iter().all(|(_, edge)| {
+                let node_since = walk.nodes[edge.to].trouble.as_ref().and_then(|trouble| trouble.since);
+                own.since.zip(node_since).is_some_and(|(own, node)| own < node - MINUTE)
+            }),
+            _ => object.custom().is_some() && is_about_other_things && !says_any(&OF_PODS),
+        };
+    is_of_applier || is_beside_nodes || own.is_independent(object)
 }
 
 /// Whether its controller has acted on its present spec, so that what is below it is not about to be replaced.
-fn has_current_children(object: &Object) -> bool {
+pub(super) fn has_current_children(object: &Object) -> bool {
     !object.verdict.is_stale()
         && object.health() != Health::Suspended
         && !object.workload().is_some_and(|workload| workload.has_only_old_pods)
 }
 
+/// Whether the object is a task that is only starting. In a busy cluster some always are.
+fn has_just_begun(walk: &Exploration<'_>, position: usize, blame: &Blame) -> bool {
+    let since = blame.first_cause.and_then(|cause| walk.nodes[cause].trouble.as_ref()?.since);
+    matches!(walk.id(position).kind(), "Pod" | "Job" | "CronJob")
+        && since.is_some_and(|since| walk.index.now() - since < MINUTE)
+}
+
 /// The nodes at fault that the roots' blame reaches, and the links on the way as sorted pairs of target and source.
-fn reach_causes(walk: &Exploration<'_>, blames: &[Blame]) -> (Vec<usize>, Vec<(usize, usize)>) {
+pub(super) fn reach_causes(walk: &Exploration<'_>, blames: &[Blame]) -> (Vec<usize>, Vec<(usize, usize)>) {
     let counts = |position: usize, is_named: bool| {
         let (blame, node) = (&blames[position], &walk.nodes[position]);
         match (blame.weight, node.trouble.as_ref().map(|own| &own.problem)) {
@@ -261,7 +248,9 @@ fn reach_causes(walk: &Exploration<'_>, blames: &[Blame]) -> (Vec<usize>, Vec<(u
             }
             (Some(Weight::Idle), problem) => is_named && problem != Some(&Problem::Suspended),
             // If it mattered, its referrer would pass the blame on.
-            (Some(Weight::Waiting), _) => is_named || !blame.has_referrer,
+            (Some(Weight::Waiting), _) => {
+                is_named || !(blame.has_referrer || has_just_begun(walk, position, blame))
+            }
             (Some(Weight::Suspect | Weight::Fault), _) => true,
         }
     };
@@ -278,55 +267,4 @@ fn reach_causes(walk: &Exploration<'_>, blames: &[Blame]) -> (Vec<usize>, Vec<(u
     }
     sufferers.sort_unstable();
     (at_fault, sufferers)
-}
-
-/// Makes one cause of the Pods that have the same controller and the same problem.
-fn group(walk: &Exploration<'_>, at_fault: Vec<usize>) -> Vec<Cause> {
-    let mut at_fault: Vec<_> =
-        at_fault.into_iter().filter_map(|node| Some((node, walk.nodes[node].trouble.as_deref()?))).collect();
-    // The first of a group stands for it.
-    at_fault.sort_by_key(|(node, trouble)| {
-        let created = walk.object(*node).map(|object| object.created);
-        (Reverse((trouble.weight, trouble.state.severity(), created)), walk.id(*node).name())
-    });
-    let (mut causes, mut groups) = (Vec::<Cause>::new(), HashMap::default());
-    for (node, trouble) in at_fault {
-        let pod = walk.object(node).filter(|object| object.id.is("", "Pod"));
-        let key = pod.and_then(|pod| {
-            // Equal Pods pass through the reasons of a crash loop or a failing pull out of step.
-            let (reason, exit) = match (&trouble.problem, pod.unwell_pod()?.crash.as_ref()) {
-                (Problem::Crash { .. } | Problem::Probe, Some(crash)) => {
-                    ("", Some((&crash.container, crash.exit_code)))
-                }
-                (Problem::Pull, _) => ("ErrImagePull", None),
-                _ => (trouble.reason.as_str(), None),
-            };
-            Some((pod.owners.first()?, reason, exit))
-        });
-        match key
-            .map(|key| *groups.entry(key).or_insert(causes.len()))
-            .and_then(|index| causes.get_mut(index))
-        {
-            Some(first) => first.equals.push(node),
-            None => {
-                causes.push(Cause { node, equals: Vec::new(), trouble: trouble.clone(), affects: Vec::new() })
-            }
-        }
-    }
-    causes
-}
-
-/// The equal Pods, and then up to `limit` nodes from which the blame comes, the nearest first.
-fn affected(cause: &Cause, sufferers: &[(usize, usize)], limit: usize) -> Vec<usize> {
-    let mut found: Vec<_> = [cause.node].iter().chain(&cause.equals).copied().collect();
-    let mut seen: HashSet<_> = found.iter().copied().collect();
-    let (mut next, limit) = (0, found.len() + limit);
-    while let Some(&node) = found.get(next).filter(|_| found.len() < limit) {
-        let room = limit - found.len();
-        let links = &sufferers[sufferers.partition_point(|(target, _)| *target < node)..];
-        let sources = links.iter().take_while(|(target, _)| *target == node).map(|(_, source)| *source);
-        found.extend(sources.filter(|source| seen.insert(*source)).take(room));
-        next += 1;
-    }
-    found.split_off(1)
 }

@@ -7,7 +7,12 @@ use kube_conditions::health::ObjectView;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Id, text};
+use super::{Id, clock, text};
+
+/// The reasons of the Normal events about a Pod that are evidence: that the autoscaler adds no node for it, and that the
+/// kubelet kills a container for its probe.
+pub(super) const NO_SCALE_UP: &str = "NotTriggerScaleUp";
+pub(super) const KILLING: &str = "Killing";
 
 /// Serializes as the fields of `explain -o json`, which are a compatibility promise.
 #[derive(Serialize)]
@@ -17,6 +22,8 @@ pub(crate) struct Event {
     pub(super) about: Id,
     #[serde(skip)]
     pub(super) is_warning: bool,
+    #[serde(skip)]
+    pub(super) first_seen: Option<i64>,
     pub(crate) reason: String,
     pub(crate) message: String,
     pub(crate) times: u64,
@@ -37,7 +44,9 @@ impl Event {
         }
         const CLAIM: &str = "PersistentVolumeClaim";
         let is_warning = serde_json::from_str::<Head<'_>>(object.json()).ok()?.type_ == "Warning";
-        if !is_warning && !object.json().contains(CLAIM) {
+        let may_tell =
+            || [CLAIM, NO_SCALE_UP, " probe, will be restarted"].iter().any(|it| object.json().contains(it));
+        if !is_warning && !may_tell() {
             return None;
         }
         let event: Value = serde_json::from_str(object.json()).ok()?;
@@ -58,14 +67,26 @@ impl Event {
             "/eventTime",
             "/metadata/creationTimestamp",
         ]);
-        (is_warning || kind == CLAIM).then(|| Self {
+        let first_seen = first(&["/firstTimestamp", "/deprecatedFirstTimestamp", "/eventTime"]);
+        let reason = text(&event["reason"]);
+        (is_warning || kind == CLAIM || [NO_SCALE_UP, KILLING].contains(&reason)).then(|| Self {
             // The kubelet gives a Node's name for its uid.
             about: Id::new(api_version, kind, namespace, name, if uid == name { "" } else { uid }),
             is_warning,
-            reason: text(&event["reason"]).to_owned(),
+            first_seen: clock::seconds(text(first_seen)),
+            reason: reason.to_owned(),
             message: text(first(&["/message", "/note"])).to_owned(),
             times: first(&["/series/count", "/count", "/deprecatedCount"]).as_u64().unwrap_or(1),
             last_seen: text(last_seen).parse().ok(),
         })
+    }
+
+    pub(super) fn seen(&self) -> Option<i64> {
+        self.last_seen.map(Timestamp::as_second)
+    }
+
+    /// Whether it is known to have happened last before `second`.
+    pub(super) fn is_before(&self, second: i64) -> bool {
+        self.seen().is_some_and(|seen| seen < second)
     }
 }

@@ -2,7 +2,10 @@
 
 use kube_conditions::health::Health;
 
-use super::{Index, Object, object::Details};
+use super::{
+    Index, Object,
+    object::{Details, HASH_LABEL},
+};
 
 /// Whether the object, or one that owns it, is a leftover.
 pub(super) fn is_within_leftover(index: &Index<'_>, position: usize) -> bool {
@@ -21,7 +24,7 @@ pub(super) fn is_leftover(index: &Index<'_>, position: usize) -> bool {
         let is_replaced = is_replaced_at_once || parent.is_some_and(Object::is_healthy);
         return is_pod && is_replaced && object.finalizers.is_empty() && !is_awaited;
     }
-    let Some(parent) = parent else {
+    let (Some(parent), Some(parent_position)) = (parent, index.parent(position)) else {
         return object.unwell_pod().is_some_and(|pod| pod.is_evicted)
             || (is_replaced_at_once && object.has_ended());
     };
@@ -31,6 +34,10 @@ pub(super) fn is_leftover(index: &Index<'_>, position: usize) -> bool {
         // Every attempt of a Job that has failed is evidence. While it runs, only a new attempt counts.
         (true, "Pod") if parent.id.is("batch", "Job") => {
             !parent.has_ended() && successor().is_some_and(|next| next.health() != Health::Failed)
+        }
+        // One eviction is mended by the next Pod. One after another, they are what keeps the workload down.
+        (true, "Pod") if index.is_recent_eviction(object) => {
+            index.recent_evictions(parent_position) < 2 && successor().is_some()
         }
         (true, "Pod") if is_replaced_at_once => true,
         // Beside a later run that went well, a parent that has failed must mean this one.
@@ -56,8 +63,15 @@ pub(super) fn is_of_earlier_revision(index: &Index<'_>, position: usize) -> bool
         (Details::Workload(_), "Deployment", Some(_)) => {
             child.revision_number().is_some_and(|own| Some(own) < index.latest_revision(parent))
         }
-        (Details::Pod { revision, .. }, "StatefulSet" | "DaemonSet", Some(workload)) => {
-            !revision.is_empty() && !workload.revision.is_empty() && workload.revision != *revision
+        (Details::Pod(pod), "StatefulSet" | "DaemonSet", Some(workload)) if !workload.revision.is_empty() => {
+            let hash = pod.labels.get(HASH_LABEL);
+            match index.current_hash(parent).zip(hash) {
+                Some((current, own)) => own != current,
+                None => {
+                    let revision = pod.labels.get("pod-template-generation").or(hash);
+                    revision.is_some_and(|own| *own != *workload.revision)
+                }
+            }
         }
         _ => false,
     }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Id, items, text};
+use super::{Id, items, text, words::is_name};
 
 /// What one object is to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -25,6 +25,10 @@ pub(crate) enum Role {
     RunsOn,
     /// It is being deleted, and waits for the target to go.
     Awaits,
+    /// It is a Secret that doesn't exist, and the target should make it.
+    MadeBy,
+    /// The target is the Lease of its operator, or what should hold that Lease.
+    ReconciledBy,
 }
 
 #[derive(Clone, Debug)]
@@ -65,6 +69,8 @@ pub(super) fn by_shape(id: &Id, spec: &Value, status: &Value) -> Vec<Link> {
     scan.value(status, Role::Mentions);
     scan.peers(&spec["dependsOn"]);
     scan.inventory(status);
+    scan.paths(status);
+    scan.certificates(spec);
     scan.links
 }
 
@@ -131,6 +137,10 @@ impl<'a> Scan<'a> {
         }
         let port = &entry["port"];
         let port = [port, &port["number"], &port["name"]].into_iter().find_map(port_text).unwrap_or_default();
+        // The backend is an action that an annotation describes.
+        if port == "use-annotation" {
+            return;
+        }
         let link = Link::named(Role::Routes, "v1", "Service", self.namespace_of(entry), text(&entry["name"]));
         self.links.extend(link.map(|link| Link { port: port.into(), ..link }));
     }
@@ -169,6 +179,26 @@ impl<'a> Scan<'a> {
         }
         for entry in items(&status["resources"]) {
             self.reference(Role::Applies, text(&entry["kind"]), entry);
+        }
+    }
+
+    /// A field of the status that is named after a kind and holds `NAMESPACE/NAME`, as `helmChart` does.
+    fn paths(&mut self, status: &Value) {
+        for (key, value) in status.as_object().into_iter().flatten() {
+            if let Some((namespace, name)) = text(value).split_once('/')
+                && is_name(namespace)
+                && is_name(name)
+            {
+                self.links.extend(Link::named(Role::Mentions, "", &kind_from(key), namespace, name));
+            }
+        }
+    }
+
+    /// The TLS Secrets of an Ingress.
+    fn certificates(&mut self, spec: &Value) {
+        for tls in items(&spec["tls"]).filter(|_| self.from.kind() == "Ingress") {
+            let name = text(&tls["secretName"]);
+            self.links.extend(Link::named(Role::Needs, "v1", "Secret", self.from.namespace(), name));
         }
     }
 

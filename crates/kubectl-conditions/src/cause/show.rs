@@ -4,10 +4,10 @@ use k8s_openapi::jiff::Timestamp;
 use kube_conditions::health::Health;
 use serde::Serialize;
 
-use super::{Cause, Diagnosis, Id, State};
+use super::{Cause, Diagnosis, HashSet, Id, State};
 use crate::{
     item::Item,
-    terminal::{because, count, paint},
+    terminal::{because, clean, count, paint},
 };
 
 /// What kstatus calls an object that doesn't exist.
@@ -29,6 +29,9 @@ pub(crate) struct Fields {
 pub(crate) struct CauseRecord {
     #[serde(flatten)]
     fields: Fields,
+    since: Option<Timestamp>,
+    /// What the rollout that it came with changed in the Pod template.
+    changed: Option<String>,
     affects: Vec<Id>,
 }
 
@@ -68,10 +71,22 @@ impl State {
 }
 
 impl Diagnosis<'_> {
+    /// When the cluster was read, or the newest time in the dump.
+    pub(crate) fn now(&self) -> Timestamp {
+        self.walk.index.snapshot.now()
+    }
+
+    /// Whether the cause is a Pod that is sick, and ready all the same.
+    pub(crate) fn is_up(&self, cause: &Cause) -> bool {
+        self.walk.object(cause.node).is_some_and(|object| object.pod().is_some() && object.is_healthy())
+    }
+
     /// What to say of a node: the evidence if it is a cause or doesn't exist, else its verdict.
     pub(crate) fn summary(&self, node: usize) -> (State, &str, &str) {
-        let trouble = self.walk.nodes[node].trouble.as_deref();
-        match (trouble, self.walk.object(node).filter(|_| self.cause_at(node).is_none())) {
+        let cause = self.cause_at(node);
+        let own = cause.filter(|cause| cause.node == node).map(|cause| &cause.trouble);
+        let trouble = own.or(self.walk.nodes[node].trouble.as_deref());
+        match (trouble, self.walk.object(node).filter(|_| cause.is_none())) {
             (_, Some(object)) => {
                 (State::Exists(object.health()), object.verdict.reason(), object.verdict.message())
             }
@@ -93,7 +108,8 @@ impl Diagnosis<'_> {
 
     pub(crate) fn record(&self, cause: &Cause) -> CauseRecord {
         let affects = cause.affects.iter().map(|node| self.id(*node).clone()).collect();
-        CauseRecord { fields: self.fields(cause.node), affects }
+        let changed = self.rollout(cause).map(|rollout| rollout.changes);
+        CauseRecord { fields: self.fields(cause.node), since: cause.since(), changed, affects }
     }
 
     /// `Pod/api-1 is Degraded (CrashLoopBackOff: …), like 2 other Pods`, safe to show.
@@ -101,16 +117,27 @@ impl Diagnosis<'_> {
         let (id, trouble) = (self.id(cause.node), &cause.trouble);
         let label = if id.namespace() == beside.namespace() { id.short_label() } else { id.label() };
         let words = because(&trouble.reason, &trouble.message);
-        format!("{label} is {} ({words}){}", trouble.state.as_str(), cause.likeness())
+        format!("{label} is {} ({words}){}", trouble.state.as_str(), self.likeness(cause))
+    }
+
+    /// `, like 2 other Pods`, or nothing. Safe to show.
+    pub(crate) fn likeness(&self, cause: &Cause) -> String {
+        let id = self.id(cause.node);
+        let others = || cause.equals.iter().map(|node| self.id(*node));
+        let kind =
+            if others().all(|other| other.kind() == id.kind()) { clean(id.kind()) } else { "object".into() };
+        let namespaces: HashSet<_> = others().chain([id]).map(Id::namespace).collect();
+        match (count(cause.equals.len(), &format!("other {kind}")), namespaces.len()) {
+            _ if cause.equals.is_empty() => String::new(),
+            (others, 1) => format!(", like {others}"),
+            (others, namespaces) => format!(", like {others}, in {namespaces} namespaces"),
+        }
     }
 }
 
 impl Cause {
-    /// `, like 2 other Pods`, or nothing.
-    pub(crate) fn likeness(&self) -> String {
-        match self.equals.len() {
-            0 => String::new(),
-            others => format!(", like {}", count(others, "other Pod")),
-        }
+    /// When its trouble began, as far as that is known.
+    pub(crate) fn since(&self) -> Option<Timestamp> {
+        Timestamp::from_second(self.trouble.since?).ok()
     }
 }

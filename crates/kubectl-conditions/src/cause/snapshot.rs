@@ -4,7 +4,7 @@ use std::{collections::HashMap, rc::Rc};
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Id, Object, event::Event};
+use super::{FailedRun, Id, LogExcerpt, Object, clock, event::Event};
 use crate::item::Item;
 
 /// Cheap to clone: the objects are shared.
@@ -16,6 +16,10 @@ pub(crate) struct Snapshot {
     /// Whether any event was added, even one that was not worth keeping.
     pub(super) has_events: bool,
     pub(crate) coverage: Coverage,
+    /// What was found in the logs of crashed containers, by [`FailedRun::key`].
+    pub(super) logs: HashMap<String, LogExcerpt>,
+    /// When a cluster was read, or the newest time in a dump. In seconds since 1970.
+    pub(super) now: i64,
 }
 
 #[derive(Clone, Default)]
@@ -40,8 +44,14 @@ pub(crate) enum Need {
     Children(Scope),
     /// Every kind: any object can have a finalizer.
     Everything(Scope),
-    /// The events about an object.
+    /// Every custom kind in a namespace.
+    CustomObjects(String),
+    /// The Leases of the whole cluster, or else those of this namespace.
+    Leases(String),
+    /// The warnings about an object, and all events about a claim.
     Events(Id),
+    /// The events about an object that have this reason, though they are no warnings.
+    Notices(Id, &'static str),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -85,17 +95,35 @@ impl Snapshot {
     pub(crate) fn add(&mut self, item: &Item, now: Timestamp) -> Option<usize> {
         if Event::is_one(&item.object) {
             self.has_events = true;
+            self.now = self.now.max(clock::newest(item.object.json()).unwrap_or_default());
             self.events.extend(Event::read(&item.object).map(Rc::new));
             return None;
         }
-        self.objects.push(Rc::new(Object::new(item, now)));
+        let object = Object::new(item, now);
+        self.now = self.now.max(object.touched.unwrap_or_default());
+        self.objects.push(Rc::new(object));
         Some(self.objects.len() - 1)
     }
 
-    /// Adds the objects and events of `other`.
+    /// Says that the objects are parts of a cluster, as it is at `now`.
+    pub(crate) fn set_live(&mut self, answers: HashMap<Need, Answer>, now: Timestamp) {
+        (self.coverage, self.now) = (Coverage::Cluster(answers), now.as_second());
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        Timestamp::from_second(self.now).unwrap_or_default()
+    }
+
+    /// Keeps what the end of a run's log tells. Says whether it tells anything.
+    pub(crate) fn add_log(&mut self, run: &FailedRun, tail: &str) -> bool {
+        LogExcerpt::of(tail).map(|excerpt| self.logs.insert(run.key.clone(), excerpt)).is_some()
+    }
+
+    /// Adds the objects, events and logs of `other`.
     pub(crate) fn extend(&mut self, other: &Self) {
         self.objects.extend_from_slice(&other.objects);
         self.events.extend_from_slice(&other.events);
+        self.logs.extend(other.logs.clone());
     }
 }
 

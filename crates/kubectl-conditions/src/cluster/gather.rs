@@ -5,17 +5,20 @@ use std::{
     rc::Rc,
 };
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future::join_all, stream};
 use k8s_openapi::jiff::Timestamp;
 
 use super::{Cluster, Discovery, MAX_REQUESTS, Query, RequestError, Resource};
 use crate::{
-    cause::{Answer, Coverage, Exploration, Id, Need, Root, Scope, Snapshot, is_built_in_group},
+    cause::{Answer, Diagnosis, Exploration, Id, Need, Root, Scope, Snapshot, is_built_in_group},
     rules,
 };
 
 /// After this many narrow requests for one kind in one namespace, one list serves all that follow.
 const MAX_NARROW_READS: usize = 12;
+
+/// Logs are read for this many crashes, the worst first.
+const MAX_LOGS: usize = 10;
 
 /// One request.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -35,7 +38,11 @@ enum Filter {
     About {
         kind: String,
         name: Option<String>,
+        /// Without one, the warnings.
+        reason: Option<&'static str>,
     },
+    /// The Leases that are not those of Nodes.
+    Elections,
 }
 
 impl Read {
@@ -47,22 +54,33 @@ impl Read {
     /// The list that makes all reads like this one needless.
     fn widened(&self) -> Self {
         let filter = match &self.filter {
-            Filter::About { kind, .. } => Filter::About { kind: kind.clone(), name: None },
+            Filter::About { kind, reason, .. } => {
+                Filter::About { kind: kind.clone(), name: None, reason: *reason }
+            }
+            Filter::Elections => Filter::Elections,
             _ => Filter::All,
         };
         Self { filter, ..self.clone() }
     }
 
     fn query(&self) -> Query {
-        let query = Query::all(&self.resource, self.namespace.as_deref());
+        let needs_content = matches!(&*self.resource.kind, "Lease" | "ControllerRevision");
+        let query = Query { needs_content, ..Query::all(&self.resource, self.namespace.as_deref()) };
         match &self.filter {
             Filter::All => query,
             Filter::Name(name) => Query { names: vec![name.clone()], ..query },
             Filter::Labels(labels) => Query { labels: Some(labels.clone()), ..query },
-            Filter::About { kind, name } => {
+            Filter::Elections => {
+                Query { fields: Some("metadata.namespace!=kube-node-lease".into()), ..query }
+            }
+            Filter::About { kind, name, reason } => {
                 let warnings = (kind != "PersistentVolumeClaim").then_some(("type", "Warning"));
                 let name = name.as_deref().map(|name| ("involvedObject.name", name));
-                let fields = [Some(("involvedObject.kind", kind.as_str())), name, warnings];
+                let fields = [
+                    Some(("involvedObject.kind", kind.as_str())),
+                    name,
+                    reason.map(|reason| ("reason", reason)).or(warnings),
+                ];
                 fields
                     .into_iter()
                     .flatten()
@@ -80,6 +98,8 @@ pub(crate) struct Gatherer<'a> {
     outcomes: HashMap<Read, Result<(), RequestError>>,
     /// How many narrow reads were asked for, by the list that would replace them.
     narrow_reads: HashMap<Read, usize>,
+    /// The crashes whose logs were asked for. `None` if no log is to be read.
+    logged: Option<HashSet<String>>,
 }
 
 impl<'a> Gatherer<'a> {
@@ -90,7 +110,13 @@ impl<'a> Gatherer<'a> {
             fetched: Snapshot::default(),
             outcomes: HashMap::new(),
             narrow_reads: HashMap::new(),
+            logged: None,
         }
+    }
+
+    /// Sets whether it reads the logs of the crashes that are causes.
+    pub(crate) fn with_logs(self, reads_logs: bool) -> Self {
+        Self { logged: reads_logs.then(HashSet::new), ..self }
     }
 
     /// Reads every kind that may be unwell, in a namespace or else in the whole cluster.
@@ -105,6 +131,13 @@ impl<'a> Gatherer<'a> {
             .await?;
         if !self.outcomes.values().any(Result::is_ok) {
             return Ok(None);
+        }
+        // Any Pod may have a probe that fails, and one list is cheaper than a request for each.
+        if let Some(events) =
+            self.discovery.by_kind("v1", "Event").filter(|_| !self.fetched.objects.is_empty())
+        {
+            let filter = Filter::About { kind: "Pod".to_owned(), name: None, reason: None };
+            self.fetch(vec![Read::new(&events, namespace.unwrap_or_default(), filter)]).await?;
         }
         if let Some(name) = namespace {
             // It may be stuck in its deletion. Most users of a namespace may not read it, which is no news to them.
@@ -138,7 +171,7 @@ impl<'a> Gatherer<'a> {
         loop {
             let mut snapshot = base.clone();
             snapshot.extend(&self.fetched);
-            snapshot.coverage = Coverage::Cluster(answers.clone());
+            snapshot.set_live(answers.clone(), Timestamp::now());
             let mut needs = Exploration::new(&snapshot, roots).needs;
             needs.extend(also.iter().cloned());
             needs.retain(|need| !answers.contains_key(need));
@@ -148,10 +181,26 @@ impl<'a> Gatherer<'a> {
             self.fetch(reads).await?;
             answers
                 .extend(needs.into_iter().filter_map(|need| self.answer(&need).map(|answer| (need, answer))));
-            if is_complete && answers.len() == known {
+            // A log may name a Service, and so lead further.
+            if is_complete && answers.len() == known && !self.fetch_logs(&snapshot, roots).await {
                 return Ok(snapshot);
             }
         }
+    }
+
+    /// Reads the logs of the causes that have crashed. Says whether any told something new.
+    async fn fetch_logs(&mut self, snapshot: &Snapshot, roots: &[Root]) -> bool {
+        let (cluster, Some(logged)) = (self.cluster, &mut self.logged) else { return false };
+        let diagnosis = Diagnosis::new(snapshot, roots);
+        let runs =
+            diagnosis.causes.iter().filter_map(|cause| Some((diagnosis.id(cause.node), cause.failed_run()?)));
+        let runs = runs.filter(|(pod, _)| is_namespace_name(pod.namespace()) && is_object_name(pod.name()));
+        let runs = runs.filter(|(_, run)| logged.len() < MAX_LOGS && logged.insert(run.key.clone()));
+        let tails = join_all(runs.map(async |(pod, run)| (run, cluster.log_tail(pod, run).await))).await;
+        let told = tails
+            .iter()
+            .filter(|(run, tail)| tail.as_ref().is_some_and(|tail| self.fetched.add_log(run, tail)));
+        told.count() > 0
     }
 
     /// The requests for `needs` that have not been made yet.
@@ -178,8 +227,8 @@ impl<'a> Gatherer<'a> {
     /// Whether all that `read` would find is at hand.
     fn has(&self, read: &Read) -> bool {
         let all = Read { filter: Filter::All, ..read.clone() };
-        let everywhere = Read { namespace: None, ..all.clone() };
-        [read, &read.widened(), &all, &everywhere]
+        let everywhere = |read: &Read| Read { namespace: None, ..read.clone() };
+        [read, &read.widened(), &all, &everywhere(&read.widened()), &everywhere(&all)]
             .iter()
             .any(|read| matches!(self.outcomes.get(read), Some(Ok(()))))
     }
@@ -212,6 +261,11 @@ impl<'a> Gatherer<'a> {
             (is_namespace_name(id.namespace()) && !lacks_namespace)
                 .then(|| kinds.iter().map(|kind| Read::new(kind, id.namespace(), filter.clone())).collect())
         };
+        let events = |id: &Id, reason| {
+            let filter =
+                Filter::About { kind: id.kind().to_owned(), name: Some(id.name().to_owned()), reason };
+            of_kind(&Id::new("v1", "Event", id.namespace(), "", ""), filter)
+        };
         let in_scope = |scope: &Scope, is_wanted: fn(&Resource) -> bool| {
             let namespace = scope.namespace().unwrap_or_default();
             let kinds =
@@ -229,10 +283,20 @@ impl<'a> Gatherer<'a> {
             Need::Everything(scope) => {
                 in_scope(scope, |kind| kind.to_string() != "events" && kind.group != "metrics.k8s.io")
             }
-            Need::Events(id) => {
-                let filter = Filter::About { kind: id.kind().to_owned(), name: Some(id.name().to_owned()) };
-                of_kind(&Id::new("v1", "Event", id.namespace(), "", ""), filter)
+            Need::CustomObjects(namespace) => {
+                in_scope(&Scope::Namespace(namespace.clone()), |kind| !is_built_in_group(&kind.group))
             }
+            Need::Leases(namespace) => {
+                let leases = |namespace| {
+                    of_kind(&Id::new("coordination.k8s.io/v1", "Lease", namespace, "", ""), Filter::Elections)
+                };
+                let everywhere: Vec<Read> = leases("")?;
+                let is_refused =
+                    everywhere.iter().any(|read| matches!(self.outcomes.get(read), Some(Err(_))));
+                if is_refused { leases(namespace) } else { Some(everywhere) }
+            }
+            Need::Events(id) => events(id, None),
+            Need::Notices(id, reason) => events(id, Some(reason)),
         }
     }
 
@@ -276,6 +340,8 @@ impl<'a> Gatherer<'a> {
         let (mut forbidden, mut errors) = (BTreeSet::new(), HashMap::new());
         for (read, outcome) in self.outcomes.iter().filter(|(read, _)| !self.has(read)) {
             match outcome {
+                // Few users may read these, and no cause is hidden without them, only some of its story.
+                Err(_) if matches!(&*read.resource.kind, "Lease" | "ControllerRevision") => {}
                 Err(error) if error.code() == Some(403) && read.resource.kind != "Event" => {
                     forbidden.insert(read.resource.to_string());
                 }
@@ -294,7 +360,7 @@ impl<'a> Gatherer<'a> {
 
     /// How many requests were made, and how many objects they found.
     pub(crate) fn cost(&self) -> (usize, usize) {
-        (self.outcomes.len(), self.fetched.objects.len())
+        (self.outcomes.len() + self.logged.as_ref().map_or(0, HashSet::len), self.fetched.objects.len())
     }
 
     /// The lists of Pods that were read, in which a change may well change the causes.

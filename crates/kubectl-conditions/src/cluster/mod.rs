@@ -9,6 +9,7 @@ mod gather;
 mod kubeconfig;
 mod live;
 mod login;
+mod logs;
 mod metadata;
 mod namespace;
 mod proxy;

@@ -86,7 +86,7 @@ pub(crate) fn sources(paths: &[PathBuf], recursive: bool) -> Result<Vec<Source>>
 }
 
 /// `-f a,b` is two files, as with kubectl, unless one has that very name.
-fn split_at_commas(list: &Path) -> Vec<&Path> {
+pub(crate) fn split_at_commas(list: &Path) -> Vec<&Path> {
     match list.to_str() {
         Some(text) if !list.exists() => text.split(',').map(Path::new).collect(),
         _ => vec![list],

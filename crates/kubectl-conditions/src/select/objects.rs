@@ -1,8 +1,10 @@
 //! The arguments that name objects, which nearly every command has.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, Args, builder::BoolishValueParser};
+
+use crate::input::split_at_commas;
 
 const SWITCHES: [&str; 3] = ["recursive", "local", "all_namespaces"];
 
@@ -64,6 +66,11 @@ impl Objects {
     /// Whether `-f` or `-k` is given.
     pub(crate) fn has_files(&self) -> bool {
         !self.files.is_empty() || self.kustomize.is_some()
+    }
+
+    /// The folders among the values of `-f`.
+    pub(crate) fn folders(&self) -> Vec<&Path> {
+        self.files.iter().flat_map(|list| split_at_commas(list)).filter(|path| path.is_dir()).collect()
     }
 
     /// Whether neither a type nor a file is given.

@@ -28,4 +28,8 @@ mod wait_selection;
 mod watch;
 mod why;
 mod why_cluster;
+mod why_links;
+mod why_logs;
+mod why_time;
+mod why_triage;
 mod workloads;

@@ -106,14 +106,14 @@ async fn a_cycle_ends_and_the_child_of_an_earlier_namesake_is_left_out() {
 }
 
 #[tokio::test]
-async fn nothing_is_marked_under_a_root_that_is_well_and_events_are_no_roots() {
+async fn a_fault_is_marked_under_a_root_that_says_it_is_well() {
     let root = stored("Widget", "root", 1, ready(1));
     let child = owned_by(stored("Gizmo", "child", 1, stalled(1)), &root);
     let event = with(object("Event", "root.1"), json!({"type": "Warning"}));
     let dump = lines(&[event, child, root]);
-    assert!(!local("tree", &dump).await.exits(0).stdout.contains('◀'));
+    assert!(local("tree", &dump).await.exits(0).line_with("◀").contains("Gizmo/child"));
     let rows = local("tree -o jsonl", &dump).await.records();
     let rows: Vec<_> =
         rows.iter().map(|row| json!([row["name"], row["depth"], row["link"], row["cause"]])).collect();
-    assert_eq!(rows, [json!(["root", 0, null, false]), json!(["child", 1, "owns", false])]);
+    assert_eq!(rows, [json!(["root", 0, null, false]), json!(["child", 1, "owns", true])]);
 }

@@ -16,7 +16,7 @@ fn dump_of(id: &str, keep: impl Fn(&Value) -> bool) -> String {
     lines(case["objects"].as_array().unwrap().iter().filter(|object| keep(object)))
 }
 
-async fn causes(root: &str, objects: &[Value]) -> Vec<String> {
+pub(crate) async fn causes(root: &str, objects: &[Value]) -> Vec<String> {
     let ran = local(format!("why -o jsonl {root}").trim_end(), lines(objects)).await.exits(0);
     ran.records().iter().map(label_of).collect()
 }
@@ -29,18 +29,18 @@ fn at(object: Value, minute: u8) -> Value {
     with(object, json!({"metadata": {"creationTimestamp": format!("2024-01-01T00:{minute:02}:00Z")}}))
 }
 
-fn pod(name: &str, status: Value) -> Value {
+pub(crate) fn pod(name: &str, status: Value) -> Value {
     with(
         object("Pod", name),
         json!({"metadata": {"labels": {"app": "web"}}, "spec": {"nodeName": "n1"}, "status": status}),
     )
 }
 
-fn unready() -> Value {
+pub(crate) fn unready() -> Value {
     json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "False"}]})
 }
 
-fn crashing() -> Value {
+pub(crate) fn crashing() -> Value {
     let container = json!({
         "name": "main", "restartCount": 4, "state": {"waiting": {"reason": "CrashLoopBackOff"}},
         "lastState": {"terminated": {"exitCode": 1, "reason": "Error", "message": "no database"}},
@@ -48,7 +48,7 @@ fn crashing() -> Value {
     with(unready(), json!({"containerStatuses": [container]}))
 }
 
-fn warning(about: &Value, reason: &str, message: &str) -> Value {
+pub(crate) fn warning(about: &Value, reason: &str, message: &str) -> Value {
     let regarding =
         json!({"kind": about["kind"], "name": about["metadata"]["name"], "uid": about["metadata"]["uid"]});
     json!({
@@ -57,16 +57,52 @@ fn warning(about: &Value, reason: &str, message: &str) -> Value {
     })
 }
 
+/// The patterns for a right cause, all of them as one, and that for its words.
+fn label(case: &Value) -> (Vec<&str>, Regex, Regex) {
+    let patterns: Vec<_> = case["cause"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()).collect();
+    let is_right = Regex::new(&format!("^({})$", patterns.join("|"))).unwrap();
+    let says = RegexBuilder::new(case["says"].as_str().unwrap()).case_insensitive(true).build().unwrap();
+    (patterns, is_right, says)
+}
+
+#[track_caller]
+fn assert_first_fits(case: &Value, name: &str, rows: &[Value]) {
+    let (patterns, is_right, says) = label(case);
+    let fits = |row: &Value| {
+        is_right.is_match(&label_of(row)) && says.is_match(&format!("{} {}", row["reason"], row["message"]))
+    };
+    assert!(rows.first().map_or(patterns.is_empty(), fits), "{name}: {rows:#?}");
+}
+
+#[tokio::test]
+async fn gates_webhooks_actions_and_remote_inventories_lead_where_they_should() {
+    for line in include_str!("more-causes.jsonl").lines() {
+        let case: Value = line.parse().unwrap();
+        let words = format!("why {} -o jsonl", case["root"].as_str().unwrap());
+        let rows = local(&words, lines(case["objects"].as_array().unwrap())).await.exits(0).records();
+        assert_first_fits(&case, &words, &rows);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs KUBE_CONDITIONS_CAUSE_DATA"]
+async fn each_recorded_fault_has_its_labelled_cause_first() {
+    let folder =
+        std::env::var("KUBE_CONDITIONS_CAUSE_DATA").expect("KUBE_CONDITIONS_CAUSE_DATA names the folder");
+    let labels: Value = std::fs::read_to_string(format!("{folder}/labels.json")).unwrap().parse().unwrap();
+    for (name, case) in labels.as_object().unwrap() {
+        let words = ["why", "--local", "-o", "jsonl", "-R", "-f", &format!("{folder}/{name}")];
+        assert_first_fits(case, name, &run(offline(plugin()).args(words), b"").await.exits(0).records());
+    }
+}
+
 #[tokio::test]
 async fn every_planted_cause_comes_first_with_its_words_and_a_healthy_namespace_has_none() {
     let cases = labelled();
     assert_eq!(cases.len(), 18);
     for case in cases {
         let (dump, root) = (lines(case["objects"].as_array().unwrap()), case["root"].as_str().unwrap());
-        let patterns: Vec<_> =
-            case["cause"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()).collect();
-        let is_right = Regex::new(&format!("^({})$", patterns.join("|"))).unwrap();
-        let says = RegexBuilder::new(case["says"].as_str().unwrap()).case_insensitive(true).build().unwrap();
+        let (patterns, is_right, says) = label(&case);
         for words in [format!("why {root} -o jsonl"), "why -o jsonl".to_owned()] {
             let rows = local(&words, &dump).await.exits(0).records();
             assert_eq!(rows.len(), usize::from(!patterns.is_empty()), "{} {words}: {rows:#?}", case["id"]);

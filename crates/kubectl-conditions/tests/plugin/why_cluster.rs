@@ -54,7 +54,7 @@ async fn an_ingress_leads_to_its_crashing_pod_and_to_each_fault_of_its_service()
     site.apply(&[service("bd", "bd")]).await;
     finds_everywhere(&site, "svc/bd", "Service/bd", &["selector app=bd matches no Pod", "Ingress/front"])
         .await;
-    site.kubectl("delete ingress/front", "").await;
+    site.kubectl("delete ingress/front svc/bd", "").await;
     site.finds_nothing("").await;
 }
 
@@ -73,6 +73,11 @@ async fn only_the_current_revision_is_a_cause_and_its_pods_are_one() {
 
     site.apply(&[workload("Deployment", "api", "api:2")]).await;
     finds_everywhere(&site, "deploy/api", "Pod/api-", &["ImagePullBackOff", "no such tag"]).await;
+    site.shop
+        .run("why deploy/api")
+        .await
+        .prints("image from api:1 to api:2")
+        .prints("rollout undo deployment/api");
     let explained = site.shop.run("explain deploy/api").await.exits(0);
     assert!(explained.line_with("What failed?").contains("no such tag"), "{explained:?}");
     assert!(explained.line_with("Will it fix itself?").contains("Not while that lasts"), "{explained:?}");
@@ -228,4 +233,35 @@ async fn a_named_workload_costs_the_same_requests_beside_any_number_of_others() 
     assert_eq!(costs[0], costs[1]);
     let mut lists = costs[0].iter().filter(|uri| uri.contains("limit="));
     assert!(costs[0].len() == 7 && lists.all(|uri| uri.contains("Selector=")), "{costs:#?}");
+}
+
+#[tokio::test]
+async fn a_dead_operators_green_status_is_not_believed() {
+    let Some(site) = Site::open().await else { return };
+    let shop = &site.shop;
+    // A kind of its own, since a Lease speaks for the whole cluster.
+    shop.install("Stall").await;
+    let stall = shop.add("Stall", "old", ready(1)).await;
+    site.apply(&[owned_by(workload("Deployment", "web", "web:1"), &stall)]).await;
+    shop.run("wait deploy/web").await.exits(0);
+    shop.run("wait stall/old --fail-on degraded").await.exits(0);
+
+    site.kubelet.set_image("web:1", PodBehavior::crash(1, "no config").restarts(3));
+    site.finds("stall/old", "Pod/web-", &["no config"]).await;
+    site.finds(&format!("ns/{}", shop.namespace), "Pod/web-", &["no config"]).await;
+    shop.run("wait stall/old --fail-on degraded").await.exits(1).complains("but Pod/web-");
+    shop.run("wait stall/old").await.exits(0);
+    assert!(shop.run("explain stall/old").await.line_with("Can I use it?").contains("Probably not"));
+
+    shop.create(object("Stall", "new")).await;
+    site.kubelet.set_image("operator:1", PodBehavior::crash(2, "bad flag"));
+    let lease = json!({
+        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+        "metadata": {"name": "stalls", "annotations": {"kube-conditions/kinds": format!("Stall.{GROUP}")}},
+        "spec": {"holderIdentity": "operator-0-5f3a", "leaseDurationSeconds": 15, "renewTime": "2024-01-01T00:00:00.000000Z"},
+    });
+    site.apply(&[lease]).await;
+    site.finds("stall/new", "Lease/stalls", &["the operator of Stall is not running"]).await;
+    site.apply(&[workload("StatefulSet", "operator", "operator:1")]).await;
+    site.finds("stall/new", "Pod/operator-0", &["bad flag", "the operator of Stall"]).await;
 }

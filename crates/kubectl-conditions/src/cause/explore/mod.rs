@@ -1,6 +1,9 @@
 //! Follows links from the roots, for as long as trouble may lie beyond.
 
+mod children;
 mod deletion;
+mod messages;
+mod operator;
 mod references;
 mod traffic;
 
@@ -10,8 +13,9 @@ use kube_conditions::health::Health;
 
 use super::{
     Answer, Coverage, Id, Index, Need, Object, Role, Scope, Snapshot,
-    leftover::{is_leftover, is_within_leftover},
-    object::Details,
+    event::{KILLING, NO_SCALE_UP},
+    leftover::is_within_leftover,
+    object::{Details, Stage},
     trouble::{Trouble, Weight},
 };
 
@@ -28,6 +32,8 @@ pub(crate) struct Root {
 pub(crate) struct Edge {
     pub(crate) role: Role,
     pub(crate) to: usize,
+    /// Whether the source's trouble is known to be about the target, as when its message says that the target is missing.
+    pub(super) is_cited: bool,
 }
 
 /// An object that the walk has reached. One of the snapshot has its position for a number, and those that
@@ -40,6 +46,7 @@ pub(super) struct Node {
     pub(super) search: Option<Search>,
     /// The fewest links from a root, roughly.
     pub(super) depth: u32,
+    pub(super) is_named: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +54,8 @@ pub(super) enum Search {
     /// It is well. Only where its status says nothing of the target does the walk go on: to the Service behind
     /// an Ingress, or the objects that it has applied.
     Through,
+    /// It is well, and so is all between it and a root. That is only a claim, so a fault below it counts.
+    Verifying,
     /// It is well, and is owned by something that is not, so what it owns may be at fault.
     Below,
     Fully,
@@ -59,6 +68,14 @@ pub(crate) struct Exploration<'a> {
     /// The ids of the nodes that follow those of the snapshot.
     pub(super) missing: Vec<Id>,
     missing_numbers: HashMap<Id, usize>,
+    /// Trouble that shows only from another object, as that of a workload which a Service needs and which is scaled to zero.
+    noted: HashMap<usize, Trouble>,
+    /// For each Service whose address is in an error, an object that has that error.
+    callers: HashMap<usize, usize>,
+    /// By group, kind and field manager: the Lease of the operator, if that has run out.
+    dead_operators: HashMap<(&'a str, &'a str, Option<&'a str>), Option<usize>>,
+    /// The named Namespaces, which stand for what is in them, by their names.
+    pub(super) namespaces: HashMap<&'a str, usize>,
     /// All that the walk looked for in a cluster, whether it was at hand or not.
     pub(crate) needs: HashSet<Need>,
     /// What the walk looked for in a dump that doesn't seem to hold such things.
@@ -75,11 +92,20 @@ impl<'a> Exploration<'a> {
             roots: Vec::new(),
             missing: Vec::new(),
             missing_numbers: HashMap::new(),
+            noted: HashMap::new(),
+            callers: HashMap::new(),
+            dead_operators: HashMap::new(),
+            namespaces: HashMap::new(),
             needs: HashSet::new(),
             not_in_dump: BTreeSet::new(),
             queue: VecDeque::new(),
         };
         roots.iter().for_each(|root| walk.start(*root));
+        for position in 0..walk.index.len() {
+            if walk.namespaces.contains_key(walk.id(position).namespace()) {
+                walk.start(Root { position, is_named: false });
+            }
+        }
         while let Some(position) = walk.queue.pop_front() {
             walk.expand(position);
         }
@@ -119,12 +145,21 @@ impl<'a> Exploration<'a> {
             }
         }
         self.roots.push(Root { position, ..root });
+        self.nodes[position].is_named |= root.is_named;
+        if root.is_named
+            && object.id.is("", "Namespace")
+            && !object.is_deleting
+            && !object.id.name().is_empty()
+        {
+            self.namespaces.insert(object.id.name(), position);
+            self.need(|| Need::Children(Scope::Namespace(object.id.name().to_owned())));
+        }
         // A custom kind without a status can't vouch for what it owns.
         let is_mute = root.is_named && !object.id.is_built_in() && object.verdict.reason() == "Exists";
-        self.reach(position, if is_mute { Search::Fully } else { Search::Through }, 0);
+        self.reach(position, if is_mute { Search::Fully } else { Search::Verifying }, 0);
     }
 
-    /// Queues the object, unless it has been searched as widely. So none is expanded more than three times.
+    /// Queues the object, unless it has been searched as widely. So none is expanded more than four times.
     fn reach(&mut self, position: usize, if_healthy: Search, depth: u32) {
         let search = if self.index.object(position).is_healthy() { if_healthy } else { Search::Fully };
         let node = &mut self.nodes[position];
@@ -138,17 +173,32 @@ impl<'a> Exploration<'a> {
     }
 
     fn follow(&mut self, from: usize, role: Role, to: usize) {
-        let is_below_trouble = role == Role::Owns && self.nodes[from].search > Some(Search::Through);
-        self.nodes[from].edges.push(Edge { role, to });
-        self.reach(
-            to,
-            if is_below_trouble { Search::Below } else { Search::Through },
-            self.nodes[from].depth + 1,
-        );
+        let search = match (role, self.nodes[from].search) {
+            (Role::Owns | Role::Applies, Some(Search::Verifying)) => Search::Verifying,
+            (Role::Owns, Some(Search::Below | Search::Fully)) => Search::Below,
+            (Role::Applies | Role::ReconciledBy, Some(Search::Below | Search::Fully)) => Search::Verifying,
+            _ => Search::Through,
+        };
+        self.nodes[from].edges.push(Edge { role, to, is_cited: false });
+        self.reach(to, search, self.nodes[from].depth + 1);
+    }
+
+    /// Follows a link that the trouble of `from` is known to be about.
+    fn cite(&mut self, from: usize, role: Role, to: usize) {
+        self.follow(from, role, to);
+        if let Some(edge) = self.nodes[from].edges.last_mut() {
+            edge.is_cited = true;
+        }
+    }
+
+    /// Gives a healthy object trouble that shows only from another.
+    fn note(&mut self, position: usize, trouble: Trouble) {
+        self.nodes[position].trouble = Some(self.noted.entry(position).or_insert(trouble).clone().into());
+        self.reach(position, Search::Fully, 1);
     }
 
     fn need(&mut self, need: impl FnOnce() -> Need) {
-        if matches!(self.index.snapshot.coverage, Coverage::Cluster(_)) {
+        if !self.index.is_dump() {
             self.needs.insert(need());
         }
     }
@@ -167,7 +217,7 @@ impl<'a> Exploration<'a> {
     }
 
     fn note_unseen(&mut self, what: &str) {
-        if matches!(self.index.snapshot.coverage, Coverage::Dump) && !self.not_in_dump.contains(what) {
+        if self.index.is_dump() && !self.not_in_dump.contains(what) {
             self.not_in_dump.insert(what.to_owned());
         }
     }
@@ -175,79 +225,63 @@ impl<'a> Exploration<'a> {
     fn expand(&mut self, position: usize) {
         let object = self.index.object(position);
         self.nodes[position].edges.clear();
-        self.nodes[position].trouble = Trouble::of(&self.index, position).map(Box::new);
+        let own = Trouble::of(&self.index, position, self.nodes[position].is_named);
+        self.nodes[position].trouble = own.or_else(|| self.noted.get(&position).cloned()).map(Box::new);
         let search = self.nodes[position].search.unwrap_or(Search::Through);
         if object.is_deleting {
             self.follow_deletion(position);
         } else {
             self.follow_children(position, search);
             self.follow_links(position, search);
-            self.follow_named_siblings(position);
-            match &object.details {
-                Details::Service(service) => self.follow_service(position, service),
-                Details::Budget { selector } if search == Search::Fully => {
-                    _ = self.follow_selector(position, selector)
+            self.follow_message(position);
+        }
+        match &object.details {
+            Details::Custom(custom) => {
+                self.follow_operator(position, custom);
+                if let Some(release) = custom.release.as_ref().filter(|_| !object.is_deleting) {
+                    self.follow_release(position, release);
                 }
-                _ => {}
             }
+            _ if object.is_deleting => {}
+            Details::Service(service) => self.follow_service(position, service),
+            Details::Budget { selector } if search == Search::Fully => {
+                _ = self.follow_selector(position, selector)
+            }
+            Details::Lease(lease) if self.noted.contains_key(&position) => {
+                self.follow_holder(position, lease)
+            }
+            _ => {}
         }
         self.nodes[position].edges.shrink_to_fit();
-        if !object.is_healthy() && object.health() != Health::Suspended {
-            // A ReplicaSet has a refusal in its status too. The other workloads have it only in an event.
-            let says_all_itself = object.workload().is_some_and(|workload| workload.has_all_pods)
-                || matches!((object.id.group(), object.id.kind()), ("apps", "Deployment" | "ReplicaSet"));
-            if !says_all_itself {
-                self.need(|| Need::Events(object.id.clone()));
-            }
-            let weight = self.nodes[position].trouble.as_ref().map(|trouble| trouble.weight);
-            if weight == Some(Weight::Waiting) && !self.index.snapshot.has_events {
-                self.note_unseen("Event");
-            }
-        }
+        self.need_events(position);
     }
 
-    fn follow_children(&mut self, position: usize, search: Search) {
+    fn need_events(&mut self, position: usize) {
         let object = self.index.object(position);
         let id = &object.id;
-        let list = |api_version, kind, selector| Need::list(api_version, kind, id.namespace(), selector);
-        match &object.details {
-            // Its counts vouch for its Pods.
-            Details::Workload(_) if object.is_healthy() => return,
-            Details::Workload(workload) if id.kind() == "Deployment" => {
-                self.need_children(list("apps/v1", "ReplicaSet", &workload.selector), "ReplicaSet");
+        let may_tell = match &object.details {
+            // Only events tell of a probe that fails while the Pod is ready.
+            Details::Pod(pod) if object.is_healthy() => pod.has_probe && !object.has_ended(),
+            _ if object.is_healthy() || object.health() == Health::Suspended => false,
+            // A ReplicaSet has a refusal in its status too. The other workloads have it only in an event.
+            Details::Workload(workload) => {
+                !workload.has_all_pods && !matches!(id.kind(), "Deployment" | "ReplicaSet")
             }
-            Details::Workload(workload) => self.need_children(list("v1", "Pod", &workload.selector), "Pod"),
-            // A CronJob is Healthy while a Job runs, though that may never end.
-            Details::CronJob { is_running } if *is_running || !object.is_healthy() => {
-                self.need_children(list("batch/v1", "Job", ""), "Job");
-            }
-            _ if search == Search::Through => return,
-            Details::Service(_) | Details::CronJob { .. } => return,
-            _ if id.is_built_in() => {}
-            _ => {
-                let scope = self.scope_of_children(position);
-                self.need(|| Need::Children(scope));
+            _ => true,
+        };
+        if may_tell {
+            self.need(|| Need::Events(id.clone()));
+        }
+        if let Some((pod, unwell)) = object.pod().zip(object.unwell_pod()) {
+            if unwell.stage == Stage::Unscheduled {
+                self.need(|| Need::Notices(id.clone(), NO_SCALE_UP));
+            } else if pod.has_liveness_probe && !pod.crashes.is_empty() {
+                self.need(|| Need::Notices(id.clone(), KILLING));
             }
         }
-        for child in self.index.children(position).to_vec() {
-            if !is_leftover(&self.index, child) {
-                self.follow(position, Role::Owns, child);
-            }
-        }
-    }
-
-    fn need_children(&mut self, need: Need, kind: &str) {
-        if self.read(need).is_none() {
-            self.note_unseen(kind);
-        }
-    }
-
-    /// The children of an object without a namespace may be anywhere. Only a root is worth reading all that.
-    fn scope_of_children(&self, position: usize) -> Scope {
-        match self.index.object(position).id.namespace() {
-            "" if self.nodes[position].depth == 0 => Scope::WholeCluster,
-            "" => Scope::ClusterScoped,
-            namespace => Scope::Namespace(namespace.to_owned()),
+        let weight = self.nodes[position].trouble.as_ref().map(|trouble| trouble.weight);
+        if weight == Some(Weight::Waiting) && !self.index.snapshot.has_events {
+            self.note_unseen("Event");
         }
     }
 }

@@ -4,11 +4,10 @@ use kube_conditions::health::Health;
 
 use super::{Edge, Exploration, Node, Search};
 use crate::cause::{
-    Answer, Coverage, HashSet, Id, Need, Problem, Role, State,
+    Answer, HashSet, Id, Need, Problem, Role, State,
     leftover::is_leftover,
     links::Link,
-    object::Details,
-    pod::Stage,
+    object::{Details, Stage},
     trouble::{Trouble, Weight},
     words::{mentions, says_absent},
 };
@@ -37,45 +36,23 @@ impl Exploration<'_> {
                 _ => search == Search::Fully,
             };
             if is_wanted && seen.insert(&link.to) {
-                self.follow_link(position, link);
+                let is_said = says_absent(self.words(position), link.to.kind(), link.to.name());
+                self.follow_link(position, link, is_said);
             }
         }
     }
 
-    /// An object may wait for another child of its owner, and say so only in its message.
-    pub(super) fn follow_named_siblings(&mut self, position: usize) {
-        const MAX_SIBLINGS: usize = 16;
-        let object = self.index.object(position);
-        let Some(parent) = self.index.parent(position).filter(|_| !object.id.is_built_in()) else { return };
-        let is_named = |sibling: &usize| {
-            let (other, words) = (self.index.object(*sibling), self.words(position));
-            other.id.kind() != object.id.kind()
-                && !other.is_healthy()
-                && mentions(words, other.id.kind())
-                && mentions(words, other.id.name())
-                && !is_leftover(&self.index, *sibling)
-        };
-        let siblings = self.index.children(parent).iter().copied().take(MAX_SIBLINGS);
-        for sibling in siblings.filter(is_named).collect::<Vec<_>>() {
-            self.follow(position, Role::Mentions, sibling);
-        }
-    }
-
-    fn words(&self, position: usize) -> &str {
-        self.nodes[position].trouble.as_ref().map_or("", |trouble| &trouble.message)
-    }
-
-    fn follow_link(&mut self, from: usize, link: &Link) {
-        let Some(to) = self.index.find(&link.to) else { return self.follow_absent(from, link) };
+    /// `is_said` tells whether the message of `from` says that the target is absent.
+    pub(super) fn follow_link(&mut self, from: usize, link: &Link, is_said: bool) {
+        let Some(to) = self.index.find(&link.to) else { return self.follow_absent(from, link, is_said) };
         // A reference to an owner points at what this object serves, and not at what it needs.
         let leads_back = to == from || self.index.ancestors(from).any(|above| above == to);
         let is_blameless_node = match self.index.object(to).details {
             // A Node under pressure explains an eviction or a Pod that hangs, but not one with an error of its own.
             Details::Node { is_down: false } => {
-                let has_own_error =
-                    self.nodes[from].trouble.as_ref().is_some_and(|own| own.weight == Weight::Fault);
                 let is_evicted = self.index.object(from).unwell_pod().is_some_and(|pod| pod.is_evicted);
-                self.index.object(to).health() != Health::Degraded || (has_own_error && !is_evicted)
+                self.index.object(to).health() != Health::Degraded
+                    || (self.has_own_error(from) && !is_evicted)
             }
             _ => false,
         };
@@ -85,11 +62,16 @@ impl Exploration<'_> {
     }
 
     /// Links to a node for a target that is known not to exist, if its absence may matter.
-    fn follow_absent(&mut self, from: usize, link: &Link) {
+    fn follow_absent(&mut self, from: usize, link: &Link, is_said: bool) {
         let (referrer, to) = (self.index.object(from), &link.to);
-        let is_said = says_absent(self.words(from), to.kind(), to.name());
+        let is_secret = to.is("", "Secret");
+        if is_secret && self.makes_secret(from, to.name()) {
+            return;
+        }
         let weight = match link.role {
             Role::Routes => Some(Weight::Fault),
+            // An Ingress is served with the wrong certificate, and says nothing.
+            Role::Needs if is_secret && referrer.id.kind() == "Ingress" => Some(Weight::Fault),
             // What is well does without it: an applied Job may be gone by now, or be in another cluster.
             _ if referrer.is_healthy() => None,
             _ if is_said => Some(Weight::Fault),
@@ -97,7 +79,7 @@ impl Exploration<'_> {
             _ => None,
         };
         let answer = self.read(Need::Object(to.clone()));
-        let is_dump = matches!(self.index.snapshot.coverage, Coverage::Dump);
+        let is_dump = self.index.is_dump();
         let (problem, api_version, is_namespaced) = match &answer {
             Some(Answer::Read { api_version, is_namespaced }) => {
                 (Problem::Absent, api_version.as_str(), *is_namespaced)
@@ -107,9 +89,13 @@ impl Exploration<'_> {
                 (Problem::KindNotServed, to.api_version(), true)
             }
             // A kind without a group may be a guess too, and in a dump nothing tells its scope.
-            None if is_dump && is_said && (link.role != Role::Mentions || !to.api_version().is_empty()) => {
-                (Problem::Absent, to.api_version(), !to.kind().starts_with("Cluster"))
-            }
+            None if is_dump && is_said && (link.role != Role::Mentions || !to.api_version().is_empty()) => (
+                Problem::Absent,
+                to.api_version(),
+                !to.kind().starts_with("Cluster") && !to.kind().ends_with("Class"),
+            ),
+            // Few dumps have Secrets, and few users may read them. Their maker tells as much.
+            _ if is_secret && weight.is_some() && self.follow_makers(from, from, to) => return,
             _ => return weight.iter().for_each(|_| self.note_unseen(to.kind())),
         };
         let Some(weight) = weight else { return };
@@ -127,19 +113,45 @@ impl Exploration<'_> {
             message = format!("{message}: {}", self.words(from));
         }
         let is_failure = own.is_some_and(|own| own.is_failure);
+        let since = own.map_or(referrer.touched, |own| own.since);
         let trouble =
-            Trouble { weight, is_failure, ..Trouble::found(State::Missing, reason, message, problem) };
+            Trouble { weight, is_failure, ..Trouble::found(State::Missing, reason, message, problem, since) };
 
         let next = self.nodes.len();
         let number = *self.missing_numbers.entry(id.clone()).or_insert(next);
         if number == next {
             self.missing.push(id);
-            self.nodes.push(Node { search: Some(Search::Fully), ..Node::default() });
+            let depth = self.nodes[from].depth + 1;
+            self.nodes.push(Node { search: Some(Search::Fully), depth, ..Node::default() });
+            if is_secret {
+                self.follow_makers(number, from, to);
+            }
         }
         let known = &mut self.nodes[number].trouble;
         if known.as_ref().is_none_or(|known| (known.weight, known.is_failure) < (weight, is_failure)) {
             *known = Some(trouble.into());
         }
-        self.nodes[from].edges.push(Edge { role: link.role, to: number });
+        self.nodes[from].edges.push(Edge { role: link.role, to: number, is_cited: is_said });
+    }
+
+    /// Links `from` to the unwell objects that should make the Secret which `user` needs. Says whether there are any.
+    fn follow_makers(&mut self, from: usize, user: usize, secret: &Id) -> bool {
+        self.need(|| Need::CustomObjects(secret.namespace().to_owned()));
+        let makers = self.index.secret_makers.get(&(secret.namespace(), secret.name())).cloned();
+        let mut makers = makers.unwrap_or_default();
+        makers.retain(|maker| {
+            self.makes_secret(*maker, secret.name())
+                && !self.index.ancestors(user).any(|above| above == *maker)
+        });
+        makers.iter().for_each(|maker| self.cite(from, Role::MadeBy, *maker));
+        !makers.is_empty()
+    }
+
+    /// Other kinds have a `secretName` too, for a Secret that they read. Those complain if it is absent.
+    fn makes_secret(&self, position: usize, name: &str) -> bool {
+        let object = self.index.object(position);
+        let is_issuer = ["Secret", "Certificate"].iter().any(|noun| object.id.kind().ends_with(noun));
+        object.custom().is_some_and(|custom| *custom.secret == *name)
+            && (is_issuer || !mentions(object.verdict.message(), name))
     }
 }

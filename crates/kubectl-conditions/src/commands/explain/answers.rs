@@ -73,6 +73,9 @@ impl Subject<'_> {
 
     fn usable(&self) -> String {
         match self.faults().next() {
+            Some(cause) if self.item.verdict.health() == Health::Healthy && self.diagnosis.is_up(cause) => {
+                "Only in part: it is Healthy at the moment, but has the fault below.".into()
+            }
             Some(_) if self.item.verdict.health() == Health::Healthy => {
                 "Probably not: its own status is Healthy, but doesn't show the failure below.".into()
             }
@@ -111,9 +114,17 @@ impl Subject<'_> {
         let is_paused = item.is_paused() || item.verdict.health() == Health::Suspended;
         match self.faults().next().filter(|cause| !is_paused && !self.speaks_for_itself(cause)) {
             Some(cause) => {
-                let Advice { text, command } = Advice::new(self.diagnosis, cause, self.connection);
                 let has_given_up = item.verdict.health() == Health::Failed;
-                format!("{} {text} `{command}`", if has_given_up { "No." } else { "Not while that lasts." })
+                let mut outlook = if has_given_up { "No." } else { "Not while that lasts." }.to_owned();
+                if let Some(Advice { text, command }) = Advice::new(self.diagnosis, cause, self.connection) {
+                    outlook += &format!(" {text} `{command}`");
+                }
+                if let Some(rollout) = self.diagnosis.rollout(cause) {
+                    let (changes, undo) =
+                        (clean(&rollout.changes), Advice::undo(rollout.workload, self.connection));
+                    outlook += &format!(" It came with a rollout ({changes}), which this undoes: `{undo}`");
+                }
+                outlook
             }
             None if self.has_gaps && !is_paused && item.verdict.health() == Health::Healthy => {
                 "It reports nothing to fix.".into()

@@ -6,7 +6,6 @@ mod page;
 mod tools;
 
 use anyhow::{Result, bail};
-use k8s_openapi::jiff::Timestamp;
 
 use self::{answers::Subject, page::Page};
 use crate::{
@@ -14,6 +13,7 @@ use crate::{
     cause::{Diagnosis, Need},
     cluster::{Connection, Gatherer},
     item::Item,
+    logs,
     select::{NOTHING_FOUND, Objects, Remote, Selection},
     survey::{Survey, warn_of_gaps},
     terminal::{self, Format, Records},
@@ -28,12 +28,14 @@ Examples:
 pub(crate) struct Args {
     #[command(flatten)]
     objects: Objects,
+    #[command(flatten)]
+    logs: logs::Flags,
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }
 
-pub(crate) async fn run(Args { objects, output }: &Args, connection: &Connection) -> Result<Exit> {
+pub(crate) async fn run(Args { objects, logs, output }: &Args, connection: &Connection) -> Result<Exit> {
     let mut items = Vec::new();
     let (mut survey, read, remote) = if objects.local {
         (Survey::of_files(objects, connection, |item, position| items.push((item, position)))?, Ok(()), None)
@@ -53,14 +55,18 @@ pub(crate) async fn run(Args { objects, output }: &Args, connection: &Connection
     if let Some(remote) = &remote {
         let events: Vec<_> =
             survey.roots.iter().map(|root| Need::Events(survey.root_id(root).clone())).collect();
-        let mut gatherer = Gatherer::new(&remote.cluster, &remote.discovery);
+        let mut gatherer =
+            Gatherer::new(&remote.cluster, &remote.discovery).with_logs(logs.reads_live_on_terminal());
         survey.follow_links(&mut gatherer, &events).await?;
         has_gaps = !gatherer.unseen().is_empty();
+    } else {
+        survey.read_log_files(objects, logs);
     }
     let diagnosis = survey.diagnose();
     warn_of_gaps(&diagnosis);
     has_gaps |= !diagnosis.walk.not_in_dump.is_empty();
     print(&items, &diagnosis, has_gaps, *output, connection)?;
+    logs.suggest(objects, &diagnosis);
     read.map(|()| Exit::Done)
 }
 
@@ -85,7 +91,7 @@ fn print(
             causes,
             has_gaps,
             connection,
-            now: Timestamp::now(),
+            now: diagnosis.now(),
         });
         match &mut records {
             Some(records) => records.push(&page.record())?,

@@ -52,7 +52,7 @@ impl<'a> Page<'a> {
             answers: subject.answers(),
             conditions: conditions::all(subject.item),
             events: position.map(|position| index.warnings(position).take(MAX_EVENTS).collect()),
-            tools: tools::predictions(subject.item, subject.now),
+            tools: tools::predictions(subject.item, Timestamp::now()),
             subject,
         }
     }
@@ -61,9 +61,9 @@ impl<'a> Page<'a> {
         fn by_key(answers: &[Answer]) -> BTreeMap<&str, &str> {
             answers.iter().map(|answer| (answer.key, answer.text.as_str())).collect()
         }
-        let Subject { item, diagnosis, causes, now, .. } = &self.subject;
+        let Subject { item, diagnosis, causes, .. } = &self.subject;
         Record {
-            fields: Fields::of(item, *now),
+            fields: Fields::of(item, Timestamp::now()),
             rule: item.verdict.rule(),
             answers: by_key(&self.answers),
             causes: causes.iter().map(|cause| diagnosis.record(cause)).collect(),
@@ -76,7 +76,8 @@ impl<'a> Page<'a> {
     pub(super) fn text(&self) -> io::Result<String> {
         let Subject { item, now, .. } = self.subject;
         let verdict = &item.verdict;
-        let since = verdict.since().filter(|since| *since <= now && conditions::is_real(since));
+        // In a file of one object, its own time is "now" and says nothing.
+        let since = verdict.since().filter(|since| *since < now && conditions::is_real(since));
         let since = since.map(|since| format!(" for {}", age(since, now))).unwrap_or_default();
         let mut page = format!("{} is {}{since}\n", style(label(&item.object)).bold(), health_cell(verdict));
         // The cause of a failure is one of the answers.

@@ -36,7 +36,7 @@ pub(super) struct Trees<'a> {
 
 impl<'a> Trees<'a> {
     pub(super) fn new(survey: &'a Survey) -> Self {
-        // Only the roots that head a tree are diagnosed, so that nothing is marked under one that is well.
+        // Only the roots that head a tree are diagnosed, so that nothing is marked that isn't a cause for its root.
         let walk = Exploration::new(&survey.snapshot, &survey.roots);
         let candidates: Vec<_> =
             survey.roots.iter().map(|root| walk.index.canonical(root.position)).collect();

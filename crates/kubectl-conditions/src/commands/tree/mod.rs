@@ -13,6 +13,7 @@ use crate::{
     Exit,
     cause::{Need, Scope},
     cluster::{Connection, Gatherer},
+    logs,
     select::{NOTHING_FOUND, Objects, Remote, Selection, warn_of_groups_down},
     survey::{Survey, warn_of_gaps},
     terminal::{self, Format},
@@ -40,7 +41,9 @@ pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
         bail!("--watch draws text: leave -o out, or use `watch -o jsonl`");
     }
     if args.objects.local {
-        return print(&Survey::of_files(&args.objects, connection, |_, _| {})?, args.output);
+        let mut survey = Survey::of_files(&args.objects, connection, |_, _| {})?;
+        survey.read_log_files(&args.objects, &logs::Flags::default());
+        return print(&survey, args.output);
     }
     let remote = Remote::open(&Selection::new(&args.objects, connection)?, connection).await?.whole()?;
     let mut watched = live::Objects::default();

@@ -4,6 +4,7 @@ use std::{collections::HashMap, rc::Rc};
 
 use crate::{
     cause::{Cause, CauseRecord, Diagnosis, Id},
+    logs,
     persistence::Persistence,
     terminal::because,
 };
@@ -14,6 +15,10 @@ pub(super) struct Finding {
     pub(super) text: String,
     pub(super) causes: Vec<Rc<CauseRecord>>,
     pub(super) failures: Vec<Failure>,
+    /// Whether something below it has failed, or is starting again after a crash.
+    pub(super) has_fault: bool,
+    /// Whether a cause is a crash that only its log could explain.
+    pub(super) lacks_log: bool,
 }
 
 /// A Degraded or Failed object behind the one that is waited for.
@@ -40,7 +45,8 @@ impl Finding {
         let object = diagnosis.walk.index.object(root);
         let describe = |cause: &Cause| {
             if cause.node != root {
-                format!(", because {}", diagnosis.sentence(cause, &object.id))
+                let link = if object.is_healthy() { "but" } else { "because" };
+                format!(", {link} {}", diagnosis.sentence(cause, &object.id))
             } else if cause.trouble.message != object.verdict.message() {
                 format!(", because of {}", because(&cause.trouble.reason, &cause.trouble.message))
             } else {
@@ -58,6 +64,13 @@ impl Finding {
         }
         let first = diagnosis.failures_of(root).chain(diagnosis.causes_of(root)).next();
         let causes = diagnosis.causes_of(root).map(|cause| records.get(diagnosis, cause)).collect();
-        Self { text: first.map(describe).unwrap_or_default(), causes, failures }
+        let is_crashing = |cause: &Cause| cause.failed_run().is_some() && !diagnosis.is_up(cause);
+        Self {
+            text: first.map(describe).unwrap_or_default(),
+            has_fault: !failures.is_empty() || diagnosis.causes_of(root).any(is_crashing),
+            lacks_log: diagnosis.causes_of(root).any(logs::would_help),
+            causes,
+            failures,
+        }
     }
 }

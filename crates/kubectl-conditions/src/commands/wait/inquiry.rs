@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use super::{
-    FailOn,
+    Args, FailOn,
     finding::{Finding, SharedRecords},
     tracker::{Key, Tracker},
 };
@@ -50,6 +50,7 @@ pub(super) struct Inquiry {
     cluster: Rc<Cluster>,
     pub(super) discovery: Rc<Discovery>,
     fail_on: FailOn,
+    reads_logs: bool,
     deadline: Instant,
     pods: Feeds,
     running: Option<JoinHandle<Result<Look, RequestError>>>,
@@ -67,13 +68,14 @@ impl Inquiry {
     pub(super) fn new(
         cluster: &Rc<Cluster>,
         discovery: Rc<Discovery>,
-        fail_on: FailOn,
+        args: &Args,
         deadline: Instant,
     ) -> Self {
         Self {
             cluster: cluster.clone(),
             discovery,
-            fail_on,
+            fail_on: args.fail_on,
+            reads_logs: args.logs.is_asked_for(),
             deadline,
             pods: Feeds::new(cluster),
             running: None,
@@ -118,7 +120,7 @@ impl Inquiry {
                     self.due = None;
                     let subjects = self.subjects(tracker);
                     self.running = (!subjects.is_empty())
-                        .then(|| spawn_local(look(self.cluster.clone(), self.discovery.clone(), subjects)));
+                        .then(|| spawn_local(look(self.cluster.clone(), self.discovery.clone(), subjects, self.reads_logs)));
                 }
             }
         }
@@ -127,7 +129,8 @@ impl Inquiry {
     /// Looks at once, for a wait that is about to end.
     pub(super) async fn look_now(&mut self, tracker: &mut Tracker<'_>) {
         self.running.take().inspect(JoinHandle::abort);
-        let look = look(self.cluster.clone(), self.discovery.clone(), self.subjects(tracker)).await;
+        let look =
+            look(self.cluster.clone(), self.discovery.clone(), self.subjects(tracker), self.reads_logs).await;
         look.into_iter().for_each(|look| self.hand_over(look, tracker));
     }
 
@@ -183,10 +186,11 @@ async fn look(
     cluster: Rc<Cluster>,
     discovery: Rc<Discovery>,
     subjects: Vec<(Key, Rc<Item>)>,
+    reads_logs: bool,
 ) -> Result<Look, RequestError> {
     let mut survey = Survey::default();
     let positions: Vec<_> = subjects.iter().map(|(_, item)| survey.add_root(item, true)).collect();
-    let mut gatherer = Gatherer::new(&cluster, &discovery);
+    let mut gatherer = Gatherer::new(&cluster, &discovery).with_logs(reads_logs);
     survey.snapshot = gatherer.complete(&survey.snapshot, &survey.roots, &[]).await?;
     let diagnosis = survey.diagnose();
     let mut records = SharedRecords::default();

@@ -13,6 +13,7 @@ use super::{
     jsonpath::Found,
 };
 use crate::{
+    cause::is_built_in_group,
     cluster::Connection,
     item::Item,
     persistence::Persistence,
@@ -62,6 +63,16 @@ pub(super) struct Judge<'a> {
 }
 
 impl Judge<'_> {
+    /// Whether to look below an object that says it is well. An operator that has died leaves its status green.
+    pub(super) fn doubts(&self, item: &Item) -> bool {
+        let is_about_status = |goal: &Goal| !matches!(goal, Goal::Create | Goal::Delete);
+        self.args.fail_on == FailOn::Degraded
+            && self.args.goals.iter().any(is_about_status)
+            && item.verdict.health() == Health::Healthy
+            && !is_built_in_group(item.object.group())
+            && !is_skipped(self.args, item)
+    }
+
     pub(super) fn standing(&self, item: &Item) -> Standing {
         use Outcome::{Blocked, Done, Failed};
 

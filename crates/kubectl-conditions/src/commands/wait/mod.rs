@@ -30,7 +30,7 @@ use self::{
 use crate::{
     Exit,
     cluster::{Cluster, Connection},
-    duration,
+    duration, logs,
     select::{Objects, Selection, switch},
     survey::Survey,
     terminal::{self, Format},
@@ -84,6 +84,8 @@ pub(crate) struct Args {
     /// Count these objects as done once they exist, whatever their health (repeatable)
     #[arg(long, value_name = "TYPE[/NAME]", value_delimiter = ',')]
     skip: Vec<String>,
+    #[command(flatten)]
+    logs: logs::Flags,
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -152,7 +154,13 @@ pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
         waiter.unseen().iter().for_each(terminal::warn);
     }
     let after = if args.timeout.is_zero() { "one look".to_owned() } else { format!("{:?}", args.timeout) };
-    Ok(report(&waiter.tracker, &obstacles, &format!("timed out after {after}"), args.output))
+    let exit = report(&waiter.tracker, &obstacles, &format!("timed out after {after}"), args.output);
+    if args.logs.are_unset()
+        && waiter.tracker.failed().chain(waiter.tracker.blocked()).any(|it| it.finding.lacks_log)
+    {
+        terminal::note(logs::HINT);
+    }
+    Ok(exit)
 }
 
 fn in_files(judge: Judge<'_>) -> Result<Exit> {
@@ -169,6 +177,7 @@ fn in_files(judge: Judge<'_>) -> Result<Exit> {
         bail!(NOTHING_IN_FILES);
     }
     survey.roots.iter_mut().for_each(|root| root.is_named = true);
+    survey.read_log_files(&args.objects, &args.logs);
     let diagnosis = survey.diagnose();
     let mut records = SharedRecords::default();
     // Files may hold several versions of an object, and the walk took only the first.

@@ -34,11 +34,13 @@ pub(super) struct Entry {
     pub(super) fields: Fields,
     pub(super) standing: Standing,
     pub(super) finding: Finding,
-    /// The object, unless it is done or doesn't exist.
+    /// The object, unless it doesn't exist, or is done and needs no look below it.
     item: Option<Rc<Item>>,
     generation: Option<i64>,
     /// Whether it ran to its end, so that its removal changes nothing.
     is_finished: bool,
+    /// Whether it says that it is done, and counts so only while a look below it finds no fault.
+    is_claim: bool,
     /// The time that is left to the object itself, and to the causes behind it.
     own_grace: Grace,
     causes_grace: Grace,
@@ -53,6 +55,7 @@ impl Entry {
             item: None,
             generation: None,
             is_finished: false,
+            is_claim: false,
             own_grace: Grace::default(),
             causes_grace: Grace::default(),
         }
@@ -61,7 +64,11 @@ impl Entry {
     /// Safe to show.
     pub(super) fn sentence(&self) -> String {
         let Standing { text, advice, .. } = &self.standing;
-        format!("{} {text}{}{advice}", self.fields.id().label(), self.finding.text)
+        let is_unverified =
+            self.is_claim && self.standing.outcome == Outcome::Blocked && !self.finding.has_fault;
+        let finding =
+            if is_unverified { ", but what is below it has not been read yet" } else { &self.finding.text };
+        format!("{} {text}{finding}{advice}", self.fields.id().label())
     }
 
     /// Whether the object itself has been Degraded for too long.
@@ -89,6 +96,8 @@ pub(super) struct Tracker<'a> {
     entries: BTreeMap<Key, Entry>,
     blocked: BTreeSet<Key>,
     failed: BTreeSet<Key>,
+    /// The claims that held at the last look.
+    verified: BTreeSet<Key>,
     /// The blocked entries whose sentence has changed since `take_news`.
     news: BTreeSet<Key>,
     answered: HashSet<usize>,
@@ -107,6 +116,7 @@ impl<'a> Tracker<'a> {
             entries: BTreeMap::new(),
             blocked: BTreeSet::new(),
             failed: BTreeSet::new(),
+            verified: BTreeSet::new(),
             news: BTreeSet::new(),
             answered: HashSet::new(),
             departures: HashMap::new(),
@@ -127,11 +137,15 @@ impl<'a> Tracker<'a> {
         self.failed.iter().map(|key| &self.entries[key])
     }
 
-    /// The objects to find causes for: those that have failed, or else those that block.
+    /// The objects to find causes for: those that have failed, or else those that block or may come to.
     pub(super) fn unexplained(&self) -> impl Iterator<Item = (Key, Rc<Item>)> {
-        let keys = if self.failed.is_empty() { &self.blocked } else { &self.failed };
+        let keys: Vec<_> = if self.failed.is_empty() {
+            self.blocked.union(&self.verified).collect()
+        } else {
+            self.failed.iter().collect()
+        };
         let is_awaited = |item: &&Rc<Item>| !self.judge.args.is_for_delete() || item.object.is_deleting();
-        keys.iter().filter_map(move |key| {
+        keys.into_iter().filter_map(move |key| {
             Some((key.clone(), self.entries[key].item.as_ref().filter(is_awaited)?.clone()))
         })
     }
@@ -177,6 +191,24 @@ impl<'a> Tracker<'a> {
             return;
         };
         let Some(item) = &entry.item else { return };
+        match (entry.is_claim, entry.standing.outcome, finding.has_fault) {
+            (true, Outcome::Blocked, false) => {
+                entry.standing.outcome = Outcome::Done;
+                self.blocked.remove(key);
+                self.news.remove(key);
+                self.verified.insert(key.clone());
+                self.last_arrival = Some(now);
+            }
+            (true, Outcome::Done, true) => {
+                entry.standing.outcome = Outcome::Blocked;
+                self.verified.remove(key);
+                self.blocked.insert(key.clone());
+            }
+            _ => {}
+        }
+        if entry.is_claim && !finding.has_fault {
+            finding.text.clear();
+        }
         let (args, is_blocked) = (self.judge.args, entry.standing.outcome == Outcome::Blocked);
         let can_fail = args.fail_on == FailOn::Degraded && !args.is_for_delete() && !item.awaits_retry();
         let failures = if can_fail { &finding.failures[..] } else { &[] };
@@ -284,12 +316,17 @@ impl<'a> Tracker<'a> {
         let can_finish = !self.judge.args.is_for_delete() && (is_named || !item.is("", "Pod"));
         let ended = can_finish.then(|| finished(item)).flatten().map(Rc::new);
         let item = ended.as_ref().unwrap_or(item);
-        let standing = self.judge.standing(item);
+        let mut standing = self.judge.standing(item);
+        let is_claim = standing.outcome == Outcome::Done && ended.is_none() && self.judge.doubts(item);
+        if is_claim {
+            standing.outcome = Outcome::Blocked;
+        }
         Entry {
             fields: Fields::of(item, Timestamp::now()),
             finding: Finding::default(),
             item: (standing.outcome != Outcome::Done).then(|| item.clone()),
             generation: item.object.generation(),
+            is_claim,
             is_finished: ended.is_some() && standing.outcome != Outcome::Blocked,
             own_grace: Grace::default(),
             causes_grace: Grace::default(),
@@ -308,6 +345,10 @@ impl<'a> Tracker<'a> {
             (_, Some(old)) if old.fields.id() == entry.fields.id() => entry.own_grace = Grace::restarted(),
             _ => {}
         }
+        if entry.is_claim && same.is_some_and(|old| old.is_claim && old.standing.outcome == Outcome::Done) {
+            entry.standing.outcome = Outcome::Done;
+            self.verified.insert(key.clone());
+        }
         if entry.is_overdue(self.sighting(now)) {
             entry.fail(&self.judge);
         }
@@ -317,8 +358,10 @@ impl<'a> Tracker<'a> {
             Outcome::Failed => _ = self.failed.insert(key.clone()),
             Outcome::Blocked => {
                 // The cause stands until the next look.
+                let same = same.filter(|old| old.is_claim == entry.is_claim);
                 entry.finding = same.map(|old| old.finding.clone()).unwrap_or_default();
-                if had_news || old.is_none_or(|old| old.sentence() != entry.sentence()) {
+                let is_unverified = entry.is_claim && !entry.finding.has_fault;
+                if !is_unverified && (had_news || old.is_none_or(|old| old.sentence() != entry.sentence())) {
                     self.news.insert(key.clone());
                 }
                 self.blocked.insert(key.clone());
@@ -332,7 +375,7 @@ impl<'a> Tracker<'a> {
     }
 
     fn remove(&mut self, key: &Key) -> Option<Entry> {
-        for keys in [&mut self.blocked, &mut self.failed, &mut self.news] {
+        for keys in [&mut self.blocked, &mut self.failed, &mut self.verified, &mut self.news] {
             keys.remove(key);
         }
         self.entries.remove(key)

@@ -84,7 +84,7 @@ impl<'a> Waiter<'a> {
         if self.args.is_for_delete() {
             self.settle_unserved(&discovery)?;
         }
-        self.inquiry = Some(Inquiry::new(&self.cluster, Rc::new(discovery), self.args.fail_on, deadline));
+        self.inquiry = Some(Inquiry::new(&self.cluster, Rc::new(discovery), self.args, deadline));
         let mut discoveries = self.keep_discovering();
         let mut progress = Progress::start();
         loop {

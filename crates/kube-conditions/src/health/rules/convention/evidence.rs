@@ -68,6 +68,10 @@ impl<'a> Evidence<'a> {
             }
         }
         evidence.stale = evidence.signals.extract_if(.., |s| s.entry.is_stale(generation)).collect();
+        if evidence.has_parts_at_rest() {
+            // With nothing under way and nothing broken, a bare `Encrypted=False` is a feature that is off.
+            evidence.signals.retain(|signal| !signal.is_bare_denial());
+        }
         let good = evidence.saying(Says::Good, Scope::Detail).map(|signal| signal.scope).max();
         let is_ready = evidence.saying(Says::Good, Scope::Whole).any(|signal| signal.is_condition)
             || (evidence.says_by(Says::Good, "Available") && evidence.is_at_rest());
@@ -80,6 +84,14 @@ impl<'a> Evidence<'a> {
 
     fn is_at_rest(&self) -> bool {
         ["Degraded", "Failing"].iter().any(|type_| self.says_by(Says::NoComplaint, type_))
+    }
+
+    /// Whether it reports part by part, as `…Progressing=False` and `…Degraded=False`.
+    fn has_parts_at_rest(&self) -> bool {
+        let denials = || self.saying(Says::NoComplaint, Scope::Part).filter(|signal| signal.is_condition);
+        ["Progressing", "Degraded"]
+            .iter()
+            .all(|end| denials().any(|signal| signal.entry.type_.ends_with(end)))
     }
 
     pub(super) fn runs_to_completion(&self) -> bool {

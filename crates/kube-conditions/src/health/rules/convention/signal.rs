@@ -83,6 +83,18 @@ impl Signal<'_> {
         self.says == Says::Fatal || (self.says == Says::Failure && self.has_plain_error())
     }
 
+    /// Whether it is a False condition without a reason or a message, of a type that doesn't tell of readiness.
+    pub(super) fn is_bare_denial(&self) -> bool {
+        let ConditionView { type_, reason, message, .. } = self.entry;
+        self.says == Says::Unmet
+            && self.is_condition
+            && reason.is_empty()
+            && message.is_empty()
+            && type_.ends_with("ed")
+            && !self.is_summary()
+            && !Phrase::read(type_).has(Mark::Outcome)
+    }
+
     pub(super) fn is_summary(&self) -> bool {
         self.scope == Scope::Whole
             || (self.scope == Scope::Aspect && SUMMARY_TYPES.contains(&self.entry.type_))

@@ -1,11 +1,15 @@
 //! Look-ups in a snapshot. Each takes time in proportion to its answer. An object is known by its position.
 
+mod kinds;
+
 use std::cmp::Reverse;
 
 use super::{
     Answer, Coverage, HashMap, HashSet, Id, Need, Object, Role, Snapshot,
+    clock::MINUTE,
     event::Event,
     object::{Details, Labels},
+    trouble::probe,
 };
 
 /// A kind, a namespace and a name.
@@ -40,6 +44,23 @@ pub(crate) struct Index<'a> {
     /// An example of each kind, from each API group that has it.
     kinds: HashMap<&'a str, HashMap<&'a str, &'a Id>>,
     namespaces: HashSet<&'a str>,
+    /// The hash of the current revision of each DaemonSet, where that is known.
+    hashes: HashMap<usize, &'a str>,
+    /// How many Pods of each parent were evicted or rejected of late.
+    evictions: HashMap<usize, usize>,
+    /// By group and kind, the custom kinds of which some object has a status, with its field manager if that is known.
+    reporters: HashMap<(&'a str, &'a str), &'a str>,
+    /// The custom kinds of which some object has no status, although its owner is well.
+    statusless: HashSet<(&'a str, &'a str)>,
+    pub(super) leases: Vec<usize>,
+    /// Webhook configurations, by the name of each webhook.
+    pub(super) webhooks: HashMap<&'a str, usize>,
+    /// Unwell objects, by the namespace and name of the Secret that they should make.
+    pub(super) secret_makers: HashMap<(&'a str, &'a str), Vec<usize>>,
+    /// Workloads, by their namespace and Helm release.
+    pub(super) releases: HashMap<(&'a str, &'a str), Vec<usize>>,
+    /// By namespace, a few events in which a probe quotes a program's own error.
+    pub(super) probe_errors: HashMap<&'a str, Vec<&'a Event>>,
 }
 
 impl<'a> Index<'a> {
@@ -60,11 +81,31 @@ impl<'a> Index<'a> {
             deleting_of: HashMap::default(),
             kinds: HashMap::default(),
             namespaces: HashSet::default(),
+            hashes: HashMap::default(),
+            evictions: HashMap::default(),
+            reporters: HashMap::default(),
+            statusless: HashSet::default(),
+            leases: Vec::new(),
+            webhooks: HashMap::default(),
+            secret_makers: HashMap::default(),
+            releases: HashMap::default(),
+            probe_errors: HashMap::default(),
         };
         let distinct: Vec<_> = (0..count).filter(|position| index.add_name(*position)).collect();
-        distinct.into_iter().for_each(|position| index.add_relations(position));
+        for position in &distinct {
+            index.add_relations(*position);
+            index.add_details(*position);
+        }
+        for position in distinct.into_iter().filter(|at| snapshot.objects[*at].id.is("apps", "DaemonSet")) {
+            index.hashes.extend(index.find_current_hash(position).map(|hash| (position, hash)));
+        }
         for event in &snapshot.events {
+            const MAX_PROBE_ERRORS: usize = 16;
             index.events.entry(key(&event.about)).or_default().push(event);
+            if probe::own_error(event).is_some() && !event.is_before(snapshot.now - 10 * MINUTE) {
+                let errors = index.probe_errors.entry(event.about.namespace()).or_default();
+                errors.extend((errors.len() < MAX_PROBE_ERRORS).then_some(&**event));
+            }
         }
         index.events.values_mut().for_each(|events| events.sort_by_key(|event| Reverse(event.last_seen)));
         index
@@ -117,13 +158,29 @@ impl<'a> Index<'a> {
         for pair in pod_labels(object).into_iter().flat_map(Labels::pairs) {
             self.by_label.entry((object.id.namespace(), pair)).or_default().push(position);
         }
-        if let Details::EndpointSlice { service, .. } = &object.details {
-            self.users.entry(("EndpointSlice", object.id.namespace(), service)).or_default().push(position);
-        }
         if object.is_deleting {
             self.deleting_in.entry(object.id.namespace()).or_default().push(position);
             self.deleting_of.entry((object.id.group(), object.id.kind())).or_default().push(position);
         }
+    }
+
+    /// The kind at hand that a message calls by this word, such as `clusterissuers`.
+    pub(super) fn kind_called(&self, word: &str) -> Option<&'a str> {
+        let singulars = [Some(word), word.strip_suffix('s'), word.strip_suffix("es")];
+        self.kinds
+            .keys()
+            .copied()
+            .filter(|kind| singulars.iter().flatten().any(|it| kind.eq_ignore_ascii_case(it)))
+            .min()
+    }
+
+    /// In seconds since 1970.
+    pub(super) fn now(&self) -> i64 {
+        self.snapshot.now
+    }
+
+    pub(super) fn is_dump(&self) -> bool {
+        matches!(self.snapshot.coverage, Coverage::Dump)
     }
 
     pub(crate) fn object(&self, position: usize) -> &'a Object {
@@ -203,11 +260,16 @@ impl<'a> Index<'a> {
 
     /// The Pods that `selector` matches, and the workloads whose Pods it would match. An empty one matches none.
     pub(super) fn selected(&self, namespace: &'a str, selector: &'a Labels) -> impl Iterator<Item = usize> {
-        let with_pair = |pair| self.by_label.get(&(namespace, pair)).map_or(&[][..], Vec::as_slice);
+        let with_pair = |pair| self.with_label(namespace, pair);
         let fewest = selector.pairs().map(with_pair).min_by_key(|found| found.len()).unwrap_or_default();
         let matches =
             |found: &usize| pod_labels(self.object(*found)).is_some_and(|labels| selector.selects(labels));
         fewest.iter().copied().filter(matches)
+    }
+
+    /// The Pods that have this `key=value`, and the workloads whose Pods would.
+    pub(super) fn with_label(&self, namespace: &'a str, pair: &'a str) -> &[usize] {
+        self.by_label.get(&(namespace, pair)).map_or(&[], Vec::as_slice)
     }
 
     /// The objects that route to this Service, or the Pods that mount this claim.
@@ -252,7 +314,8 @@ impl<'a> Index<'a> {
 
 fn pod_labels(object: &Object) -> Option<&Labels> {
     match &object.details {
-        Details::Pod { labels, .. } => Some(labels),
+        Details::Pod(pod) => Some(&pod.labels),
+        Details::CronJob { pod_labels, .. } => Some(pod_labels),
         Details::Workload(workload) => Some(&workload.pod_labels),
         _ => None,
     }

@@ -1,19 +1,19 @@
 //! What is wrong with one object by itself, in the words of its controller.
 
+mod events;
+mod pod;
+pub(super) mod probe;
+
 use kube_conditions::health::{Health, Verdict};
 use serde::{Serialize, Serializer};
 
 use super::{
-    Id, Index, Object,
-    event::Event,
+    FailedRun, Id, Index, Object,
+    clock::MINUTE,
     leftover::is_of_earlier_revision,
     object::Details,
-    pod::{Stage, UnwellPod},
     words::{append, has_any},
 };
-
-/// More events than this add noise, and no news.
-const MAX_EVENTS: usize = 2;
 
 /// How sure it is that trouble is a cause. Where a parent and its children differ, the surer one is blamed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,7 +23,8 @@ pub(super) enum Weight {
     Idle,
     /// Unfinished, with no sign of a fault.
     Waiting,
-    /// Absent though a spec names it, and no controller says that this matters.
+    /// Probably a fault, though no controller says so: an object that is absent though a spec names it, or a young Pod
+    /// that doesn't answer its probe.
     Suspect,
     Fault,
 }
@@ -63,22 +64,29 @@ impl Serialize for State {
 }
 
 /// The sort of trouble, which decides what to do about it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Problem {
-    Crash {
-        container: String,
-        is_out_of_memory: bool,
-        has_restarted: bool,
-    },
+    Crash(Box<FailedRun>),
     Pull,
     Unschedulable,
+    /// No scheduler has looked at a Pod.
+    NoScheduler,
     Probe,
+    /// A probe fails with an error of the program's own, and not for want of an answer.
+    ProbeError,
+    Evicted,
     /// The API server refuses the Pods of a workload.
     PodsRefused,
     Absent,
     KindNotServed,
     NoBackend,
     NoSuchPort,
+    ScaledToZero,
+    /// A claim that no volume fits.
+    NoVolume,
+    /// A Lease that has run out.
+    OperatorDown,
+    NodeDown,
     /// A claim that can't be deleted while a Pod mounts it.
     InUse,
     Finalizer,
@@ -89,6 +97,14 @@ pub(crate) enum Problem {
     Unfinished,
 }
 
+/// How a container's run came to its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Exited,
+    OutOfMemory,
+    KilledByProbe,
+}
+
 #[derive(Clone)]
 pub(crate) struct Trouble {
     pub(crate) state: State,
@@ -96,6 +112,8 @@ pub(crate) struct Trouble {
     /// Other people's text, not yet cleaned.
     pub(crate) message: String,
     pub(crate) problem: Problem,
+    /// When it began, in seconds since 1970.
+    pub(super) since: Option<i64>,
     pub(super) weight: Weight,
     /// Whether a wait that fails on Degraded should end.
     pub(super) is_failure: bool,
@@ -103,11 +121,21 @@ pub(crate) struct Trouble {
 
 impl Trouble {
     /// From the verdict and the events. `None` if the object is well, or shows no sign of being unwell.
-    pub(super) fn of(index: &Index<'_>, position: usize) -> Option<Self> {
+    pub(super) fn of(index: &Index<'_>, position: usize, is_named: bool) -> Option<Self> {
         let object = index.object(position);
         let verdict = &object.verdict;
         let (problem, weight) = match verdict.health() {
-            Health::Healthy => return None,
+            Health::Healthy => return Self::of_ready_pod(index, position),
+            Health::Degraded if matches!(object.details, Details::Node { is_down: true }) => {
+                (Problem::NodeDown, Weight::Fault)
+            }
+            // So it is for a while whenever its only Pod is replaced.
+            Health::Degraded
+                if verdict.reason() == "NoReplicasAvailable"
+                    && object.since().is_some_and(|since| index.now() - since < 5 * MINUTE) =>
+            {
+                (Problem::Unfinished, Weight::Waiting)
+            }
             Health::Degraded | Health::Failed => (Problem::Fault, Weight::Fault),
             Health::Terminating if object.finalizers.is_empty() && !object.id.is("", "Namespace") => {
                 (Problem::Unfinished, Weight::Waiting)
@@ -131,21 +159,23 @@ impl Trouble {
             reason: verdict.reason().to_owned(),
             message: verdict.message().to_owned(),
             problem,
+            since: object.since(),
             weight,
             // A Job decides itself when its attempts have failed it, and so does the owner of a Job. A Pod that
             // loses its Node is made again elsewhere.
             is_failure: matches!(verdict.health(), Health::Degraded | Health::Failed)
+                && weight == Weight::Fault
                 && !verdict.is_stale()
                 && !object.has_ended()
                 && !object.id.is("", "Node"),
         };
         append(&mut trouble.message, &object.complaints);
-        match (&object.details, object.unwell_pod()) {
-            (_, Some(pod)) if !object.is_deleting => trouble.read_pod(pod, verdict),
+        match &object.details {
+            Details::Pod(pod) if !object.is_deleting => trouble.read_pod(index, position, pod),
             // It only counts Pods, which may be too few on purpose.
-            (Details::Budget { .. }, _) if weight == Weight::Waiting => trouble.weight = Weight::Idle,
-            (Details::Claim { .. }, _) => trouble.read_claim(index, object)?,
-            _ => {}
+            Details::Budget { .. } if weight == Weight::Waiting => trouble.weight = Weight::Idle,
+            Details::Claim { .. } => trouble.read_claim(index, object)?,
+            _ => trouble.read_neglect(index, position, is_named),
         }
         if verdict.health() != Health::Suspended {
             trouble.read_events(index, position);
@@ -159,33 +189,39 @@ impl Trouble {
     }
 
     /// Trouble that the object's status doesn't show.
-    pub(super) fn found(state: State, reason: &str, message: String, problem: Problem) -> Self {
-        Self { state, reason: reason.to_owned(), message, problem, weight: Weight::Fault, is_failure: false }
+    pub(super) fn found(
+        state: State,
+        reason: &str,
+        message: String,
+        problem: Problem,
+        since: Option<i64>,
+    ) -> Self {
+        let reason = reason.to_owned();
+        Self { state, reason, message, problem, since, weight: Weight::Fault, is_failure: false }
     }
 
-    fn read_pod(&mut self, pod: &UnwellPod, verdict: &Verdict) {
-        let problem = match (pod.stage, &pod.crash) {
-            (Stage::Unscheduled, _) if self.reason == "Unschedulable" => Problem::Unschedulable,
-            (Stage::Pulling, _) => Problem::Pull,
-            (Stage::Started | Stage::Ended, Some(crash)) if !pod.is_evicted => {
-                if self.weight < Weight::Fault {
-                    // It runs again, for the moment.
-                    self.reason = "Restarted".to_owned();
-                }
-                // Our own verdict says a part of the same. That by a user's rule may say more.
-                if verdict.rule() == "pod" {
-                    self.message.clear();
-                }
-                append(&mut self.message, &crash.describe());
-                Problem::Crash {
-                    container: crash.container.clone(),
-                    is_out_of_memory: crash.reason == "OOMKilled",
-                    has_restarted: crash.restarts > 0,
-                }
-            }
-            _ => return,
+    /// Says so if no controller has touched the object, though it has had some minutes.
+    fn read_neglect(&mut self, index: &Index<'_>, position: usize, is_named: bool) {
+        let object = index.object(position);
+        let is_untouched = match &object.details {
+            Details::Custom(custom) => custom.is_untouched && object.health() == Health::Progressing,
+            Details::Workload(_) => self.problem == Problem::NoStatus,
+            _ => false,
         };
-        (self.problem, self.weight) = (problem, Weight::Fault);
+        let is_old = object.created > 0 && index.now() - object.created >= 3 * MINUTE;
+        if !is_untouched || !is_old || !index.children(position).is_empty() {
+            return;
+        }
+        // Many kinds never get a status, even though their CRD has room for one.
+        let others_have_status = index.reporter_of(&object.id).is_some();
+        let is_due = object.workload().is_some() || self.problem != Problem::NoStatus;
+        if is_due || (is_named && (object.expects_status || others_have_status)) {
+            self.weight = Weight::Suspect;
+        } else if others_have_status {
+            self.weight = Weight::Waiting;
+        }
+        self.message = "no controller has touched it since it was created".to_owned();
+        (self.problem, self.since) = (Problem::NoStatus, Some(object.created));
     }
 
     /// `None` for a claim that waits for its first consumer, as its class wants.
@@ -201,6 +237,18 @@ impl Trouble {
                 self.problem = Problem::InUse;
             }
         } else if self.reason == "Pending" {
+            // Under a class that waits for a consumer, only the scheduler finds out that no volume fits.
+            const NO_VOLUME: &str = "didn't find available persistent volumes";
+            if let Some(pod) = index.users(&claim.id).find(|pod| pod.verdict.message().contains(NO_VOLUME)) {
+                self.reason = "NoVolumeFits".to_owned();
+                self.message = format!(
+                    "no volume fits it, so Pod/{} can't be scheduled: {}",
+                    pod.id.name(),
+                    pod.verdict.message()
+                );
+                (self.problem, self.weight) = (Problem::NoVolume, Weight::Fault);
+                return Some(());
+            }
             let waits_for_consumer = |id: &Id| {
                 index.find(id).is_some_and(|class| {
                     matches!(index.object(class).details, Details::StorageClass { waits_for_consumer: true })
@@ -216,48 +264,12 @@ impl Trouble {
                 match event.reason.as_str() {
                     "WaitForFirstConsumer" if !has_consumer => return None,
                     "WaitForFirstConsumer" | "WaitForPodScheduled" => {}
+                    "FailedBinding" => (self.problem, self.weight) = (Problem::NoVolume, Weight::Waiting),
                     _ => self.weight = Weight::Waiting,
                 }
             }
         }
         Some(())
-    }
-
-    fn read_events(&mut self, index: &Index<'_>, position: usize) {
-        let object = index.object(position);
-        let mut reasons = Vec::new();
-        for event in index.warnings(position).filter(|event| still_holds(event, index, position)) {
-            // The kubelet's `Error: ErrImagePull` says less than its other event of the same reason.
-            let is_bare = !event.message.trim().trim_start_matches("Error: ").contains(' ');
-            if reasons.contains(&&event.reason) || (is_bare && object.unwell_pod().is_some()) {
-                continue;
-            }
-            if self.weight < Weight::Fault {
-                (self.problem, self.weight) = (Problem::Fault, Weight::Fault);
-                if !object.is_deleting && !self.message.contains(&event.message) && !event.reason.is_empty() {
-                    self.reason.clone_from(&event.reason);
-                }
-                if object.unwell_pod().is_some() && !object.is_deleting {
-                    // "containers with unready status" adds nothing.
-                    self.message.clear();
-                }
-            }
-            match event.reason.as_str() {
-                "FailedCreate" if object.workload().is_some() => self.problem = Problem::PodsRefused,
-                "Unhealthy" if object.unwell_pod().is_some() => self.problem = Problem::Probe,
-                _ => {}
-            }
-            if !repeats(&self.message, &event.message) {
-                append(&mut self.message, &event.message);
-            }
-            reasons.push(&event.reason);
-            if reasons.len() == MAX_EVENTS {
-                break;
-            }
-        }
-        if self.reason == "ReplicaFailure" {
-            self.problem = Problem::PodsRefused;
-        }
     }
 
     /// Whether the fault lies elsewhere than with the object's children, whatever state they are in.
@@ -272,45 +284,5 @@ impl Trouble {
 
     pub(super) fn is_refused_by_registry(&self) -> bool {
         has_any(&self.message, &["401", "403", "denied", "authoriz", "authentic", "credentials"])
-    }
-}
-
-/// Whether `message` has the error of `event` already. Status and events put different words before it.
-fn repeats(message: &str, event: &str) -> bool {
-    const TAIL: usize = 40;
-    let event = event.trim_end();
-    message.contains(&event[event.floor_char_boundary(event.len().saturating_sub(TAIL))..])
-}
-
-/// Whether a warning is about the trouble that the object has now. Events outlive their trouble by an hour.
-fn still_holds(event: &Event, index: &Index<'_>, position: usize) -> bool {
-    /// A warning may come this many seconds before the status changes.
-    const LEAD: i64 = 60;
-    let object = index.object(position);
-    let is_before = |second: i64| event.last_seen.is_some_and(|seen| seen.as_second() < second);
-    match (object.unwell_pod().filter(|_| !object.is_deleting), object.workload()) {
-        (Some(pod), _) => match event.reason.as_str() {
-            "BackOff" | "Evicted" => false,
-            "FailedScheduling" | "NotTriggerScaleUp" => pod.stage == Stage::Unscheduled,
-            "FailedMount"
-            | "FailedAttachVolume"
-            | "FailedMapVolume"
-            | "FailedCreatePodSandBox"
-            | "NetworkNotReady" => pod.stage == Stage::Creating && object.health() == Health::Progressing,
-            "Failed" | "InspectFailed" => matches!(pod.stage, Stage::Creating | Stage::Pulling),
-            "FailedToRetrieveImagePullSecret" => pod.stage == Stage::Pulling,
-            // A container that crashes fails its readiness probe as a matter of course.
-            "Unhealthy" if pod.crash.is_some() => !event.message.starts_with("Readiness"),
-            "Unhealthy" => pod.stage == Stage::Started,
-            _ => true,
-        },
-        (_, Some(workload)) if event.reason == "FailedCreate" => {
-            let latest = index.children(position).iter().map(|child| index.object(*child));
-            let latest = latest.filter(|child| child.id.kind() == "Pod").map(|pod| pod.created).max();
-            !workload.has_all_pods && !latest.is_some_and(is_before)
-        }
-        // Its status has all else that its events say.
-        (_, Some(_)) if !object.is_deleting => false,
-        _ => !object.verdict.since().is_some_and(|since| is_before(since.as_second() - LEAD)),
     }
 }

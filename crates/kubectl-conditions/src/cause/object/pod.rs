@@ -1,12 +1,24 @@
-//! What the walk reads of a Pod that is not well.
+//! What the walk reads of a Pod.
 
+use kube_conditions::health::{Crash, ObjectView};
 use serde_json::Value;
 
-use super::{Role, items, links::Link, text};
+use super::{Labels, parts::Parts, ports::PodPorts};
+use crate::cause::{Id, Role, items, links::Link, text};
+
+pub(in crate::cause) struct Pod {
+    pub(in crate::cause) labels: Labels,
+    pub(in crate::cause) ports: PodPorts,
+    /// The most telling first. Some may be long past.
+    pub(in crate::cause) crashes: Box<[Crash]>,
+    pub(in crate::cause) has_probe: bool,
+    pub(in crate::cause) has_liveness_probe: bool,
+    pub(in crate::cause) unwell: Option<UnwellPod>,
+}
 
 /// How far a Pod has come. What it needed for an earlier stage can't be the cause of its trouble.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stage {
+pub(in crate::cause) enum Stage {
     Unscheduled,
     /// A container waits for its volumes, its network or its configuration.
     Creating,
@@ -15,24 +27,48 @@ pub(super) enum Stage {
     Ended,
 }
 
-pub(super) struct UnwellPod {
-    pub(super) stage: Stage,
-    pub(super) crash: Option<Crash>,
+pub(in crate::cause) struct UnwellPod {
+    pub(in crate::cause) stage: Stage,
     /// Whether its node threw it out or turned it away, which `status.reason` then says.
-    pub(super) is_evicted: bool,
+    pub(in crate::cause) is_evicted: bool,
+    /// The scheduler that it asks for, as long as none has looked at it.
+    pub(in crate::cause) awaited_scheduler: Option<Box<str>>,
+    /// Whether its containers are ready, and a readiness gate is not.
+    pub(in crate::cause) is_gated: bool,
 }
 
-/// The last bad end of a container that is not ready.
-pub(super) struct Crash {
-    pub(super) container: String,
-    pub(super) exit_code: i64,
-    pub(super) reason: String,
-    pub(super) message: String,
-    pub(super) restarts: i64,
+impl Pod {
+    /// Adds the Pod's links to `links`.
+    pub(super) fn read(
+        id: &Id,
+        view: &ObjectView<'_>,
+        Parts { metadata, spec, status, .. }: &Parts<'_>,
+        is_healthy: bool,
+        links: &mut Vec<Link>,
+    ) -> Self {
+        // Those of a healthy Pod too: it holds up their deletion.
+        if spec.contains("\"persistentVolumeClaim\"") || spec.contains("\"ephemeral\"") {
+            links.extend(claims(id, &spec.at(&["volumes"])));
+        }
+        let unwell = (!is_healthy).then(|| {
+            let spec = spec.value();
+            let pod = UnwellPod::read(view, &spec, &status.value());
+            links.extend(pod.links(id.namespace(), &spec));
+            pod
+        });
+        Self {
+            labels: Labels::read(&metadata.labels.value()),
+            ports: PodPorts::read(*spec),
+            crashes: view.crashes().into(),
+            has_probe: spec.contains("Probe\""),
+            has_liveness_probe: spec.contains("\"livenessProbe\""),
+            unwell,
+        }
+    }
 }
 
 impl UnwellPod {
-    pub(super) fn read(spec: &Value, status: &Value) -> Self {
+    fn read(view: &ObjectView<'_>, spec: &Value, status: &Value) -> Self {
         let containers =
             || items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]));
         let waits_for = |words: &[&str]| {
@@ -45,18 +81,26 @@ impl UnwellPod {
         let stage = match text(&status["phase"]) {
             "Succeeded" | "Failed" => Stage::Ended,
             _ if waits_for(&["CreateContainer"]) => Stage::Creating,
-            _ if waits_for(&["Image"]) => Stage::Pulling,
+            _ if waits_for(&["Image", "Registry", "Signature"]) => Stage::Pulling,
             phase if has_run || phase == "Running" => Stage::Started,
             _ if text(&spec["nodeName"]).is_empty() && containers().next().is_none() => Stage::Unscheduled,
             _ => Stage::Creating,
         };
-        // A sidecar is stopped with SIGTERM when the Pod's own containers have ended.
-        let crash = containers().filter_map(Crash::read).min_by_key(|crash| crash.exit_code == 143);
-        Self { stage, crash, is_evicted: stage == Stage::Ended && !text(&status["reason"]).is_empty() }
+        // A manifest has no phase either, and waits for nothing.
+        let is_unseen = stage == Stage::Unscheduled
+            && status["phase"] == "Pending"
+            && view.condition("PodScheduled").is_none();
+        Self {
+            stage,
+            is_evicted: stage == Stage::Ended && !text(&status["reason"]).is_empty(),
+            awaited_scheduler: is_unseen
+                .then(|| spec["schedulerName"].as_str().unwrap_or("default-scheduler").into()),
+            is_gated: view.condition("Ready").is_some_and(|ready| ready.reason() == "ReadinessGatesNotReady"),
+        }
     }
 
     /// What the Pod needs at its stage.
-    pub(super) fn links(&self, namespace: &str, spec: &Value) -> Vec<Link> {
+    fn links(&self, namespace: &str, spec: &Value) -> Vec<Link> {
         let mut links = Vec::from_iter(Link::named(Role::RunsOn, "v1", "Node", "", text(&spec["nodeName"])));
         let mut need =
             |kind: &str, name: &str| links.extend(Link::named(Role::Needs, "v1", kind, namespace, name));
@@ -71,37 +115,8 @@ impl UnwellPod {
     }
 }
 
-impl Crash {
-    fn read(container: &Value) -> Option<Self> {
-        let (now, before) = (&container["state"]["terminated"], &container["lastState"]["terminated"]);
-        let end = if now.is_object() { now } else { before };
-        let exit_code = end["exitCode"].as_i64()?;
-        // A server that keeps exiting with 0 is in a crash loop too.
-        let is_bad = exit_code != 0 || container["state"]["waiting"]["reason"] == "CrashLoopBackOff";
-        (is_bad && container["ready"] != true).then(|| Self {
-            container: text(&container["name"]).to_owned(),
-            exit_code,
-            reason: text(&end["reason"]).to_owned(),
-            message: text(&end["message"]).trim().to_owned(),
-            restarts: container["restartCount"].as_i64().unwrap_or_default(),
-        })
-    }
-
-    pub(super) fn describe(&self) -> String {
-        let Self { container, exit_code, reason, message, restarts } = self;
-        let mut words = format!("container {container} exited with code {exit_code}");
-        if !matches!(reason.as_str(), "" | "Error") {
-            words += &format!(" ({reason})");
-        }
-        if *restarts > 0 {
-            words += &format!(" after {restarts} restart{}", if *restarts == 1 { "" } else { "s" });
-        }
-        if message.is_empty() { words } else { format!("{words}: {message}") }
-    }
-}
-
 /// The claims that a Pod mounts. That of an ephemeral volume is named after the Pod.
-pub(super) fn claims<'a>(pod: &'a super::Id, volumes: &'a Value) -> impl Iterator<Item = Link> + 'a {
+fn claims<'a>(pod: &'a Id, volumes: &'a Value) -> impl Iterator<Item = Link> + 'a {
     items(volumes).filter_map(|volume| {
         let name = match volume.get("ephemeral") {
             Some(_) => format!("{}-{}", pod.name(), text(&volume["name"])),

@@ -1,22 +1,22 @@
 //! `why`: the root causes of trouble, the worst first.
 
+mod text;
+
 use std::io::{self, Write};
 
 use anyhow::{Result, bail};
-use console::style;
+use console::Term;
 
+use self::text::Text;
 use crate::{
     Exit,
-    cause::{Advice, Cause, Diagnosis},
+    cause::{Diagnosis, Root},
     cluster::{Connection, Gatherer},
+    logs,
     select::{NOTHING_FOUND, Objects, Remote, Selection, switch},
     survey::{Survey, warn_of_gaps},
-    terminal::{self, Format, Records, because, count, paragraph},
+    terminal::{self, Format, Records, count},
 };
-
-/// `-o json` has them all.
-const MAX_AFFECTED: usize = 6;
-const MAX_MESSAGE_WIDTH: usize = 1500;
 
 /// Find the root causes of trouble, and say what to do next
 #[derive(clap::Args)]
@@ -32,6 +32,8 @@ Examples:
 pub(crate) struct Args {
     #[command(flatten)]
     objects: Objects,
+    #[command(flatten)]
+    logs: logs::Flags,
     /// Exit 1 if there is a cause
     #[arg(long)]
     exit_code: bool,
@@ -41,12 +43,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
-    let (survey, read) = survey(&args.objects, connection).await?;
-    let diagnosis = survey.diagnose();
+    let (survey, read) = survey(args, connection).await?;
+    let is_named = |root: &Root| root.is_named && !survey.root_id(root).is("", "Namespace");
+    let is_overview = !survey.roots.iter().any(is_named);
+    let diagnosis =
+        if is_overview { Diagnosis::overview(&survey.snapshot, &survey.roots) } else { survey.diagnose() };
     warn_of_gaps(&diagnosis);
     let exit = if args.exit_code && !diagnosis.causes.is_empty() { Exit::Failed } else { Exit::Done };
     let printed = match args.output {
-        Format::Text => print_text(&diagnosis, connection),
+        Format::Text => print_text(&Text { diagnosis: &diagnosis, connection }, is_overview),
         format => {
             let mut records = Records::new(terminal::stdout(), format == Format::Json);
             diagnosis
@@ -58,6 +63,7 @@ pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
     };
     // A cause that was found counts, though nobody reads on.
     printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+    args.logs.suggest(&args.objects, &diagnosis);
     read?;
     survey.gaps.check(args.exit_code)?;
     if diagnosis.causes.is_empty() && args.output == Format::Text {
@@ -74,7 +80,7 @@ pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
 }
 
 /// The error beside the survey is for after the causes have been shown.
-async fn survey(objects: &Objects, connection: &Connection) -> Result<(Survey, Result<()>)> {
+async fn survey(Args { objects, logs, .. }: &Args, connection: &Connection) -> Result<(Survey, Result<()>)> {
     if objects.local {
         let mut survey = Survey::of_files(objects, connection, |_, _| {})?;
         match connection.namespace().filter(|_| !objects.all_namespaces) {
@@ -86,51 +92,35 @@ async fn survey(objects: &Objects, connection: &Connection) -> Result<(Survey, R
             }),
             _ => {}
         }
+        survey.read_log_files(objects, logs);
         return Ok((survey, Ok(())));
     }
     let remote = Remote::open(&Selection::or_every_kind(objects, connection)?, connection).await?.whole()?;
+    let mut gatherer =
+        Gatherer::new(&remote.cluster, &remote.discovery).with_logs(logs.reads_live_on_terminal());
     if objects.are_unnamed() && objects.selector().or(objects.field_selector()).is_none() {
-        return Ok((Survey::of_namespace(&remote, objects.all_namespaces).await?, Ok(())));
+        return Ok((Survey::of_namespace(&remote, gatherer, objects.all_namespaces).await?, Ok(())));
     }
     match Survey::of_queries(&remote, |_, _, _| {}).await {
         (survey, Err(error)) if survey.roots.is_empty() => Err(error),
         (mut survey, read) => {
-            survey.follow_links(&mut Gatherer::new(&remote.cluster, &remote.discovery), &[]).await?;
+            survey.follow_links(&mut gatherer, &[]).await?;
             Ok((survey, read))
         }
     }
 }
 
-fn print_text(diagnosis: &Diagnosis<'_>, connection: &Connection) -> io::Result<()> {
+fn print_text(text: &Text<'_>, is_overview: bool) -> io::Result<()> {
+    let has_headline = is_overview && !text.diagnosis.causes.is_empty();
     let mut out = terminal::stdout();
-    for (index, cause) in diagnosis.causes.iter().enumerate() {
-        write!(out, "{}{}", if index == 0 { "" } else { "\n" }, block(diagnosis, cause, connection))?;
+    if let Some((rows, columns)) = Term::stdout().size_checked().filter(|_| has_headline) {
+        write!(out, "{}", text.screen(rows.into(), columns.into()))?;
+    } else {
+        for (index, part) in
+            has_headline.then(|| text.headline()).into_iter().chain(text.blocks()).enumerate()
+        {
+            write!(out, "{}{part}", if index == 0 { "" } else { "\n" })?;
+        }
     }
     out.flush()
-}
-
-fn block(diagnosis: &Diagnosis<'_>, cause: &Cause, connection: &Connection) -> String {
-    const INDENT: &str = "           ";
-    let (id, trouble) = (diagnosis.id(cause.node), &cause.trouble);
-    let title = format!("{} is {}{}", style(id.label()).bold(), trouble.state.paint(), cause.likeness());
-    let evidence = because(&trouble.reason, &trouble.message);
-    let mut block = paragraph(&title, "", "");
-    block += &paragraph(&console::truncate_str(&evidence, MAX_MESSAGE_WIDTH, "…"), "  ", "  ");
-
-    // People know the outermost objects, so those come first.
-    let affected = cause.affects[cause.equals.len()..].iter().rev().map(|node| diagnosis.id(*node));
-    let mut labels: Vec<_> = affected
-        .clone()
-        .take(MAX_AFFECTED)
-        .map(|other| if other.namespace() == id.namespace() { other.short_label() } else { other.label() })
-        .collect();
-    labels.extend(
-        (affected.len() > MAX_AFFECTED).then(|| format!("and {} more", affected.len() - MAX_AFFECTED)),
-    );
-    if !labels.is_empty() {
-        block += &paragraph(&labels.join(", "), "  Affects  ", INDENT);
-    }
-    let Advice { text, command } = Advice::new(diagnosis, cause, connection);
-    // The command is not wrapped, so that it can be copied whole.
-    block + &paragraph(&text, "  Next     ", INDENT) + &format!("{INDENT}{}\n", style(command).cyan())
 }
