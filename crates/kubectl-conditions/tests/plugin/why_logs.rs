@@ -75,6 +75,15 @@ async fn other_habits_give_their_telling_lines() {
         (report, "Port 8080 was already in use."),
         (chain, "Is a directory | failed to read a.toml"),
         (go, "panic: nil map"),
+        (
+            "2026-03-01T10:00:00.1Z Caused by: no disk\n2026-03-01T10:00:00.1Z \tat A.error(A.java:1)\n",
+            "no disk",
+        ),
+        (
+            "[emerg] port already in use\n[notice] trying again\n[emerg] giving up\n",
+            "[emerg] port already in use | [emerg] giving up",
+        ),
+        ("WARN could not log in\nINFO stopping\n", "WARN could not log in"),
         (&format!("{report}{shutdown}"), "Port 8080 was already in use."),
         (&format!("ERROR Application run failed\nCaused by: no host\n{shutdown}"), "no host"),
         (&handled, "FATAL no licence"),

@@ -79,6 +79,10 @@ impl Exploration<'_> {
             _ => None,
         };
         let answer = self.read(Need::Object(to.clone()));
+        // A kind without a group may be our own wrong guess, unless the referrer's reason vouches for it.
+        let is_kind_sure = link.role != Role::Mentions
+            || !to.api_version().is_empty()
+            || referrer.verdict.reason() == "DependencyMissing";
         let is_dump = self.index.is_dump();
         let (problem, api_version, is_namespaced) = match &answer {
             Some(Answer::Read { api_version, is_namespaced }) => {
@@ -88,8 +92,8 @@ impl Exploration<'_> {
             Some(Answer::KindNotServed) if link.role != Role::Mentions => {
                 (Problem::KindNotServed, to.api_version(), true)
             }
-            // A kind without a group may be a guess too, and in a dump nothing tells its scope.
-            None if is_dump && is_said && (link.role != Role::Mentions || !to.api_version().is_empty()) => (
+            // In a dump nothing but its name tells the scope of a kind.
+            None if is_dump && is_said && is_kind_sure => (
                 Problem::Absent,
                 to.api_version(),
                 !to.kind().starts_with("Cluster") && !to.kind().ends_with("Class"),

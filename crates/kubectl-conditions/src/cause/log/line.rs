@@ -2,6 +2,8 @@
 //!
 //! Some collectors drop the indentation, so no rule rests on that alone.
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::json;
 use crate::cause::words::has_any;
 
@@ -63,7 +65,7 @@ struct Reader {
 
 pub(super) fn read(log: &str) -> Vec<Line> {
     let mut reader = Reader::default();
-    for raw in console::strip_ansi_codes(log).split(['\n', '\r']) {
+    for raw in console::strip_ansi_codes(log).split(['\n', '\r']).map(without_kubelets_time) {
         match raw.starts_with('{').then(|| json::read(raw)).flatten() {
             Some(record) => reader.record(&record),
             None => reader.line(raw),
@@ -178,15 +180,18 @@ fn level(word: &str) -> Option<Class> {
 }
 
 fn by_words(text: &str) -> Class {
-    const FAILURE: [&str; 15] = [
-        "error",
-        "fatal",
-        "failed",
-        "failure",
-        "cannot",
-        "can't",
-        "could not",
-        "unable to",
+    // A remark in brackets points at the documentation.
+    if tells_of_failure(text) && !text.starts_with('(') { Class::Error } else { Class::Plain }
+}
+
+pub(super) fn tells_of_failure(text: &str) -> bool {
+    has_any(text, &["error", "fatal", "fail", "cannot", "can't", "could not", "unable to"])
+        || names_a_cause(text)
+}
+
+/// Whether it says what was wrong, and not only that something failed.
+pub(super) fn names_a_cause(text: &str) -> bool {
+    const CAUSES: [&str; 10] = [
         "denied",
         "refused",
         "not found",
@@ -194,8 +199,11 @@ fn by_words(text: &str) -> Class {
         "invalid",
         "missing",
         "already in use",
+        "too many",
+        "no space",
+        "read-only",
     ];
-    if has_any(text, &FAILURE) { Class::Error } else { Class::Plain }
+    has_any(text, &CAUSES)
 }
 
 fn is_frame(text: &str) -> bool {
@@ -253,4 +261,9 @@ fn without_time(text: &str) -> &str {
     let time = time.filter(|at| text[..*at].split(|c: char| !c.is_alphabetic()).all(|word| word.len() <= 4));
     let rest = time.and_then(|at| text[at..].split_once(' '));
     rest.map_or(text, |(_, rest)| rest.trim_start_matches([' ', '#', '-', '|']))
+}
+
+/// `kubectl logs --timestamps` puts one before every line, also those of a trace.
+fn without_kubelets_time(line: &str) -> &str {
+    line.split_once(' ').filter(|(time, _)| time.parse::<Timestamp>().is_ok()).map_or(line, |(_, rest)| rest)
 }

@@ -105,10 +105,11 @@ fn last_line(lines: &[Line]) -> Option<&Line> {
 /// At most two lines, the more telling first.
 fn telling(lines: &[Line]) -> Vec<&Line> {
     let ordinary = |lines: &[Line]| lines.iter().filter(|line| line.class.is_ordinary()).count();
-    let Some(last) = lines.iter().rposition(|line| line.class >= Class::Error) else { return Vec::new() };
-    if ordinary(&lines[last..]) > MAX_LINES_AFTER {
-        return Vec::new();
-    }
+    let last = lines.iter().rposition(|line| line.class >= Class::Error);
+    let Some(last) = last.filter(|last| ordinary(&lines[*last..]) <= MAX_LINES_AFTER) else {
+        let mut warnings = lines.iter().rev().take(MAX_GAP).filter(|line| line.class == Class::Warning);
+        return Vec::from_iter(warnings.find(|line| line::tells_of_failure(&line.text)));
+    };
     let trace = lines.iter().rposition(|line| line.class > Class::Error);
     let mut chosen = match trace.filter(|trace| ordinary(&lines[*trace..last]) <= MAX_GAP) {
         Some(trace) => {
@@ -118,10 +119,7 @@ fn telling(lines: &[Line]) -> Vec<&Line> {
             chosen.insert(if has_gone_on { 1 } else { chosen.len() }, &lines[last]);
             chosen
         }
-        // Of two errors in a row, the first has the cause and the second says that the program gives up.
-        None => {
-            lines[last.saturating_sub(1)..=last].iter().filter(|line| line.class == Class::Error).collect()
-        }
+        None => of_errors(&lines[..=last]),
     };
     let mut index = 0;
     while index < chosen.len() {
@@ -130,6 +128,18 @@ fn telling(lines: &[Line]) -> Vec<&Line> {
     }
     chosen.truncate(2);
     chosen
+}
+
+/// The telling ones of the errors that end `lines`. The last often says only that the program gives up.
+fn of_errors(lines: &[Line]) -> Vec<&Line> {
+    let mut gap = 0;
+    let episode = lines.iter().rev().take_while(|line| {
+        gap += usize::from(line.class.is_ordinary());
+        gap <= MAX_GAP
+    });
+    let cause = episode.filter(|line| !line.class.is_ordinary()).find(|line| line::names_a_cause(&line.text));
+    let before = lines.iter().rev().nth(1).filter(|line| line.class == Class::Error);
+    cause.or(before).into_iter().chain(lines.last()).collect()
 }
 
 /// The telling lines of the trace or report that ends `lines`.

@@ -91,6 +91,28 @@ impl Text<'_> {
         cause.since().map(|since| age(since.min(now), now))
     }
 
+    /// People know the outermost objects, so those come first.
+    fn affected(&self, cause: &Cause) -> Option<String> {
+        let affected = cause.affects[cause.equals.len()..].iter().rev().map(|node| self.diagnosis.id(*node));
+        let mut affected = affected.filter(|other| is_worth_naming(other));
+        let shown: Vec<_> = affected.by_ref().take(MAX_AFFECTED).collect();
+        let (home, last) = (self.diagnosis.id(cause.node).namespace(), shown.len().checked_sub(1)?);
+        // A namespace that they all share is named once.
+        let is_shared = shown.iter().all(|other| other.namespace() == shown[last].namespace());
+        let label = |(index, other): (usize, &&Id)| {
+            if other.namespace() == home || (is_shared && index < last) {
+                other.short_label()
+            } else {
+                other.label()
+            }
+        };
+        let mut labels: Vec<_> = shown.iter().enumerate().map(label).collect();
+        if let more @ 1.. = affected.count() {
+            labels.push(format!("and {more} more"));
+        }
+        Some(labels.join(", "))
+    }
+
     fn block(&self, cause: &Cause) -> String {
         let Self { diagnosis, connection } = self;
         let (id, trouble) = (diagnosis.id(cause.node), &cause.trouble);
@@ -105,19 +127,7 @@ impl Text<'_> {
         let mut block = paragraph(&title, "", "");
         block += &paragraph(&truncate_str(&evidence, MAX_MESSAGE_WIDTH, "…"), "  ", "  ");
 
-        // People know the outermost objects, so those come first.
-        let affected = cause.affects[cause.equals.len()..].iter().rev().map(|node| diagnosis.id(*node));
-        let mut affected = affected.filter(|other| is_worth_naming(other));
-        let label = |other: &Id| {
-            if other.namespace() == id.namespace() { other.short_label() } else { other.label() }
-        };
-        let mut labels: Vec<_> = affected.by_ref().take(MAX_AFFECTED).map(label).collect();
-        if let more @ 1.. = affected.count() {
-            labels.push(format!("and {more} more"));
-        }
-        if !labels.is_empty() {
-            block += &paragraph(&labels.join(", "), "  Affects  ", INDENT);
-        }
+        block.extend(self.affected(cause).map(|affected| paragraph(&affected, "  Affects  ", INDENT)));
         // A command is not wrapped, so that it can be copied whole.
         let rollout = diagnosis.rollout(cause);
         if let Some(rollout) = &rollout {
