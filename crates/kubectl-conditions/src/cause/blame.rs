@@ -212,10 +212,18 @@ fn stands_alone(
     let is_beside_nodes = blamed.iter().all(|(_, edge)| blames[edge.to].is_of_nodes)
         && match own.problem {
             Problem::Crash(_) | Problem::Pull => blamed.iter().all(|(_, edge)| {
-                let node_since = walk.nodes[edge.to].trouble.as_ref().and_then(|trouble| trouble.since);
-                own.since.zip(node_since).is_some_and(|(own, node)| own < node - MINUTE)
+                let node = walk.nodes[edge.to].trouble.as_ref();
+                // A kubelet that is silent reports nothing new. One whose runtime is down may have caused the error.
+                let margin =
+                    if node.is_some_and(|node| node.reason == "NodeStatusUnknown") { 0 } else { MINUTE };
+                own.since
+                    .zip(node.and_then(|node| node.since))
+                    .is_some_and(|(own, node)| own <= node - margin)
             }),
-            _ => object.custom().is_some() && is_about_other_things && !says_any(&OF_PODS),
+            _ => {
+                let has_given_up = object.health() == Health::Failed;
+                object.custom().is_some() && is_about_other_things && (has_given_up || !says_any(&OF_PODS))
+            }
         };
     is_of_applier || is_beside_nodes || own.is_independent(object)
 }

@@ -34,9 +34,9 @@ pub(super) fn says_absent(text: &str, kind: &str, name: &str) -> bool {
     text.split(SEPARATOR).any(|sentence| names_it(sentence) && has_any(sentence, &PHRASES))
 }
 
-/// An object that a message says is absent.
+/// An object as a message names it.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Absent<'a> {
+pub(super) struct Mention<'a> {
     /// As the message spells it, without a group: `Secret`, `secrets`.
     pub(super) kind: &'a str,
     /// Empty if the message gives none.
@@ -48,7 +48,7 @@ pub(super) struct Absent<'a> {
 }
 
 /// Finds `KIND NAME not found` and `missing KIND NAME`, in their usual spellings.
-pub(super) fn absent_objects(text: &str) -> Vec<Absent<'_>> {
+pub(super) fn absent_objects(text: &str) -> Vec<Mention<'_>> {
     const AFTER: [&str; 7] = [
         " not found",
         " is not found",
@@ -67,21 +67,27 @@ pub(super) fn absent_objects(text: &str) -> Vec<Absent<'_>> {
         let (last, second) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
         // In `key "a" in secret "b" not found`, the Secret is there.
         if !matches!(words.next(), Some("in" | "from" | "of")) {
-            found.extend(absent(second, last, &text[at + phrase.len()..]));
+            found.extend(mention(second, last, &text[at + phrase.len()..]));
         }
     }
     for (at, phrase) in BEFORE.iter().flat_map(|phrase| lower.match_indices(phrase)).take(MAX_OBJECTS) {
         let rest = &text[at + phrase.len()..];
         let mut words = rest.strip_prefix("the ").unwrap_or(rest).splitn(3, ' ');
         let [first, second, rest] = [(); 3].map(|()| words.next().unwrap_or_default());
-        let object = if first.contains('/') { absent("", first, "") } else { absent(first, second, rest) };
+        let object = if first.contains('/') { mention("", first, "") } else { mention(first, second, rest) };
         // Here any word may follow the kind, as in "missing secret key".
         found.extend(object.filter(|object| object.is_marked || object.name.contains('-')));
     }
     found
 }
 
-fn absent<'a>(kind: &'a str, name: &'a str, rest: &'a str) -> Option<Absent<'a>> {
+/// The object of a message that begins `KIND NAME: `.
+pub(super) fn subject(text: &str) -> Option<Mention<'_>> {
+    let (kind, name) = text.split_once(": ")?.0.split_once(' ')?;
+    mention(kind, name, "")
+}
+
+fn mention<'a>(kind: &'a str, name: &'a str, rest: &'a str) -> Option<Mention<'a>> {
     let bare = |word: &'a str| word.trim_matches(|c: char| !c.is_ascii_alphanumeric());
     let is_marked = name.contains(['"', '\'', '`', '/']);
     let (kind, path) = match bare(name).split_once('/') {
@@ -93,7 +99,7 @@ fn absent<'a>(kind: &'a str, name: &'a str, rest: &'a str) -> Option<Absent<'a>>
     let (namespace, name) =
         path.split_once('/').map_or((stated, path), |(namespace, name)| (Some(namespace), name));
     let (kind, group) = kind.split_once('.').unwrap_or((kind, ""));
-    (is_name(name) && namespace.is_none_or(is_name) && !kind.is_empty()).then_some(Absent {
+    (is_name(name) && namespace.is_none_or(is_name) && !kind.is_empty()).then_some(Mention {
         kind,
         group,
         namespace,

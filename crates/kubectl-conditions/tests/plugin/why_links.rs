@@ -245,3 +245,41 @@ async fn a_crash_leads_to_the_server_that_its_error_comes_from() {
     let by_words = [client("the server said \"Too many connections\""), server, probe];
     assert_only(&rows("", &by_words).await, "Pod/db-0", &["Too many connections"]);
 }
+
+#[tokio::test]
+async fn a_dependency_that_only_a_message_names_is_followed() {
+    let root = saying("Gizmo", "app", "DependencyNotReady", "Widget db: the story of BadSpec");
+    assert_eq!(causes("gizmo/app", &[root, stored("Widget", "db", 1, stalled(1))]).await, ["Widget/db"]);
+}
+
+#[tokio::test]
+async fn a_secret_in_a_vault_is_not_taken_for_one_of_the_cluster() {
+    let syncer = saying("VaultSecret", "db", "Failed", "secret \"prod/db\" not found");
+    assert_eq!(causes("", &[syncer]).await, ["VaultSecret/db"]);
+}
+
+#[tokio::test]
+async fn a_crash_from_before_its_node_died_stays_beside_it() {
+    let since = |age| {
+        let mut pod = pod("a", crashing());
+        pod["status"]["conditions"][0]["lastTransitionTime"] = ago(age).into();
+        [pod, node_down(600)]
+    };
+    assert_eq!(causes("pod/a", &since(3600)).await, ["Node/n1", "Pod/a"]);
+    assert_eq!(causes("pod/a", &since(300)).await, ["Node/n1"]);
+}
+
+#[tokio::test]
+async fn a_new_object_with_its_crds_default_status_names_its_dead_operator() {
+    let new = made(stored("Widget", "new", 1, json!({"observedGeneration": -1})), 5);
+    let lease = json!({
+        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+        "metadata": {"name": "toys", "annotations": {"kube-conditions/kinds": format!("Gizmo.{GROUP},Widget.{GROUP}")}},
+        "spec": {"holderIdentity": "", "leaseDurationSeconds": 1, "renewTime": ago(0)},
+    });
+    assert_only(
+        &rows("widget/new", &[new, lease]).await,
+        "Lease/toys",
+        &["operator of Widget", "was given up"],
+    );
+}

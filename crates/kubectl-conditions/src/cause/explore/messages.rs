@@ -8,7 +8,7 @@ use crate::cause::{
     links::Link,
     object::Details,
     trouble::{Weight, probe},
-    words::{self, Absent, mentions},
+    words::{self, Mention, mentions},
 };
 
 /// The built-in kinds that others need, each with its `apiVersion`.
@@ -32,7 +32,12 @@ impl<'a> Exploration<'a> {
             return;
         }
         for absent in words::absent_objects(&words) {
-            self.follow_said_absence(position, &absent);
+            self.follow_mention(position, &absent, true);
+        }
+        if let Some(awaited) =
+            words::subject(&words).filter(|_| object.verdict.reason() == "DependencyNotReady")
+        {
+            self.follow_mention(position, &awaited, false);
         }
         if let Some(name) = words::webhook(&words).filter(|_| words.contains("failed calling webhook")) {
             self.follow_webhook(position, name, &words);
@@ -46,48 +51,52 @@ impl<'a> Exploration<'a> {
         self.follow_named_siblings(position);
     }
 
-    fn follow_said_absence(&mut self, from: usize, absent: &Absent<'_>) {
+    fn follow_mention(&mut self, from: usize, mention: &Mention<'_>, is_absent: bool) {
         let object = self.index.object(from);
-        let Some((kind, api_version)) = self.kind_of(from, absent) else { return };
-        let is_it = |id: &Id| id.kind() == kind && id.name() == absent.name;
+        let Some((kind, api_version)) = self.kind_of(from, mention) else { return };
+        let is_it = |id: &Id| id.kind() == kind && id.name() == mention.name;
         if self.nodes[from].edges.iter().any(|edge| is_it(self.id(edge.to))) {
             return;
         }
         // Its spec knows the group and the namespace better than its message does.
         let in_spec = object.links.iter().find(|link| is_it(&link.to)).cloned();
-        let namespace = absent.namespace.unwrap_or(object.id.namespace());
-        if let Some(link) =
-            in_spec.or_else(|| Link::named(Role::Mentions, &api_version, kind, namespace, absent.name))
+        // An operator calls the outside thing that it manages after its own kind: an ExternalSecret's secret is in a vault.
+        if in_spec.is_none()
+            && object.id.kind().contains(kind)
+            && !object.verdict.reason().starts_with("Dependency")
         {
-            self.follow_link(from, &link, true);
+            return;
+        }
+        let namespace = mention.namespace.unwrap_or(object.id.namespace());
+        if let Some(link) =
+            in_spec.or_else(|| Link::named(Role::Mentions, &api_version, kind, namespace, mention.name))
+        {
+            self.follow_link(from, &link, is_absent);
         }
     }
 
     /// The kind and `apiVersion` that a message means, unless it may as well mean something outside the cluster.
-    fn kind_of<'m>(&self, from: usize, absent: &Absent<'m>) -> Option<(&'m str, String)>
+    fn kind_of<'m>(&self, from: usize, mention: &Mention<'m>) -> Option<(&'m str, String)>
     where
         'a: 'm,
     {
         let object = self.index.object(from);
-        let singulars = [Some(absent.kind), absent.kind.strip_suffix('s'), absent.kind.strip_suffix("es")];
+        let singulars = [Some(mention.kind), mention.kind.strip_suffix('s'), mention.kind.strip_suffix("es")];
         let is_called = |kind: &str| singulars.iter().flatten().any(|word| kind.eq_ignore_ascii_case(word));
-        let is_capital = absent.kind.starts_with(char::is_uppercase);
-        let is_declared = object.verdict.reason() == "DependencyMissing";
+        let is_capital = mention.kind.starts_with(char::is_uppercase);
+        let is_declared = object.verdict.reason().starts_with("Dependency");
         if let Some((kind, api_version)) = NEEDED_KINDS.into_iter().find(|(kind, _)| is_called(kind)) {
             // A program has secrets and services of its own.
             let is_sure =
-                absent.is_marked || (object.pod().is_none() && (is_capital || absent.name.contains('-')));
+                mention.is_marked || (object.pod().is_none() && (is_capital || mention.name.contains('-')));
             return is_sure.then(|| (kind, api_version.to_owned()));
         }
-        // An operator calls the thing that it manages by the name of its own kind.
-        let is_sure = is_declared
-            || !absent.group.is_empty()
-            || (is_capital && absent.is_marked && !is_called(object.id.kind()));
+        let is_sure = is_declared || !mention.group.is_empty() || (is_capital && mention.is_marked);
         if !is_sure || object.custom().is_none() {
             return None;
         }
-        let kind = if is_capital { absent.kind } else { self.index.kind_called(absent.kind)? };
-        Some((kind, if absent.group.is_empty() { String::new() } else { format!("{}/", absent.group) }))
+        let kind = if is_capital { mention.kind } else { self.index.kind_called(mention.kind)? };
+        Some((kind, if mention.group.is_empty() { String::new() } else { format!("{}/", mention.group) }))
     }
 
     fn follow_webhook(&mut self, from: usize, name: &str, words: &str) {
