@@ -1,7 +1,7 @@
 use std::{
     fmt,
     fs::File,
-    io::{self, BufRead, BufReader, Seek, SeekFrom},
+    io::{self, Read, Seek, SeekFrom},
     path::PathBuf,
 };
 
@@ -43,15 +43,21 @@ impl AuditLog {
     ///
     /// A watch is entered when it begins, and any other request when it has been answered.
     pub fn entries(&self) -> Result<Vec<AuditEntry>> {
+        self.clone().take_entries()
+    }
+
+    /// As [`entries`](Self::entries), and leaves them out from then on. It is the way to follow a long log.
+    pub fn take_entries(&mut self) -> Result<Vec<AuditEntry>> {
         let read = || -> io::Result<_> {
-            let mut file = File::open(&self.path)?;
+            let (mut file, mut bytes) = (File::open(&self.path)?, Vec::new());
             file.seek(SeekFrom::Start(self.offset))?;
-            BufReader::new(file)
-                .split(b'\n')
-                .filter_map(|line| line.map(|it| parse(&it)).transpose())
-                .collect()
+            file.read_to_end(&mut bytes).map(|_| bytes)
         };
-        read().during(self.action())
+        let bytes = read().during(self.action())?;
+        // The last line may still be being written.
+        let whole = bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+        self.offset += whole as u64;
+        Ok(bytes[..whole].split(|byte| *byte == b'\n').filter_map(parse).collect())
     }
 
     fn action(&self) -> String {
@@ -59,7 +65,7 @@ impl AuditLog {
     }
 }
 
-/// `None` for a line that is still being written or was cut by a kill, and for the end of a watch.
+/// `None` for a line that was cut by a kill, and for the end of a watch.
 fn parse(line: &[u8]) -> Option<AuditEntry> {
     let event: Event = serde_json::from_slice(line).ok()?;
     (event.verb != "watch" || event.stage == "ResponseStarted").then_some(AuditEntry(event))

@@ -132,7 +132,8 @@ impl Process {
         if status.success() { Ok(()) } else { self.ensure_running() }
     }
 
-    pub(crate) fn ensure_running(&self) -> Result<()> {
+    /// Fails if the program has ended, with how it did and the end of its output.
+    pub fn ensure_running(&self) -> Result<()> {
         match self.exit_status() {
             Some(status) => Err(Error::Exited { program: self.name.clone(), status, output: self.tail() }),
             None => Ok(()),

@@ -11,7 +11,10 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-use crate::{Result, error::During};
+use crate::{Result, error::During, unique};
+
+/// Marks the members of a [`Group`], and all that they start.
+const GROUP_VARIABLE: &str = "KUBE_TESTKIT_GROUP";
 
 /// A shell script that gets a line on drop, or the end of its input when this process dies.
 #[derive(Debug)]
@@ -22,6 +25,8 @@ impl Watchdog {
         Command::new("/bin/sh")
             .args(["-c", &format!("trap '' HUP INT TERM; {script}"), "testkit-watchdog"])
             .arg(argument)
+            // It has its own work to finish when a program that uses the testkit is itself killed by it.
+            .env_remove(GROUP_VARIABLE)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
@@ -45,16 +50,24 @@ impl Drop for Watchdog {
 /// A process group that is killed on drop, or when this process dies.
 ///
 /// The watchdog leads the group, so it exists before any member does and its id can't be reused.
+/// Programs such as `timeout` and `setsid` leave their group. On Linux they are found by a variable that they inherit.
 #[derive(Debug)]
-pub(crate) struct Group(Watchdog);
+pub(crate) struct Group {
+    watchdog: Watchdog,
+    mark: String,
+}
 
 impl Group {
     pub(crate) fn new() -> Result<Self> {
-        Watchdog::spawn("read -r line; kill -s KILL 0", OsStr::new("")).map(Self)
+        let script = r#"read -r line
+            for file in $(grep -lsF "$1" /proc/[0-9]*/environ); do file=${file#/proc/}; kill -s KILL "${file%/*}"; done
+            kill -s KILL 0"#;
+        let mark = unique("group");
+        Ok(Self { watchdog: Watchdog::spawn(script, OsStr::new(&format!("{GROUP_VARIABLE}={mark}")))?, mark })
     }
 
     pub(crate) fn admit(&self, command: &mut Command) {
-        command.process_group(self.0.0.id().cast_signed());
+        command.process_group(self.watchdog.0.id().cast_signed()).env(GROUP_VARIABLE, &self.mark);
     }
 }
 

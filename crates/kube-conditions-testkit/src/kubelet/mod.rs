@@ -3,7 +3,7 @@
 mod behavior;
 mod sync;
 
-use std::collections::HashMap;
+use std::{collections::HashMap, fmt};
 
 use serde_json::Value;
 use tokio::{sync::watch, task::JoinHandle};
@@ -47,14 +47,19 @@ impl Kubelet {
         let (script, changes) = watch::channel(Script {
             by_pod: HashMap::new(),
             by_image: HashMap::new(),
-            default: PodBehavior::ready(),
+            default: Box::new(|_| PodBehavior::ready()),
         });
         Ok(Self { script, task: tokio::spawn(sync::run(client, namespace.to_owned(), changes)) })
     }
 
     /// Sets what the Pods do that have no behavior by name or by image.
     pub fn set_default(&self, behavior: PodBehavior) {
-        self.script.send_modify(|script| script.default = behavior);
+        self.set_default_by(move |_| behavior.clone());
+    }
+
+    /// As [`set_default`](Self::set_default), with a behavior that depends on the Pod's JSON.
+    pub fn set_default_by(&self, choose: impl Fn(&Value) -> PodBehavior + Send + Sync + 'static) {
+        self.script.send_modify(|script| script.default = Box::new(choose));
     }
 
     /// Sets what the Pods do that have a container with exactly this image.
@@ -75,20 +80,28 @@ impl Drop for Kubelet {
 }
 
 /// All that the test has said so far.
-#[derive(Debug)]
 struct Script {
     by_pod: HashMap<String, PodBehavior>,
     by_image: HashMap<String, PodBehavior>,
-    default: PodBehavior,
+    default: Box<dyn Fn(&Value) -> PodBehavior + Send + Sync>,
+}
+
+impl fmt::Debug for Script {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Script")
+            .field("by_pod", &self.by_pod)
+            .field("by_image", &self.by_image)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Script {
-    fn behavior_of(&self, pod: &Value) -> &PodBehavior {
+    fn behavior_of(&self, pod: &Value) -> PodBehavior {
         let by_name = pod["metadata"]["name"].as_str().and_then(|name| self.by_pod.get(name));
         let by_image = || {
             items(&pod["spec"]["containers"])
                 .find_map(|container| self.by_image.get(container["image"].as_str()?))
         };
-        by_name.or_else(by_image).unwrap_or(&self.default)
+        by_name.or_else(by_image).cloned().unwrap_or_else(|| (self.default)(pod))
     }
 }

@@ -22,7 +22,10 @@ const SIGTERM_EXIT: i32 = 143;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) async fn register_node(client: &Client) -> kube::Result<()> {
-    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": Kubelet::NODE}});
+    // DaemonSets often select by these.
+    let labels = json!({"kubernetes.io/hostname": Kubelet::NODE, "kubernetes.io/os": "linux"});
+    let node =
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": Kubelet::NODE, "labels": labels}});
     let params = PatchParams::apply("kubelet");
     Api::<Node>::all(client.clone()).patch(Kubelet::NODE, &params, &Patch::Apply(node)).await?;
     report_node_ready(client).await
@@ -102,7 +105,7 @@ impl Pods {
     async fn step(&mut self, pod: &Pod) -> kube::Result<()> {
         let json = json!(pod);
         let (name, uid) = (pod.name_any(), pod.uid().unwrap_or_default());
-        let behavior = self.script.borrow().behavior_of(&json).clone();
+        let behavior = self.script.borrow().behavior_of(&json);
         let has_ended = matches!(json["status"]["phase"].as_str(), Some("Succeeded" | "Failed"));
         let is_deleting = pod.metadata.deletion_timestamp.is_some();
         let is_bound = match json["spec"]["nodeName"].as_str() {

@@ -53,10 +53,6 @@ impl ControlPlaneBuilder {
         let launch = Launch { program: Program::KUBE_APISERVER.find().await?, args: self.api_server_args };
         let etcd = Program::ETCD.find_beside(&launch.program).await?;
         let kubectl = Program::KUBECTL.find_beside(&launch.program).await?;
-        let controllers = match self.controller_manager {
-            true => Some(Program::KUBE_CONTROLLER_MANAGER.find_beside(&launch.program).await?),
-            false => None,
-        };
         let mut plane = retry_on_taken_port(|| async {
             let layout = Layout::new()?;
             let etcd = layout.etcd(&etcd)?;
@@ -74,16 +70,31 @@ impl ControlPlaneBuilder {
             })
         })
         .await?;
-        if let Some(program) = controllers {
-            let layout = &plane.layout;
-            let access = Access::new(&layout.scratch, &layout.url(), Some(&layout.controllers_token)).await?;
-            let process = layout.controller_manager(&program, &access.kubeconfig)?;
-            // It has no port to ask, but making this account is among its first acts.
-            let accounts = Api::<ServiceAccount>::default_namespaced(plane.client());
-            until_ready("kube-controller-manager", &process, || accounts.get("default")).await?;
-            plane.controller_manager = Some(process);
+        if self.controller_manager {
+            plane.start_controller_manager().await?;
         }
         Ok(plane)
+    }
+}
+
+impl ControlPlane {
+    /// Adds [kube-controller-manager](ControlPlaneBuilder::controller_manager) to a plane that has none.
+    ///
+    /// Its garbage collector knows the CRDs that are installed by now at once, and later ones only after up to
+    /// 30 seconds.
+    pub async fn start_controller_manager(&mut self) -> Result<()> {
+        if self.controller_manager.is_some() {
+            return Ok(());
+        }
+        let program = Program::KUBE_CONTROLLER_MANAGER.find_beside(&self.launch.program).await?;
+        let layout = &self.layout;
+        let access = Access::new(&layout.scratch, &layout.url(), Some(&layout.controllers_token)).await?;
+        let process = layout.controller_manager(&program, &access.kubeconfig)?;
+        // It has no port to ask, but making this account is among its first acts.
+        let accounts = Api::<ServiceAccount>::default_namespaced(self.client());
+        until_ready("kube-controller-manager", &process, || accounts.get("default")).await?;
+        self.controller_manager = Some(process);
+        Ok(())
     }
 }
 

@@ -75,6 +75,17 @@ async fn a_program_outlives_the_thread_that_started_it_and_its_children_go_on_dr
     until_ended(&children).await
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_child_that_left_the_process_group_goes_on_drop() -> Outcome {
+    let process = shell("setsid sh -c 'echo up; exec sleep 600' & wait")?;
+    process.wait_for_output("up").await?;
+    let children = children_of(process.id());
+    assert_eq!(children.len(), 1);
+    drop(process);
+    until_ended(&children).await
+}
+
 #[tokio::test]
 async fn a_killed_test_leaves_no_process_and_no_folder() -> Outcome {
     if std::env::var_os(AS_CHILD).is_some() {
