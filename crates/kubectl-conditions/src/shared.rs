@@ -9,7 +9,7 @@ use crate::input;
 pub use crate::{
     duration::parse as parse_duration,
     rules::{Flags as RuleFlags, Rules},
-    terminal::text::{clean, count},
+    terminal::text::clean,
 };
 
 /// The objects in a file, or in all files of a folder at any depth.

@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: Secret
+metadata:
+  name: login
+stringData:
+  username: reporting
+  password: correct-horse-7
