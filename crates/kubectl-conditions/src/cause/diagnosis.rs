@@ -120,8 +120,9 @@ impl<'a> Diagnosis<'a> {
 
 /// Says what an operator's Pod, or the maker of a Secret, has to do with the objects that suffer from it.
 fn add_connection(walk: &Exploration<'_>, cause: &mut Cause) {
-    let troubles =
-        cause.affects.iter().filter_map(|node| Some((*node, walk.nodes[*node].trouble.as_deref()?)));
+    let troubles = cause.affects[cause.equals.len()..]
+        .iter()
+        .filter_map(|node| Some((*node, walk.nodes[*node].trouble.as_deref()?)));
     let connection = troubles.into_iter().find_map(|(node, trouble)| match trouble.problem {
         Problem::OperatorDown => Some(trouble.message.clone()),
         Problem::Absent => Some(format!("so {} does not exist", walk.id(node).short_label())),

@@ -55,33 +55,49 @@ enum Likeness<'c> {
 }
 
 impl<'c> Likeness<'c> {
-    fn of(walk: &'c Exploration<'_>, Cause { node, trouble, .. }: &'c Cause) -> Option<Self> {
-        let (id, message) = (walk.id(*node), &trouble.message);
+    /// The webhook, quota or error that stops the cause, and may stop others.
+    fn by_obstacle(walk: &'c Exploration<'_>, Cause { node, trouble, .. }: &'c Cause) -> Option<Self> {
+        let (namespace, message) = (walk.id(*node).namespace(), &trouble.message);
         let quota = message.split_once("exceeded quota: ").and_then(|(_, rest)| rest.split(',').next());
-        Some(match (&trouble.problem, webhook(message), quota) {
+        match (&trouble.problem, webhook(message), quota) {
             (Problem::Crash(run), ..) if run.is_logged && run.ending == Ending::Exited => {
-                Self::Log(id.namespace(), &run.last_words)
+                Some(Self::Log(namespace, &run.last_words))
             }
-            (Problem::PodsRefused | Problem::Fault, Some(webhook), _) => Self::Webhook(webhook),
-            (Problem::PodsRefused, _, Some(quota)) => Self::Quota(id.namespace(), quota),
-            _ if id.namespace().is_empty() => return None,
-            _ => {
-                let pod = walk.object(*node).filter(|object| object.pod().is_some());
-                let name = pod.and_then(|pod| pod.owners.first()).unwrap_or(id).name();
-                let has_error = trouble.weight > Weight::Waiting && trouble.state != State::Missing;
-                let mut gist = String::new();
-                if has_error {
-                    gist = message.replace(id.name(), "").replace(id.namespace(), "");
-                    gist.retain(|c| !c.is_ascii_digit());
-                }
-                Self::Copy([id.kind(), name, &trouble.reason], gist)
-            }
-        })
+            (Problem::PodsRefused | Problem::Fault, Some(webhook), _) => Some(Self::Webhook(webhook)),
+            (Problem::PodsRefused, _, Some(quota)) => Some(Self::Quota(namespace, quota)),
+            _ => None,
+        }
+    }
+
+    fn by_name(walk: &'c Exploration<'_>, Cause { node, trouble, .. }: &'c Cause) -> Option<Self> {
+        let id = walk.id(*node);
+        if id.namespace().is_empty() {
+            return None;
+        }
+        let pod = walk.object(*node).filter(|object| object.pod().is_some());
+        let name = pod.and_then(|pod| pod.owners.first()).unwrap_or(id).name();
+        let mut gist = String::new();
+        if trouble.weight > Weight::Waiting && trouble.state != State::Missing {
+            gist = trouble.message.replace(id.name(), "").replace(id.namespace(), "");
+            gist.retain(|c| !c.is_ascii_digit());
+        }
+        Some(Self::Copy([id.kind(), name, &trouble.reason], gist))
     }
 }
 
-/// Makes one cause of copies in many namespaces, and of the objects that one webhook, quota or error stops.
-pub(super) fn merge_alike(walk: &Exploration<'_>, mut causes: Vec<Cause>) -> Vec<Cause> {
+/// Makes one cause of the objects that one webhook, quota or error stops, and of copies in many namespaces.
+pub(super) fn merge_alike(walk: &Exploration<'_>, causes: Vec<Cause>) -> Vec<Cause> {
+    let causes = merge(walk, causes, 2, |walk, cause| Likeness::by_obstacle(walk, cause));
+    merge(walk, causes, MIN_COPIES, |walk, cause| Likeness::by_name(walk, cause))
+}
+
+/// Makes one cause of each group that has a likeness, and at least `fewest` members.
+fn merge(
+    walk: &Exploration<'_>,
+    mut causes: Vec<Cause>,
+    fewest: usize,
+    likeness: impl for<'c> Fn(&'c Exploration<'_>, &'c Cause) -> Option<Likeness<'c>>,
+) -> Vec<Cause> {
     // One that owns something stands for them, or else the oldest, since that may be the original.
     causes.sort_by_key(|cause| {
         let owns_something = walk.object(cause.node).is_some() && !walk.index.children(cause.node).is_empty();
@@ -92,12 +108,11 @@ pub(super) fn merge_alike(walk: &Exploration<'_>, mut causes: Vec<Cause>) -> Vec
     });
     let mut groups = HashMap::<_, Vec<usize>>::default();
     for (index, cause) in causes.iter().enumerate() {
-        Likeness::of(walk, cause)
+        likeness(walk, cause)
             .into_iter()
             .for_each(|likeness| groups.entry(likeness).or_default().push(index));
     }
-    groups.retain(|likeness, group| !matches!(likeness, Likeness::Copy(..)) || group.len() >= MIN_COPIES);
-    let groups: Vec<_> = groups.into_values().collect();
+    let groups: Vec<_> = groups.into_values().filter(|group| group.len() >= fewest).collect();
     let mut causes: Vec<_> = causes.into_iter().map(Some).collect();
     for group in groups {
         let others: Vec<_> = group[1..].iter().filter_map(|index| causes[*index].take()).collect();

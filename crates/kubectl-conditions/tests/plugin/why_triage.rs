@@ -69,3 +69,14 @@ async fn the_workloads_that_one_webhook_refuses_are_one_cause() {
     assert_eq!(causes("", &objects).await.len(), 1);
     assert_eq!(causes("rs/a rs/b", &objects).await.len(), 2);
 }
+
+#[tokio::test]
+async fn copies_of_a_missing_secret_keep_the_words_of_one() {
+    let copy = |namespace| {
+        let mut gizmo = with(failed("agent", 60), json!({"metadata": {"namespace": namespace}}));
+        gizmo["status"]["conditions"][0]["message"] = "secret \"keys\" not found".into();
+        gizmo
+    };
+    let messages = local("why -A -o jsonl", lines(&["a", "b", "c"].map(copy))).await.column("message");
+    assert_eq!(messages, ["Gizmo/agent needs Secret/keys, which does not exist: secret \"keys\" not found"]);
+}
