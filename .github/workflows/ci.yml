@@ -14,8 +14,6 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v6
-        with:
-          fetch-depth: 0 # .ci/released reads the examples of earlier releases.
       - name: Install the minimum Rust version
         run: |
           rustup toolchain install 1.95.0 --profile minimal --component clippy,rustfmt

@@ -68,13 +68,11 @@ fn expand(input: &DeriveInput, variants: &[&Variant], options: &[Options]) -> To
     let [is_terminal, is_waiting] = ["terminal", "waiting"].map(|flag| {
         match_self(variants, options.iter().map(|options| options.has(flag)).map(|has| quote!(#has)))
     });
-    let is_marked = |(_, options): &(_, &Options)| options.has("terminal") || options.has("waiting");
-    let marked = variants.iter().zip(options).filter(is_marked).map(|(variant, _)| variant.ident.to_string());
     // A generic enum has no one type to recognise.
     let registration = input.generics.params.is_empty().then(|| {
         quote! {
             ::kube_conditions::__private::inventory::submit! {
-                ::kube_conditions::__private::Classifier::of::<#ident>(&[#(#marked),*])
+                ::kube_conditions::__private::Classifier::of::<#ident>()
             }
         }
     });

@@ -70,15 +70,22 @@
 // The lower layers hold what only the reporter calls.
 #![cfg_attr(not(feature = "runtime"), allow(dead_code, unused_imports))]
 
+#[cfg(feature = "runtime")]
+mod cache;
+#[cfg(feature = "runtime")]
+mod children;
 pub mod health;
 pub mod lint;
 #[cfg(feature = "client")]
 mod metrics;
 mod model;
+#[cfg(feature = "runtime")]
+mod operations;
 #[cfg(feature = "operator")]
 mod operator;
 #[cfg(feature = "client")]
 mod policy;
+mod redact;
 #[cfg(feature = "runtime")]
 mod reporter;
 #[cfg(feature = "client")]
@@ -91,26 +98,31 @@ pub use kube_conditions_derive::{ConditionType, FailureReason, HasCommonStatus};
 pub use model::{
     CommonStatus, ConditionEntry, ConditionList, ConditionStatus, ConditionType, Conditions, Declaration,
     DeclarationError, DeclaredType, FailureReason, HasCommonStatus, NoConditions, Observation, Polarity,
-    Reason, Redactor, crd, crd_from, crd_without_initial_status, names, plain,
+    Reason, crd, crd_from, crd_without_initial_status, names, plain,
 };
 #[cfg(feature = "operator")]
 pub use operator::{Operator, OperatorError};
 /// The version of the crate whose registry the metrics go into.
 #[cfg(feature = "metrics")]
 pub use prometheus_client;
+pub use redact::Redactor;
+#[cfg(feature = "runtime")]
+pub use {
+    cache::ObjectName,
+    children::ChildOptions,
+    operations::{OperationHandle, OperationSpec},
+    policy::{Failure, FailureClass, WithReason},
+    reporter::{
+        Outcome, Pass, ReconcileError, Reconciler, ReportedKind, StatusReporter, StatusReporterBuilder,
+        error_policy,
+    },
+    store::status::ReportedStatus,
+};
 #[cfg(feature = "client")]
 pub use {
     policy::Notice,
     store::{WriteError, WriteErrorKind},
     writer::{KeyedEntry, KeyedList, StatusWriter, Written},
-};
-#[cfg(feature = "runtime")]
-pub use {
-    policy::{Failure, FailureClass, WithReason},
-    reporter::{
-        ChildOptions, ObjectName, OperationHandle, OperationSpec, Outcome, Pass, ReconcileError, Reconciler,
-        ReportedKind, ReportedStatus, StatusReporter, StatusReporterBuilder, error_policy,
-    },
 };
 
 /// For the derives and the testkit. No part of the API.
@@ -118,6 +130,9 @@ pub use {
 pub mod __private {
     pub use crate::model::Classifier;
     #[cfg(feature = "runtime")]
-    pub use crate::reporter::test_support::{TestEnvironment, Work, pass, reporter};
+    pub use crate::{
+        operations::Work,
+        reporter::test_support::{TestEnvironment, pass, reporter},
+    };
     pub use inventory;
 }

@@ -143,22 +143,21 @@ pub struct Wiring<K: ReportedKind + Watched> {
 }
 
 impl<K: ReportedKind + Watched> Wiring<K> {
+    /// With `--streams` the reporter watches children and dependencies by itself, since we take its wake-ups.
     pub fn owns<C: Watched>(mut self) -> Self {
-        self.controller = if self.setup.mode == Mode::Streams {
-            let (store, events) = self.setup.reflect::<C>();
-            self.reporter.use_child_store(store);
-            self.controller.owns_stream(self.reporter.filter_child_echoes(events))
-        } else {
-            self.controller.owns(self.setup.api::<C>(), watcher::Config::default())
-        };
+        if self.setup.mode == Mode::Plain {
+            self.controller = self.controller.owns(self.setup.api::<C>(), watcher::Config::default());
+        }
         self
     }
 
     /// Runs a pass when an object of this kind changes that the last one required.
     pub fn depends_on<C: Watched>(mut self) -> Self {
-        let api = self.setup.api::<PartialObjectMeta<C>>();
-        self.controller =
-            self.controller.watches(api, watcher::Config::default(), self.reporter.dependents());
+        if self.setup.mode == Mode::Plain {
+            let api = self.setup.api::<PartialObjectMeta<C>>();
+            self.controller =
+                self.controller.watches(api, watcher::Config::default(), self.reporter.dependents());
+        }
         self
     }
 

@@ -47,6 +47,7 @@ impl Kind {
                     RbacRule::new("", &["configmaps", "services"], &APPLY_AND_WATCH),
                     RbacRule::new("", &["configmaps", "services"], &["delete"]),
                     RbacRule::new("", &["pods"], &["list"]),
+                    RbacRule::new("events.k8s.io", &["events"], &["list"]),
                     reads_secrets,
                     RbacRule::new("example.com", &["databases"], &READ_AND_WATCH),
                 ],

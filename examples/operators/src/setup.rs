@@ -24,7 +24,7 @@ pub enum Mode {
     Operator,
     /// kube's `Controller`, as it comes.
     Plain,
-    /// kube's stream-controlled `Controller`, with the echo filter, wake-ups and child stores.
+    /// kube's stream-controlled `Controller`, with the echo filter and wake-ups.
     Streams,
 }
 

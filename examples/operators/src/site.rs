@@ -28,8 +28,11 @@ pub struct SiteSpec {
     /// Passed on to the container as it is.
     #[serde(default)]
     pub env: Vec<Variable>,
-    /// The size of each replica's volume: `1Gi` by default.
+    /// The size of each replica's volume: `1Gi` by default. It can't be changed.
     pub storage: Option<String>,
+    /// Whether the replicas start side by side. A change makes the StatefulSet again, and keeps its Pods.
+    #[serde(default)]
+    pub parallel: bool,
     /// Texts by name. Each becomes a ConfigMap.
     #[serde(default)]
     pub pages: BTreeMap<String, String>,
@@ -143,6 +146,7 @@ fn stateful_set(site: &Site) -> serde_json::Result<StatefulSet> {
         "metadata": {"name": site.name_any()},
         "spec": {
             "replicas": site.spec.replicas.unwrap_or(1),
+            "podManagementPolicy": if site.spec.parallel { "Parallel" } else { "OrderedReady" },
             "serviceName": site.name_any(),
             "selector": {"matchLabels": labels},
             "template": {

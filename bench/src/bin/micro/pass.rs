@@ -5,11 +5,7 @@ use anyhow::{Result, ensure};
 use benchmarks::{Scoreboard, Target, median};
 use example_operators::database::{Database, DatabaseCondition::Available};
 use k8s_openapi::{api::core::v1::ConfigMap, jiff::Timestamp};
-use kube::{
-    Api,
-    api::ObjectMeta,
-    runtime::{reflector, watcher},
-};
+use kube::{Api, api::ObjectMeta};
 use kube_conditions::{ConditionType, Outcome, Pass};
 use std::{hint::black_box, time::Instant};
 
@@ -19,17 +15,14 @@ const CALLS_PER_ROUND: u32 = 500;
 pub async fn measure(settled: &Settled, board: &mut Scoreboard) -> Result<()> {
     let db: Database = serde_json::from_str(&settled.json)?;
     let endpoint = db.status.as_ref().and_then(|status| status.endpoint.clone());
-    let (reporter, (store, mut writer)) = (settled.reporter(), reflector::store());
-    let mut cached = Api::<ConfigMap>::default_namespaced(settled.plane.client()).get(NAME).await?;
-    // As in the stores of the example's `--streams`.
-    cached.metadata.managed_fields = None;
+    let reporter = settled.reporter();
+    let _wakeups = reporter.wakeups();
+    let cached = Api::<ConfigMap>::default_namespaced(settled.plane.client()).get(NAME).await?;
     let child = ConfigMap {
         metadata: ObjectMeta { name: Some(NAME.into()), ..ObjectMeta::default() },
         data: cached.data.clone(),
         ..ConfigMap::default()
     };
-    writer.apply_watcher_event(&watcher::Event::Apply(cached));
-    reporter.use_child_store(store);
 
     let pass_with = async |child: Option<&ConfigMap>| {
         let apply = async |pass: &mut Pass<Database>| {
@@ -57,7 +50,7 @@ pub async fn measure(settled: &Settled, board: &mut Scoreboard) -> Result<()> {
             ]);
         }
         let mut sent = settled.plane.audit_log().entries()?;
-        sent.retain(|request| request.time() > began);
+        sent.retain(|request| request.time() > began && request.verb() != "watch");
         ensure!(sent.is_empty(), "the passes sent requests: {sent:?}");
         let [pass, parsing] = [0, 1].map(|which| median(rounds.iter().map(|round| round[which])));
         board.figure(name, pass / parsing, Target::AtMost(2.0), format_args!("{pass:.2} / {parsing:.2} µs"));

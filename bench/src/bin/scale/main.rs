@@ -1,5 +1,6 @@
 //! The Database example on a real API server, beside the same operator tuned by hand.
 
+mod children;
 mod cost;
 mod growth;
 mod idle;
@@ -48,6 +49,8 @@ struct Options {
 enum Part {
     /// Requests, CPU and memory from creation to Ready, beside the baseline's.
     Cost,
+    /// CPU for one Site with 3,000 children, against one with 300.
+    Children,
     /// Status writes on a resync and on a restart.
     Idle,
     /// CPU and memory per object with many objects, and what is left when all are deleted.
@@ -83,6 +86,7 @@ async fn main() -> anyhow::Result<ExitCode> {
     for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
         match part {
             Part::Cost => cost::measure(&programs, &options, &mut board).await?,
+            Part::Children => children::measure(&programs, &options, &mut board).await?,
             Part::Idle => idle::measure(&programs, &options, &mut board).await?,
             Part::Growth => growth::measure(&programs, &options, &mut board).await?,
             Part::Strangers => strangers::measure(&programs, &mut board).await?,

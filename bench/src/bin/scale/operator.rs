@@ -145,6 +145,13 @@ impl Operator {
         Ok(Self { process: Process::spawn(&mut command)?, metrics })
     }
 
+    /// The Site example, on `Operator`.
+    pub fn start_sites(programs: &Programs, user: &User) -> Result<Self> {
+        let process =
+            Process::spawn(user.command(&programs.example).env_remove("RUST_LOG").args(["run", "site"]))?;
+        Ok(Self { process, metrics: None })
+    }
+
     pub fn ensure_running(&self) -> Result<()> {
         ensure!(self.process.exit_status().is_none(), "the operator ended:\n{}", self.process.output());
         Ok(())

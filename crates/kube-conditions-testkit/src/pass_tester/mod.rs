@@ -4,14 +4,17 @@ mod objects;
 mod outcome;
 
 use crate::{ObjectVersion, lock};
-use futures::{StreamExt, stream};
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 use k8s_openapi::{ClusterResourceScope, jiff::Timestamp};
 use kube::{Resource, runtime::watcher::Event};
 use kube_conditions::{
     __private::{self as library, TestEnvironment, Work},
     Failure, Reconciler, StatusReporter,
 };
-use objects::{Objects, refusal};
+use objects::{Objects, query, refusal};
 pub use outcome::TestedPass;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -79,6 +82,12 @@ impl TestEnvironment for World {
         Ok(lock(&self.objects).answer(request, self.now())?.to_string())
     }
 
+    fn watch(&self, request: &http::Request<Vec<u8>>) -> BoxStream<'static, String> {
+        let seconds =
+            query(request, "timeoutSeconds").and_then(|seconds| seconds.parse().ok()).unwrap_or(u64::MAX);
+        lock(&self.objects).watch(request).take_until(sleep(Duration::from_secs(seconds))).boxed()
+    }
+
     fn now(&self) -> Timestamp {
         self.began.0 + self.began.1.elapsed()
     }
@@ -115,6 +124,9 @@ impl<R: Reconciler<Kind: Serialize + DeserializeOwned>> PassTester<R> {
     /// Runs one pass.
     pub async fn pass(&mut self) -> TestedPass {
         let before = self.json().expect("the object is gone, so no pass would come");
+        while !lock(&self.world.objects).are_watches_drained() {
+            tokio::task::yield_now().await;
+        }
         let (next_pass, error) = library::pass(&self.reporter, &self.reconciler, parse(&before)).await;
         let object = match self.json() {
             Some(after) => {

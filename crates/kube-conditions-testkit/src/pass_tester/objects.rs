@@ -1,5 +1,6 @@
 //! The objects of a [`PassTester`](super::PassTester), and the few requests that a pass sends about them.
 
+use futures::channel::mpsc;
 use http::{Method, Request};
 use k8s_openapi::jiff::Timestamp;
 use kube::core::{Status, response::StatusDetails};
@@ -12,6 +13,10 @@ pub(super) struct Objects {
     by_path: BTreeMap<String, Value>,
     version: u64,
     pub(super) log: Log,
+    /// Every watch event so far, with the object's path. The one of version `n` is at `n - 1`.
+    events: Vec<(String, String)>,
+    /// Each with the path of its collection.
+    watches: Vec<(String, mpsc::UnboundedSender<String>)>,
 }
 
 /// What has been sent since the last pass ended.
@@ -44,10 +49,32 @@ impl Objects {
         if meta["uid"].is_null() {
             meta["uid"] = format!("uid-{}", self.version).into();
         }
-        if meta["deletionTimestamp"].is_null() || !meta["finalizers"][0].is_null() {
+        let exists = meta["deletionTimestamp"].is_null() || !meta["finalizers"][0].is_null();
+        if exists {
             self.by_path.insert(path.to_owned(), object.clone());
         }
+        let event =
+            json!({"type": if exists { "MODIFIED" } else { "DELETED" }, "object": object}).to_string();
+        self.watches.retain(|(collection, watch)| {
+            !is_in(path, collection) || watch.unbounded_send(event.clone()).is_ok()
+        });
+        self.events.push((path.to_owned(), event));
         object
+    }
+
+    pub(super) fn watch(&mut self, request: &Request<Vec<u8>>) -> mpsc::UnboundedReceiver<String> {
+        let (collection, (watch, events)) = (request.uri().path(), mpsc::unbounded());
+        let version = query(request, "resourceVersion").and_then(|version| version.parse().ok()).unwrap_or(0);
+        for (_, event) in self.events.iter().skip(version).filter(|(path, _)| is_in(path, collection)) {
+            watch.unbounded_send(event.clone()).ok();
+        }
+        self.watches.retain(|(_, watch)| !watch.is_closed());
+        self.watches.push((collection.to_owned(), watch));
+        events
+    }
+
+    pub(super) fn are_watches_drained(&self) -> bool {
+        self.watches.iter().all(|(_, watch)| watch.is_closed() || watch.is_empty())
     }
 
     /// An object with finalizers stays until they are gone.
@@ -79,6 +106,12 @@ impl Objects {
             _ if self.get(path).is_some_and(|stored| !meets_preconditions(stored, &body)) => {
                 Err(refusal(409, path, "it has changed"))
             }
+            // With no managers of single fields, there is nothing that a dry run could show but the manifest.
+            _ if query(request, "dryRun").is_some() => {
+                let mut object = self.get(path).ok_or_else(missing)?.clone();
+                merge(&mut object, body);
+                Ok(object)
+            }
             _ if is_apply => Ok(self.apply(path, body)),
             _ => {
                 let mut object = self.get(path).ok_or_else(missing)?.clone();
@@ -89,10 +122,8 @@ impl Objects {
     }
 
     fn list(&self, collection: &str) -> Value {
-        let is_in = |(path, _): &(&String, &Value)| {
-            path.rsplit_once('/').is_some_and(|(parent, _)| parent == collection)
-        };
-        json!({"metadata": {}, "items": Vec::from_iter(self.by_path.iter().filter(is_in).map(|(_, object)| object))})
+        let items = self.by_path.iter().filter(|(path, _)| is_in(path, collection)).map(|(_, object)| object);
+        json!({"metadata": {"resourceVersion": self.version.to_string()}, "items": Vec::from_iter(items)})
     }
 
     /// The manifest replaces all but the status and the finalizers.
@@ -116,6 +147,19 @@ impl Objects {
 /// After `/api/v1` or `/apis/GROUP/VERSION`, kinds and names alternate.
 fn is_collection(path: &str) -> bool {
     path.split('/').count().is_multiple_of(2) == path.starts_with("/api/")
+}
+
+/// A collection without a namespace has the objects of all.
+fn is_in(path: &str, collection: &str) -> bool {
+    let parent = path.rsplit_once('/').map_or(path, |(parent, _)| parent);
+    let in_all_namespaces = parent
+        .split_once("/namespaces/")
+        .and_then(|(prefix, rest)| Some(format!("{prefix}/{}", rest.split_once('/')?.1)));
+    parent == collection || in_all_namespaces.is_some_and(|all| all == collection)
+}
+
+pub(super) fn query<'a>(request: &'a Request<Vec<u8>>, key: &str) -> Option<&'a str> {
+    request.uri().query()?.split('&').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))
 }
 
 fn meets_preconditions(stored: &Value, patch: &Value) -> bool {

@@ -9,7 +9,8 @@ use super::lists::{self, ConditionList};
 use super::{Finding, rules};
 use crate::health::json::{Json, Type};
 use crate::health::{ConditionView, KindInfo, ObjectView, is_standard_field};
-use crate::model::{Reason, is_valid_type, message};
+use crate::model::{Reason, is_valid_type};
+use crate::redact::message;
 
 pub(super) fn check(
     object: &ObjectView<'_>,

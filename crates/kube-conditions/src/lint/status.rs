@@ -7,7 +7,8 @@ use super::finding::excerpt;
 use super::{Finding, lists, rules};
 use crate::health::json::{Json, Type};
 use crate::health::{ConditionView, Health, KindInfo, Kstatus, ObjectView, Verdict};
-use crate::model::{holds_credential, names};
+use crate::model::names;
+use crate::redact::holds_credential;
 
 pub(super) fn check(
     object: &ObjectView<'_>,

@@ -1,7 +1,8 @@
 use super::{
-    ConditionStatus, Reason, Redactor, message,
+    ConditionStatus, Reason,
     shape::{Regular, Shape, Time},
 };
+use crate::redact::{Redactor, message};
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,8 @@
 use super::{
-    ConditionEntry, ConditionFields, ConditionStatus, NoConditions, Observation, Redactor, lenient::AnyShape,
+    ConditionEntry, ConditionFields, ConditionStatus, NoConditions, Observation, lenient::AnyShape,
     sealed::Sealed,
 };
+use crate::redact::Redactor;
 use k8s_openapi::jiff::Timestamp;
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,

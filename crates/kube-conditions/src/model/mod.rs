@@ -6,13 +6,11 @@ mod declaration;
 mod entry;
 mod lenient;
 mod list;
-pub(crate) mod message;
 pub mod names;
 mod observation;
 pub mod plain;
 mod reason;
 pub(crate) mod record;
-mod redact;
 mod schema;
 mod shape;
 pub(crate) mod similarity;
@@ -25,8 +23,6 @@ pub(crate) use entry::{ConditionFields, is_valid_type};
 pub use list::{ConditionList, Conditions};
 pub use observation::{ConditionStatus, Observation};
 pub use reason::{Classifier, FailureReason, Reason};
-pub use redact::Redactor;
-pub(crate) use redact::holds_credential;
 
 pub(crate) mod sealed {
     /// Keeps others from implementing a trait, so that it can grow.

@@ -19,6 +19,10 @@ pub const LAST_ASYNC_OPERATION: &str = "LastAsyncOperation";
 pub const PAUSED_ANNOTATION: &str = "kube-conditions/paused";
 /// On an object: a new value asks for an attempt now.
 pub const RETRY_ANNOTATION: &str = "kube-conditions/retry";
+/// On a child: the parent that it belongs to. A person sets it to hand an object over.
+pub const PARENT_ANNOTATION: &str = "kube-conditions/parent";
+/// On a child that was deleted and made again: a digest of the manifest for which that was done.
+pub(crate) const RECREATED_ANNOTATION: &str = "kube-conditions/recreated";
 /// On a CRD: its [`Declaration`](crate::Declaration), as JSON.
 pub const TYPES_ANNOTATION: &str = "kube-conditions/types";
 

@@ -14,7 +14,8 @@
 //! }
 //! ```
 
-use super::{ConditionList, ConditionStatus, Conditions, Observation, Redactor, sealed::Sealed};
+use super::{ConditionList, ConditionStatus, Conditions, Observation, sealed::Sealed};
+use crate::redact::Redactor;
 use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{Condition, Time},
     jiff::Timestamp,

@@ -91,14 +91,12 @@ pub trait FailureReason: std::error::Error + 'static {
 #[derive(Clone, Copy, Debug)]
 pub struct Classifier {
     pub(crate) recognise: for<'a> fn(&'a (dyn Error + 'static)) -> Option<&'a dyn FailureReason>,
-    /// The variants that are terminal or waiting, to warn where a wrapper hides one.
-    pub(crate) marked_variants: &'static [&'static str],
 }
 
 impl Classifier {
     /// For `E`, also in a `Box` or an `Arc`.
-    pub const fn of<E: FailureReason>(marked_variants: &'static [&'static str]) -> Self {
-        Self { recognise: recognise::<E>, marked_variants }
+    pub const fn of<E: FailureReason>() -> Self {
+        Self { recognise: recognise::<E> }
     }
 
     /// Those of all enums in the program that derive [`FailureReason`].

@@ -1,6 +1,7 @@
 //! The JSON schema of the library's part of status.
 
-use super::{CommonStatus, ConditionType, Conditions, Polarity, message, names};
+use super::{CommonStatus, ConditionType, Conditions, Polarity, names};
+use crate::redact::message;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use std::borrow::Cow;
 

@@ -1,6 +1,6 @@
 //! Telling a new failure from the same one with another request id.
 
-use super::message::CUT_MARK;
+use crate::redact::message::CUT_MARK;
 
 /// The word after one of these is an id, whatever it looks like. `request id` counts as one word.
 const ID_LABELS: [&str; 10] = [
@@ -143,7 +143,8 @@ fn is_random(run: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::message::cut, eq_ignoring_ids};
+    use super::eq_ignoring_ids;
+    use crate::redact::message::cut;
 
     #[test]
     fn ids_and_times_are_not_news() {

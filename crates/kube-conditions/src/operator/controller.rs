@@ -2,11 +2,9 @@
 
 use super::{Environment, Part, Running, readable::Watched, unreadable::UnreadableReporter};
 use crate::{
-    reporter::{
-        ReconcileError, Reconciler, StatusReporter, error_policy,
-        watches::{Watches, probe::Source},
-    },
-    store::{WriteErrorKind, fence::Fence, lock},
+    cache::{Change, Item, Obstacle, Source, explain},
+    reporter::{ReconcileError, Reconciler, StatusReporter, error_policy},
+    store::{Backend, WriteErrorKind, fence::Fence, lock},
 };
 use futures::{
     FutureExt, StreamExt,
@@ -21,7 +19,7 @@ use kube::{
         WatchStreamExt, applier,
         controller::{Action, Config, trigger_self},
         reflector::{self, ObjectRef},
-        watcher::{self, watcher},
+        watcher::{self, Event},
     },
 };
 use serde::de::DeserializeOwned;
@@ -65,13 +63,12 @@ impl<R: Reconciler<Kind: DeserializeOwned>> KindController<R> {
 
     /// One for each namespace, or one for all.
     fn sources(environment: &Environment) -> Vec<Source> {
+        let backend = Arc::new(Backend::new(environment.client.clone(), environment.options.name.clone()));
         let source = |namespace| Source {
-            client: environment.client.clone(),
-            kind: ApiResource::erase::<R::Kind>(&()),
+            backend: backend.clone(),
+            kind: Arc::new(ApiResource::erase::<R::Kind>(&())),
             namespace,
-            problems: environment.problems.clone(),
-            meanwhile: "The operator waits for that",
-            failed_lists: 0.into(),
+            labels: environment.options.labels.clone(),
         };
         let is_cluster_scoped =
             TypeId::of::<<R::Kind as Resource>::Scope>() == TypeId::of::<ClusterResourceScope>();
@@ -83,9 +80,8 @@ impl<R: Reconciler<Kind: DeserializeOwned>> KindController<R> {
 
     fn reporter(&self, environment: &Environment, fence: &Fence) -> StatusReporter<R::Kind> {
         let Environment { options, client, .. } = environment;
-        let watches = Watches::new(client.clone(), !options.namespaces.is_empty());
-        let mut builder =
-            StatusReporter::builder(client.clone(), &options.name).fenced(fence.clone()).watches(watches);
+        let mut builder = StatusReporter::builder(client.clone(), &options.name).fenced(fence.clone());
+        builder.watches_by_namespace = !options.namespaces.is_empty();
         if let Some(interval) = options.resync {
             builder = builder.resync(interval);
         }
@@ -100,9 +96,8 @@ impl<R: Reconciler<Kind: DeserializeOwned>> KindController<R> {
 
 impl<R: Reconciler<Kind: DeserializeOwned>> Part for KindController<R> {
     fn check(&self, environment: &Arc<Environment>) -> BoxFuture<'static, ()> {
-        let checks = Self::sources(environment)
-            .into_iter()
-            .map(|source| async move { source.until_watchable(false, || {}).await });
+        let checks =
+            Self::sources(environment).into_iter().map(|source| until_watchable(source, environment.clone()));
         join_all(checks.collect::<Vec<_>>()).map(drop).boxed()
     }
 
@@ -140,16 +135,8 @@ impl<R: Reconciler<Kind: DeserializeOwned>> Passes<R> {
         let (store, writer) = reflector::store::<Watched<R::Kind>>();
         self.reporter.use_store_of(store.clone());
         let options = &self.environment.options;
-        let config = watcher::Config { label_selector: options.labels.clone(), ..Default::default() };
-        let (api, namespace, source) =
-            (source.api::<Watched<R::Kind>>(&()), source.namespace.clone(), Arc::new(source));
-        let events = watcher(api, config).then(move |event| {
-            let source = source.clone();
-            async move {
-                source.note(&event, || {}).await;
-                event
-            }
-        });
+        let namespace = source.namespace.clone();
+        let events = events(source, self.environment.clone());
         let changes =
             trigger_self(self.reporter.filter_echoes_of(events.reflect(writer), Watched::readable), ());
         let wakeups = self
@@ -221,4 +208,41 @@ impl<R: Reconciler<Kind: DeserializeOwned>> Passes<R> {
         *refused = Some((object.uid.clone(), Instant::now()));
         self.environment.problems.set(&subject(), problem, "");
     }
+}
+
+fn report_obstacle(source: &Source, obstacle: &Obstacle, environment: &Environment) {
+    let problem =
+        format!("{}. The operator waits for that", explain(&source.kind, obstacle.verb, &obstacle.error));
+    environment.problems.set(&source.subject(), problem, &obstacle.error.to_string());
+}
+
+async fn until_watchable(source: Source, environment: Arc<Environment>) {
+    let began = Instant::now();
+    while let Err(obstacle) = source.probe().await {
+        report_obstacle(&source, &obstacle, &environment);
+        sleep(source.pause_after(began.elapsed())).await;
+    }
+    environment.problems.clear(&source.subject());
+}
+
+fn events<T: Item>(
+    source: Source,
+    environment: Arc<Environment>,
+) -> impl futures::Stream<Item = watcher::Result<Event<T>>> {
+    let (sender, events) = futures::channel::mpsc::unbounded();
+    let follow = async move {
+        let send = |event| drop(sender.unbounded_send(Ok(event)));
+        source
+            .follow(|change| match change {
+                Change::ListBegan => send(Event::Init),
+                Change::Listed(page) => page.into_iter().map(Event::InitApply).for_each(send),
+                Change::ListEnded => send(Event::InitDone),
+                Change::Watching => environment.problems.clear(&source.subject()),
+                Change::Applied(object) => send(Event::Apply(object)),
+                Change::Deleted(object) => send(Event::Delete(object)),
+                Change::Blocked(obstacle) => report_obstacle(&source, &obstacle, &environment),
+            })
+            .await;
+    };
+    events.take_until(follow)
 }

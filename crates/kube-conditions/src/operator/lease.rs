@@ -2,7 +2,7 @@
 
 use super::{Environment, OperatorError};
 use crate::{
-    reporter::{ObjectName, watches::probe},
+    cache::{ObjectName, explain},
     store::fence::Fence,
 };
 use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
@@ -100,7 +100,7 @@ impl Candidate {
         match self.api.patch(&self.name, &PatchParams::default().dry_run(), &nothing).await {
             Ok(_) => Ok(manager),
             Err(error) => {
-                Err((probe::explain(&ApiResource::erase::<Lease>(&()), "patch", &error), error.to_string()))
+                Err((explain(&ApiResource::erase::<Lease>(&()), "patch", &error), error.to_string()))
             }
         }
     }

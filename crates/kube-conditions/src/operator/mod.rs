@@ -11,7 +11,8 @@ mod unreadable;
 pub use error::OperatorError;
 
 use crate::{
-    reporter::{ObjectName, Reconciler, watches::probe::Problems},
+    cache::{ObjectName, Problems},
+    reporter::Reconciler,
     store::{fence::Fence, lock},
 };
 use futures::{

@@ -1,7 +1,7 @@
 //! Reading an object from a watch, in a way that can't fail.
 
 use super::text::without_managed_fields;
-use crate::{model::HasCommonStatus, reporter::ReportedKind};
+use crate::{cache::Item, model::HasCommonStatus, reporter::ReportedKind};
 use kube::{Resource, api::ObjectMeta, core::DynamicResourceScope};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
@@ -82,12 +82,20 @@ fn describe(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
     const MAX_PATH: usize = 200;
     let cause = error.inner().to_string();
     let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-    format!("{}: {cause}", crate::model::message::cut(&error.path().to_string(), MAX_PATH))
+    format!("{}: {cause}", crate::redact::message::cut(&error.path().to_string(), MAX_PATH))
 }
 
 impl<'de, K: ReportedKind + DeserializeOwned> Deserialize<'de> for Watched<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::parse(&without_managed_fields(deserializer)?).map_err(serde::de::Error::custom)
+    }
+}
+
+impl<K: ReportedKind + DeserializeOwned> Item for Watched<K> {
+    const IS_METADATA: bool = false;
+
+    fn version(&self) -> Option<&str> {
+        self.meta().resource_version.as_deref()
     }
 }
 

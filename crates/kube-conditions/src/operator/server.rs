@@ -1,7 +1,7 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
 use super::OperatorError;
-use crate::{reporter::watches::probe::Problems, store::lock};
+use crate::{cache::Problems, store::lock};
 use http::{Method, Request, Response, StatusCode, header::CONTENT_TYPE};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};

@@ -4,7 +4,9 @@ use super::readable::{Unreadable, UnreadableStatus, names_of};
 use crate::{
     model::{CommonStatus, HasCommonStatus},
     policy::Failure,
-    reporter::{CachedObject, Outcome, Pass, ReconcileError, ReportedKind, Requeue, StatusReporter},
+    reporter::{
+        CachedObject, FromClosures, Outcome, Pass, ReconcileError, ReportedKind, Requeue, StatusReporter,
+    },
     store::fence::Fence,
 };
 use kube::{Client, Resource, api::ObjectMeta, core::object::HasStatus, runtime::controller::Action};
@@ -60,7 +62,7 @@ async fn stall<K: ReportedKind>(
 ) -> Result<Action, ReconcileError> {
     let fail = async |_: &mut Pass<K>| Err::<Outcome, _>(Failure::terminal("Unreadable", message));
     reporter
-        .run(CachedObject { meta: metadata, status, whole: None }, finalizer, fail, fail)
+        .run(CachedObject { meta: metadata, status, whole: None }, finalizer, FromClosures::new(fail, fail))
         .await
         .map(Requeue::action)
 }

@@ -177,23 +177,6 @@ impl Failure {
         };
         self.chain().filter_map(recognise)
     }
-
-    /// A terminal or waiting variant that seems to be inside the error, although it counts as retryable.
-    ///
-    /// `#[error(transparent)]` leaves its field out of the chain of sources, so only `Debug` shows it.
-    pub(crate) fn hidden_variant(&self, more: &[Classifier]) -> Option<&'static str> {
-        let mut marked = Classifier::derived().flat_map(|classifier| classifier.marked_variants).peekable();
-        if self.class.is_some() || marked.peek().is_none() || self.class_by(more) != FailureClass::Retryable {
-            return None;
-        }
-        let printed: Vec<_> = self.chain().map(|error| format!("{error:?}")).collect();
-        let before_any_text = printed.iter().filter_map(|text| text.split(['"', '{']).next());
-        let wrapped: Vec<_> = before_any_text
-            .flat_map(|text| text.split('(').skip(1))
-            .map(|it| it.trim_end_matches([')', ' ']))
-            .collect();
-        marked.copied().find(|variant| wrapped.contains(variant))
-    }
 }
 
 fn as_status<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a Status> {
@@ -288,7 +271,7 @@ mod tests {
     struct Wrapper(#[source] Invalid);
 
     fn fault(failure: impl Into<Failure>) -> FailureSummary {
-        failure.into().classify(&[Classifier::of::<Invalid>(&[])])
+        failure.into().classify(&[Classifier::of::<Invalid>()])
     }
 
     #[test]

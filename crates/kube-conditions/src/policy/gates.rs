@@ -1,7 +1,8 @@
 //! What the conditions that gate `Ready` say.
 
 use super::report::StatusRules;
-use crate::model::{ConditionEntry, ConditionStatus, Conditions, Redactor, message, names::reason};
+use crate::model::{ConditionEntry, ConditionStatus, Conditions, names::reason};
+use crate::redact::{Redactor, message};
 
 /// The gates in the way, each the first of its kind in declared order.
 #[derive(Default)]

@@ -10,6 +10,7 @@ pub(crate) mod pending;
 mod plan;
 mod record;
 pub(crate) mod report;
+mod summarize;
 mod table;
 pub(crate) mod timing;
 
@@ -18,3 +19,4 @@ pub(crate) use failure::FailureSummary;
 pub use failure::{Failure, FailureClass, WithReason};
 pub use notice::Notice;
 pub(crate) use plan::{Plan, PlanInput, Requester, Slot};
+pub(crate) use summarize::{panicked, summarize};

@@ -185,24 +185,24 @@ impl EchoPacer {
 
 /// Holds up to `CAPACITY` tokens, and gains one each `SECONDS`. It begins full.
 #[derive(Clone, Copy, Debug, Default)]
-struct TokenBucket<const CAPACITY: u32, const SECONDS: u64> {
+pub(crate) struct TokenBucket<const CAPACITY: u32, const SECONDS: u64> {
     full_at: Timestamp,
 }
 
 impl<const CAPACITY: u32, const SECONDS: u64> TokenBucket<CAPACITY, SECONDS> {
     const PER_TOKEN: Duration = Duration::from_secs(SECONDS);
 
-    fn is_full(&self, now: Now) -> bool {
+    pub(crate) fn is_full(&self, now: Now) -> bool {
         self.full_at <= now.at
     }
 
     /// When it will have `tokens`, or `None` if it has them now.
-    fn empty_until(&self, tokens: u32, now: Now) -> Option<Timestamp> {
+    pub(crate) fn empty_until(&self, tokens: u32, now: Now) -> Option<Timestamp> {
         let wait = now.until(self.full_at).saturating_sub(Self::PER_TOKEN * (CAPACITY - tokens));
         (!wait.is_zero()).then(|| now.plus(wait))
     }
 
-    fn take(&mut self, tokens: u32, now: Now) {
+    pub(crate) fn take(&mut self, tokens: u32, now: Now) {
         self.full_at = now.plus(now.until(self.full_at) + Self::PER_TOKEN * tokens);
     }
 

@@ -1,17 +1,13 @@
-use super::{
-    ReportedKind, StatusReporter,
-    children::HealthRules,
-    computed::ComputeFields,
-    context::{InterceptWork, ReporterContext},
-    operations::{Operations, Wakeups},
-    status_reporter::PausePredicate,
-    watches::{NamedObjects, Watches},
-};
+use super::{computed::ComputeFields, context::ReporterContext, kind::ReportedKind};
 use crate::{
+    cache::{Cache, CacheSettings},
+    children::{ChildContext, HealthRules},
     health::Verdict,
-    model::{Classifier, Declaration, FailureReason, HasCommonStatus, Redactor, message},
+    model::{Classifier, Declaration, FailureReason, HasCommonStatus},
+    operations::OperationPool,
     policy::{report::StatusRules, timing::Timing},
-    store::{Backend, api::Fenced, fence::Fence},
+    redact::{Redactor, message},
+    store::Backend,
 };
 use k8s_openapi::ClusterResourceScope;
 use kube::{Resource, api::ApiResource};
@@ -22,25 +18,26 @@ use std::{any::TypeId, fmt, sync::Arc, time::Duration};
 const SHORTEST_DELAY: Duration = Duration::from_millis(10);
 const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// The options of a [`StatusReporter`].
+/// The closure of `pause_when`.
+pub(super) type PausePredicate<K> = Box<dyn Fn(&K) -> bool + Send + Sync>;
+
+/// The options of a [`StatusReporter`](crate::StatusReporter).
 #[must_use]
 pub struct StatusReporterBuilder<K> {
-    backend: Box<Backend>,
+    backend: Backend,
     pub(super) rules: StatusRules,
-    redactor: Redactor,
-    classifiers: Vec<Classifier>,
+    pub(super) operations: OperationPool,
     health_rules: HealthRules,
-    slots: Option<usize>,
-    watches: Option<Box<Watches>>,
+    /// The operator is confined to some namespaces, and watches children only there.
+    pub(crate) watches_by_namespace: bool,
     compute_fields: Option<ComputeFields>,
     is_paused: Option<PausePredicate<K>>,
-    pub(super) intercept_work: Option<InterceptWork>,
 }
 
 impl<K: ReportedKind> StatusReporterBuilder<K> {
     pub(super) fn new(backend: Backend) -> Self {
         Self {
-            backend: Box::new(backend),
+            backend,
             rules: StatusRules {
                 declaration: Declaration::of::<<K::Status as HasCommonStatus>::Condition>(),
                 timing: Timing::default(),
@@ -48,12 +45,9 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
                 message_limit: message::DEFAULT_LIMIT,
                 pause_field: String::new(),
             },
-            redactor: Redactor::new(),
-            classifiers: Vec::new(),
+            operations: OperationPool::default(),
             health_rules: HealthRules::default(),
-            slots: None,
-            watches: None,
-            intercept_work: None,
+            watches_by_namespace: false,
             compute_fields: None,
             is_paused: None,
         }
@@ -63,7 +57,7 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
     ///
     /// An enum that derives `FailureReason` needs this only if it is generic.
     pub fn classify<E: FailureReason>(mut self) -> Self {
-        self.classifiers.push(Classifier::of::<E>(&[]));
+        self.operations.classifiers.push(Classifier::of::<E>());
         self
     }
 
@@ -147,14 +141,14 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
 
     /// At most `limit` operations run at once, and at least one. Other objects show `Queued`, and take turns.
     pub fn max_operations(mut self, limit: usize) -> Self {
-        self.slots = Some(limit);
+        self.operations.limit(limit);
         self
     }
 
     /// What every pass's redaction starts from: the operator's own secrets, and the limit on a message.
     pub fn redactor(mut self, redactor: Redactor) -> Self {
         self.rules.message_limit = redactor.byte_limit();
-        self.redactor = redactor;
+        self.operations.redactor = redactor;
         self
     }
 
@@ -175,37 +169,31 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
     }
 
     /// Neither a request nor an operation's work goes on once `fence` has closed.
-    #[cfg_attr(not(feature = "operator"), allow(dead_code))]
-    pub(crate) fn fenced(mut self, fence: Fence) -> Self {
-        self.backend.api = Arc::new(Fenced(self.backend.api.clone(), fence.clone()));
-        self.intercept_work = Some(Box::new(move |work| Box::pin(fence.clone().guard(work))));
+    #[cfg(feature = "operator")]
+    pub(crate) fn fenced(mut self, fence: crate::store::fence::Fence) -> Self {
+        self.backend.api = Arc::new(crate::store::fence::Fenced(self.backend.api.clone(), fence.clone()));
+        self.operations.intercept_work = Some(Box::new(move |work| Box::pin(fence.clone().guard(work))));
         self
     }
 
-    #[cfg_attr(not(feature = "operator"), allow(dead_code))]
-    pub(crate) fn watches(mut self, watches: Watches) -> Self {
-        self.watches = Some(Box::new(watches));
-        self
-    }
-
-    /// The reporter.
-    pub fn build(self) -> StatusReporter<K> {
+    pub(super) fn into_parts(self) -> (ReporterContext, Option<PausePredicate<K>>) {
+        let (backend, resource) = (Arc::new(self.backend), Arc::new(ApiResource::erase::<K>(&())));
+        let cache = Cache::new(CacheSettings {
+            backend: backend.clone(),
+            parent_kind: resource.clone(),
+            parent_is_namespaced: TypeId::of::<K::Scope>() != TypeId::of::<ClusterResourceScope>(),
+            wakeups: self.operations.wakeups.clone(),
+            by_namespace: self.watches_by_namespace,
+        });
         let context = ReporterContext {
-            backend: self.backend.into(),
-            resource: Arc::new(ApiResource::erase::<K>(&())),
+            backend,
+            resource,
             rules: self.rules,
-            redactor: self.redactor,
-            classifiers: self.classifiers,
-            health_rules: self.health_rules,
-            is_namespaced: TypeId::of::<K::Scope>() != TypeId::of::<ClusterResourceScope>(),
             compute_fields: self.compute_fields,
-            watches: self.watches,
-            intercept_work: self.intercept_work,
-            named: NamedObjects::default(),
-            operations: Operations::new(self.slots),
-            wakeups: Wakeups::default(),
+            children: Arc::new(ChildContext { cache, health_rules: self.health_rules }),
+            operations: Arc::new(self.operations),
         };
-        StatusReporter::with_context(context, self.is_paused)
+        (context, self.is_paused)
     }
 }
 

@@ -1,7 +1,12 @@
 //! The author's fields that follow from the conditions, such as a `phase`. No I/O.
 
-use super::object::{ReportedStatus, own_fields};
-use crate::{model::CommonStatus, store::merge::Fields};
+use crate::{
+    model::CommonStatus,
+    store::{
+        merge::Fields,
+        status::{ReportedStatus, own_fields},
+    },
+};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 type Erased = dyn Fn(&Fields, &CommonStatus) -> serde_json::Result<Fields> + Send + Sync;

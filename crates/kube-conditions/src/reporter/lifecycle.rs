@@ -1,26 +1,30 @@
 //! What comes before and after the author's part of a pass.
 
 use super::{
-    Outcome, Pass, ReconcileError, ReportedKind, StatusReporter,
-    commit::{Committed, Write},
-    object::{ObjectState, TrackedObject, add_notices},
-    operations::{self, Job, Permit},
+    builder::PausePredicate,
+    error::ReconcileError,
+    kind::ReportedKind,
+    object::TrackedObject,
+    outcome::Outcome,
     output::PassOutput,
-    status_reporter::Requeue,
+    pass::Pass,
+    state::{ObjectState, add_notices},
 };
 use crate::{
-    model::Redactor,
+    children::{Children, ParentState},
+    operations::{self, Permit},
     policy::{Failure, Plan, Requester, Slot, pace::Trigger, report::ObjectSnapshot},
-    store::{WriteError, WriteErrorKind, version::predates, versions::MAX_CACHE_LAG},
+    redact::Redactor,
+    store::{WriteError, WriteErrorKind, status::Write, version::predates, versions::MAX_CACHE_LAG},
 };
-use kube::api::ObjectMeta;
+use kube::{api::ObjectMeta, runtime::controller::Action};
 use std::{sync::Arc, time::Duration};
 
 /// A timer that fires a moment early would find nothing due.
 const SLACK: Duration = Duration::from_millis(2);
 const SOON: Duration = Duration::from_millis(500);
 
-/// Which of the author's closures a pass runs, if any.
+/// Which of the reconciler's methods a pass runs, if any.
 #[derive(Debug, PartialEq)]
 pub(super) enum Step {
     Apply,
@@ -36,12 +40,21 @@ pub(super) enum Step {
 
 impl Step {
     fn of(snapshot: &ObjectSnapshot, has_finalizer: bool, running: bool) -> Self {
-        match (snapshot.is_paused(), snapshot.deleting, has_finalizer && !running) {
-            (true, ..) => Self::Pause,
-            (false, false, _) => Self::Apply,
-            (false, true, true) => Self::CleanUp,
-            (false, true, false) => Self::Wait,
+        match snapshot {
+            _ if snapshot.is_paused() => Self::Pause,
+            ObjectSnapshot { deleting: false, .. } => Self::Apply,
+            ObjectSnapshot { deleting: true, .. } if has_finalizer && !running => Self::CleanUp,
+            ObjectSnapshot { deleting: true, .. } => Self::Wait,
         }
+    }
+}
+
+/// When the next pass is due, if one is. kube's `Action` says the same, but can't be read.
+pub(crate) struct Requeue(pub(super) Option<Duration>);
+
+impl Requeue {
+    pub(crate) fn action(self) -> Action {
+        self.0.map_or_else(Action::await_change, Action::requeue)
     }
 }
 
@@ -64,7 +77,6 @@ impl<'a, K: ReportedKind> From<&'a K> for CachedObject<'a, K> {
 /// It locks the object's state in [`begin`](Self::begin) and again in [`end`](Self::end), but not
 /// in between. So while the author's code runs, the object's operation may store progress, or end.
 pub(super) struct Lifecycle<'a, K: ReportedKind> {
-    reporter: &'a StatusReporter<K>,
     cached: CachedObject<'a, K>,
     finalizer: Option<&'a str>,
     object: Arc<TrackedObject<K::Status>>,
@@ -74,22 +86,22 @@ pub(super) struct Lifecycle<'a, K: ReportedKind> {
 
 impl<'a, K: ReportedKind> Lifecycle<'a, K> {
     pub(super) fn new(
-        reporter: &'a StatusReporter<K>,
+        object: Arc<TrackedObject<K::Status>>,
         cached: CachedObject<'a, K>,
         finalizer: Option<&'a str>,
-    ) -> Result<Self, ReconcileError> {
-        let object = reporter.0.registry.track(cached.meta).map_err(|error| {
-            ReconcileError::of_write(&error, error.to_string(), reporter.0.context.rules.timing.longest)
-        })?;
-        Ok(Self { reporter, cached, finalizer, object, trigger: Trigger::Outside, copy_is_behind: false })
+    ) -> Self {
+        Self { cached, finalizer, object, trigger: Trigger::Outside, copy_is_behind: false }
     }
 
     /// Takes in the controller's copy, stores the finalizer, and decides what the pass is to do.
-    pub(super) async fn begin(&mut self) -> Result<(Step, Pass<K>), ReconcileError> {
+    pub(super) async fn begin(
+        &mut self,
+        is_paused: Option<&PausePredicate<K>>,
+    ) -> Result<(Step, Pass<K>), ReconcileError> {
         let context = &self.object.context;
         let CachedObject { meta, status, whole } = self.cached;
-        let predicate = self.reporter.0.is_paused.as_ref();
-        let paused_by_field = predicate.zip(whole).map(|(is_paused, object)| is_paused(object));
+        self.object.children.on_parent(meta);
+        let paused_by_field = is_paused.zip(whole).map(|(is_paused, object)| is_paused(object));
         let mut state = self.object.state.lock().await;
         let versions = &mut state.store.versions;
         let is_echo = versions.begin_with(meta, || status.cloned().unwrap_or_default());
@@ -106,12 +118,16 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
 
         let snapshot = state.snapshot();
         let now = self.object.target.now();
-        let operation_ended = self.object.signal_pass(&snapshot);
+        let operation_ended = self.object.operations.signal_pass(&snapshot);
         let timer_is_due = state.next_pass.is_some_and(|due| due <= now.at);
-        self.trigger = match (operation_ended, timer_is_due, follows_our_write) {
-            (false, true, _) => Trigger::Timer,
-            (false, false, true) => Trigger::Echo,
-            (true, ..) | (false, false, false) => Trigger::Outside,
+        self.trigger = if operation_ended {
+            Trigger::Outside
+        } else if timer_is_due {
+            Trigger::Timer
+        } else if follows_our_write {
+            Trigger::Echo
+        } else {
+            Trigger::Outside
         };
         let stored = &state.newest().metadata;
         let step = if state.is_gone() || stored.generation != meta.generation {
@@ -124,11 +140,21 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         };
         state.pending.observe(&snapshot, &context.rules.timing, now);
         let start = state.pending.begin_pass(&snapshot, &context.rules.timing);
+        let children = Children::new(self.object.children.clone(), self.parent_state(&snapshot));
         let status = state.newest().status.clone();
-        Ok((
-            step,
-            Pass::new(self.reporter.clone(), self.object.clone(), start, status, state.pending_status()),
-        ))
+        Ok((step, Pass::new(context.clone(), children, start, status, state.pending_status())))
+    }
+
+    fn parent_state(&self, snapshot: &ObjectSnapshot) -> ParentState {
+        let synced = snapshot.status.conditions.get(self.object.context.rules.declaration.synced());
+        let failure = synced
+            .filter(|it| it.observed_generation() == Some(snapshot.generation) && !it.message().is_empty());
+        ParentState {
+            generation: snapshot.generation,
+            is_deleting: snapshot.deleting,
+            is_new: snapshot.status.observed_generation().is_none(),
+            synced: failure.map(|it| (it.reason().to_owned(), it.message().to_owned())),
+        }
     }
 
     /// Makes sure of the newest version, and of the finalizer. Gives the server's words if it refuses that.
@@ -143,7 +169,7 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
             WriteErrorKind::Gone => Ok(None),
             // Status may still be writable, and can tell the user.
             WriteErrorKind::Forbidden | WriteErrorKind::Refused if was_read => Ok(Some(error.to_string())),
-            _ => Err(write_failed(state, &error, &self.object.context.redactor)),
+            _ => Err(write_failed(state, &error, self.object.context.redactor())),
         }
     }
 
@@ -153,12 +179,13 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         step: Step,
         pass: Pass<K>,
         result: Result<Outcome, Failure>,
+        has_store: bool,
     ) -> Result<Requeue, ReconcileError> {
         if matches!(step, Step::Apply | Step::CleanUp) {
-            pass.forget_unnamed(result.is_ok());
+            pass.children.forget_unnamed(result.is_ok());
         }
-        let PassOutput { report, conditions, fields, notices, operation, redactor } =
-            pass.finish(result, &step);
+        let PassOutput { report, conditions, fields, notices, job, redactor } =
+            pass.finish(result, step == Step::Apply);
         let mut state = self.object.state.lock().await;
         if state.is_gone() {
             return Ok(Requeue(None));
@@ -185,19 +212,19 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
                 Requester::Pass
             }
         };
-        let committed = self.commit(&mut state, requester, operation.is_some(), &redactor).await;
-        let committed = match step {
-            Step::CleanUp => self.remove_finalizer_if_done(&mut state, committed).await,
-            _ => committed,
+        let stored = self.store_report(&mut state, requester, job.is_some(), &redactor).await;
+        let stored = match step {
+            Step::CleanUp => self.remove_finalizer_if_done(&mut state, stored).await,
+            _ => stored,
         };
         if state.is_gone() {
-            self.object.signal_deletion();
+            self.object.operations.signal_deletion();
             return Ok(Requeue(None));
         }
-        let (plan, permit) = match committed {
-            Ok(committed) => committed,
+        let (plan, permit) = match stored {
+            Ok(stored) => stored,
             Err(error) => {
-                self.object.leave_queue();
+                self.object.operations.leave_queue();
                 let failed = write_failed(&mut state, &error, &redactor);
                 // Losing to other writers is no failure.
                 return if error.kind() == WriteErrorKind::Contended {
@@ -208,12 +235,11 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
             }
         };
         if !plan.queued {
-            self.object.leave_queue();
+            self.object.operations.leave_queue();
         }
-        if let (Some(record), Some((spec, work)), Some(permit)) = (&plan.start, operation, permit) {
-            // With either of these, a deletion reaches the operation without our asking.
-            let hears_of_deletion = self.finalizer.is_some() || self.reporter.0.registry.has_store();
-            operations::start(&self.object, Job { spec, work, redactor, hears_of_deletion }, record, permit);
+        if let (Some(record), Some(job), Some(permit)) = (&plan.start, job, permit) {
+            let hears_of_deletion = self.finalizer.is_some() || has_store;
+            operations::start(&self.object.operations, job, record, redactor, permit, hears_of_deletion);
         }
 
         // If the cache never catches up, etcd was restored, and only another pass can find that out.
@@ -227,46 +253,42 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         }
     }
 
-    /// Commits, with a slot if it turns out that an operation is to start.
-    async fn commit(
+    /// Stores the pass's report, with a slot if it turns out that an operation is to start.
+    async fn store_report(
         &self,
         state: &mut ObjectState<K::Status>,
         requester: Requester,
         asks_for_operation: bool,
         redactor: &Redactor,
     ) -> Result<(Plan, Option<Permit>), WriteError> {
-        let mut write = Write {
+        let mut permit = None;
+        let mut claim_slot = || match operations::claim_slot(&self.object.operations) {
+            Ok(claimed) => {
+                permit = Some(claimed);
+                Slot::Claimed
+            }
+            Err(unavailable) => unavailable,
+        };
+        // Without a limit a claim takes nothing from anybody, and making it first saves a plan.
+        let claims_first = asks_for_operation && self.object.context.operations.is_unlimited();
+        let write = Write {
             requester,
+            slot: if claims_first { claim_slot() } else { Slot::Unclaimed },
             finalizer: self.finalizer,
             trigger: Some(self.trigger),
             ..Write::background(redactor)
         };
-        let mut permit = None;
-        // Without a limit a claim takes nothing from anybody, and making it first saves a plan.
-        let mut claims = asks_for_operation && self.object.context.operations.is_unlimited();
-        loop {
-            match claims.then(|| operations::claim_slot(&self.object)) {
-                Some(Ok(claimed)) => (write.slot, permit) = (Slot::Claimed, Some(claimed)),
-                Some(Err(unavailable)) => write.slot = unavailable,
-                None => {}
-            }
-            match state.commit(write).await? {
-                Committed::Stored(plan) => return Ok((plan, permit)),
-                Committed::Deferred(mut plan) => {
-                    plan.cleaned_up = false;
-                    return Ok((plan, None));
-                }
-                Committed::NeedsSlot => claims = true,
-            }
-        }
+        let mut flushed = state.flush(write, claim_slot).await?;
+        flushed.plan.cleaned_up &= !flushed.is_deferred;
+        Ok((flushed.plan, permit.filter(|_| !flushed.is_deferred)))
     }
 
     async fn remove_finalizer_if_done(
         &self,
         state: &mut ObjectState<K::Status>,
-        committed: Result<(Plan, Option<Permit>), WriteError>,
+        stored: Result<(Plan, Option<Permit>), WriteError>,
     ) -> Result<(Plan, Option<Permit>), WriteError> {
-        let is_done = match &committed {
+        let is_done = match &stored {
             Ok((plan, _)) => plan.cleaned_up,
             // A status that can't be written must not hold a deletion up for ever.
             Err(error) => !error.is_transient() && state.is_cleaned_up(),
@@ -274,7 +296,7 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         if let Some(finalizer) = self.finalizer.filter(|_| is_done) {
             state.set_finalizer(finalizer, false).await?;
         }
-        committed
+        stored
     }
 }
 

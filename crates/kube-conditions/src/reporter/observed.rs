@@ -1,7 +1,11 @@
 //! The declared conditions as a finished pass leaves them. No I/O.
 
-use super::{Pass, ReportedKind, children};
+use super::{
+    kind::ReportedKind,
+    pass::{Pass, SetConditions},
+};
 use crate::{
+    children,
     model::{ConditionStatus, Declaration, HasCommonStatus, names::reason},
     policy::{
         Notice,
@@ -13,16 +17,17 @@ use crate::{
 impl<K: ReportedKind> Pass<K> {
     /// What the pass set and unset. What the reporter can't store is left out, which is said aloud.
     pub(super) fn observed_conditions(&mut self, left_early: bool) -> Vec<ObservedCondition> {
-        let set = self.seen.iter().map(|(seen, complaints)| {
+        let SetConditions { set, unset } = &*lock(&self.conditions);
+        let observed = set.iter().map(|(seen, complaints)| {
             let message = seen.message.clone() + &children::list(complaints, &self.redactor);
             self.condition(seen.type_(), seen.status, seen.reason.as_str(), &message)
         });
         let mut conditions: Vec<_> =
-            set.chain(self.unset.iter().map(|type_| self.removal(type_.as_ref()))).collect();
+            observed.chain(unset.iter().map(|type_| self.removal(type_.as_ref()))).collect();
         self.add_edited(&mut conditions);
-        let declaration = &self.object.context.rules.declaration;
+        let declaration = &self.context.rules.declaration;
         conditions.retain(|condition| {
-            let was_set = self.seen.iter().any(|(seen, _)| seen.type_() == condition.type_);
+            let was_set = set.iter().any(|(seen, _)| seen.type_() == condition.type_);
             let Some(note) = objection(declaration, condition, was_set) else { return true };
             tracing::error!("{note}");
             self.notices.push(Notice::warning("ConditionIgnored", note));
@@ -36,7 +41,7 @@ impl<K: ReportedKind> Pass<K> {
 
     /// Those of `conditions` that are named at run time.
     pub(super) fn named_types(&self, conditions: &[ObservedCondition]) -> Vec<String> {
-        let declaration = &self.object.context.rules.declaration;
+        let declaration = &self.context.rules.declaration;
         let is_named = |type_: &&String| declaration.find(type_).is_some_and(|declared| declared.prefix);
         conditions.iter().map(|condition| &condition.type_).filter(is_named).cloned().collect()
     }
@@ -65,8 +70,7 @@ impl<K: ReportedKind> Pass<K> {
         };
         let changed = edited.iter().filter(|entry| !stored.iter().any(|same| same == *entry));
         let changed = changed.map(|it| self.condition(it.type_(), it.status(), it.reason(), it.message()));
-        let optional =
-            self.object.context.rules.declaration.types().iter().filter(|it| it.optional && !it.external);
+        let optional = self.context.rules.declaration.types().iter().filter(|it| it.optional && !it.external);
         let removed =
             optional.filter(|it| stored.get(it.name()).is_some() && edited.get(it.name()).is_none());
         for condition in changed.chain(removed.map(|type_| self.removal(type_.name()))) {
@@ -78,8 +82,8 @@ impl<K: ReportedKind> Pass<K> {
 
     /// The pass left early. A gate that it didn't reach can't be vouched for while a child is unwell.
     fn add_unreached_gates(&self, conditions: &mut Vec<ObservedCondition>) {
-        let Some(unwell) = lock(&self.children).unwell(&self.redactor) else { return };
-        let declared = self.object.context.rules.declaration.types();
+        let Some(unwell) = self.children.summary().unwell(&self.redactor) else { return };
+        let declared = self.context.rules.declaration.types();
         for gate in declared.iter().filter(|type_| type_.gates_ready() && !type_.external) {
             let stored =
                 self.stored.conditions().iter().map(|entry| entry.type_()).filter(|name| gate.covers(name));

@@ -1,17 +1,20 @@
 //! From a finished pass to what is stored for it. No I/O.
 
-use super::{Outcome, Pass, ReportedKind, lifecycle::Step, object::own_fields, pass::Asked};
+use super::{kind::ReportedKind, outcome::Outcome, pass::Pass};
 use crate::{
-    model::{Redactor, names::reason},
+    model::names::reason,
+    operations::Job,
     policy::{
         Failure, FailureClass, FailureSummary, Notice,
         operation::OperationRequest,
         report::{Explanation, ObservedCondition, PassReport, PassResult},
     },
+    redact::Redactor,
     store::{
         events::NOTE_LIMIT,
         lock,
         merge::{self, Fields},
+        status::own_fields,
     },
 };
 
@@ -21,35 +24,40 @@ pub(super) struct PassOutput<S> {
     pub(super) conditions: Vec<ObservedCondition>,
     pub(super) fields: Option<Fields>,
     pub(super) notices: Vec<Notice>,
-    pub(super) operation: Asked<S>,
+    pub(super) job: Option<Job<S>>,
     pub(super) redactor: Redactor,
 }
 
 impl<K: ReportedKind> Pass<K> {
-    pub(super) fn finish(mut self, result: Result<Outcome, Failure>, step: &Step) -> PassOutput<K::Status> {
-        std::mem::take(&mut lock(&self.children).secrets)
+    /// `has_applied`: it ran the author's `apply`, and so may have set every type that is named at run time.
+    pub(super) fn finish(
+        mut self,
+        result: Result<Outcome, Failure>,
+        has_applied: bool,
+    ) -> PassOutput<K::Status> {
+        std::mem::take(&mut self.children.summary().secrets)
             .into_iter()
             .for_each(|secret| self.redactor.add(secret));
         let conditions = self.observed_conditions(result.is_err());
-        let named_types = (*step == Step::Apply && result.is_ok()).then(|| self.named_types(&conditions));
+        let named_types = (has_applied && result.is_ok()).then(|| self.named_types(&conditions));
         let (fields, unwritable) = match self.changed_fields() {
             Ok(fields) => (fields, None),
-            Err(error) => (None, Some(self.object.target.malformed(&error).into())),
+            Err(error) => (None, Some(self.children.parent().malformed(&error).into())),
         };
         let (result, wait) = self.result(result, unwritable);
 
-        let Self { object, redactor, start, children, recheck, .. } = self;
-        let children = lock(&children);
-        let operation = lock(&self.asked).take();
+        let Self { context, redactor, start, children, recheck, .. } = self;
+        let children = children.summary();
+        let job = lock(&self.job).take();
         let report = PassReport {
             start,
             result,
             named_types,
             unready_children: children.waits_for(&redactor).map(|text| redactor.message(&text)),
-            request: operation.as_ref().map(|(spec, _)| OperationRequest {
+            request: job.as_ref().map(|Job { spec, .. }| OperationRequest {
                 name: spec.name.clone(),
                 unsafe_to_repeat: spec.unsafe_to_repeat,
-                new_id: object.context.backend.clock.new_id(),
+                new_id: context.backend.clock.new_id(),
             }),
             recheck,
             poll: children.poll,
@@ -60,7 +68,7 @@ impl<K: ReportedKind> Pass<K> {
             ..notice
         };
         let notices = self.notices.into_iter().map(shorten).collect();
-        PassOutput { report, conditions, fields, notices, operation, redactor }
+        PassOutput { report, conditions, fields, notices, job, redactor }
     }
 
     /// How the pass ended, and the wait that travelled through `?` if there was one.
@@ -71,14 +79,14 @@ impl<K: ReportedKind> Pass<K> {
         ended: Result<Outcome, Failure>,
         unwritable: Option<Failure>,
     ) -> (PassResult, Option<FailureSummary>) {
-        let summarize = |failure| self.object.context.summarize(failure, &self.redactor);
+        let summarize = |failure| self.context.summarize(failure, &self.redactor);
         let ended = match ended.map_err(summarize) {
             Err(failure) if failure.class != FailureClass::Waiting => {
                 return (PassResult::Failed(failure), None);
             }
             ended => ended,
         };
-        let other_failure = unwritable.or_else(|| lock(&self.children).failure(&self.redactor));
+        let other_failure = unwritable.or_else(|| self.children.summary().failure(&self.redactor));
         match (other_failure, ended) {
             (Some(failure), _) => (PassResult::Failed(summarize(failure)), None),
             (None, Ok(Outcome::Done)) => (PassResult::Done, None),

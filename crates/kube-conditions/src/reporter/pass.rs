@@ -1,17 +1,17 @@
 use super::{
-    OperationHandle, OperationSpec, Outcome, ReportedKind, StatusReporter,
-    children::{ChildSummary, Complaint},
-    context::panicked,
-    object::TrackedObject,
-    operations::Work,
+    context::ReporterContext,
+    kind::{Declared, ReportedKind},
+    outcome::Outcome,
 };
 use crate::{
-    model::{HasCommonStatus, Observation, Redactor, names::reason},
-    policy::{Failure, Notice, report::PassStart},
+    children::{Children, Complaint},
+    model::{Observation, names::reason},
+    operations::{Job, OperationHandle, OperationSpec},
+    policy::{Failure, Notice, panicked, report::PassStart},
+    redact::Redactor,
     store::lock,
 };
 use futures::FutureExt;
-use kube::core::object::HasStatus;
 use std::{
     fmt,
     panic::AssertUnwindSafe,
@@ -19,52 +19,50 @@ use std::{
     time::Duration,
 };
 
-/// The enum of the condition types that `K` declares.
-pub(super) type Declared<K> = <<K as HasStatus>::Status as HasCommonStatus>::Condition;
-/// The operation that a pass asked for, if any.
-pub(super) type Asked<S> = Option<(OperationSpec, Work<S>)>;
-
 /// One pass of a reconciler over one object: what the operator observes, and what it does.
 ///
 /// All that you tell it is stored when the pass ends, in one write, also if it ends with an error.
 pub struct Pass<K: ReportedKind> {
-    pub(super) reporter: StatusReporter<K>,
-    pub(super) object: Arc<TrackedObject<K::Status>>,
+    pub(super) context: Arc<ReporterContext>,
     pub(super) start: PassStart,
     pub(super) redactor: Redactor,
-    pub(super) children: Mutex<ChildSummary>,
+    pub(super) children: Children,
+    /// The status as the pass found it, and with the changes to the author's fields.
     pub(super) stored: K::Status,
     pub(super) edited: Option<K::Status>,
-    /// Each with the children's complaints that its message ends in.
-    pub(super) seen: Vec<(Observation<Declared<K>>, Vec<Complaint>)>,
-    pub(super) unset: Vec<Declared<K>>,
+    pub(super) conditions: Mutex<SetConditions<K>>,
     pub(super) notices: Vec<Notice>,
     pub(super) recheck: Option<Duration>,
     /// In a mutex only so that a `&Pass` can be held across an `await`.
-    pub(super) asked: Mutex<Asked<K::Status>>,
+    pub(super) job: Mutex<Option<Job<K::Status>>>,
+}
+
+/// What a pass has done to the declared conditions.
+pub(super) struct SetConditions<K: ReportedKind> {
+    /// Each with the children's complaints that its message ends in.
+    pub(super) set: Vec<(Observation<Declared<K>>, Vec<Complaint>)>,
+    pub(super) unset: Vec<Declared<K>>,
 }
 
 impl<K: ReportedKind> Pass<K> {
     pub(super) fn new(
-        reporter: StatusReporter<K>,
-        object: Arc<TrackedObject<K::Status>>,
+        context: Arc<ReporterContext>,
+        children: Children,
         start: PassStart,
         stored: K::Status,
         edited: Option<K::Status>,
     ) -> Self {
         Self {
-            redactor: object.context.redactor.clone(),
-            reporter,
-            object,
+            redactor: context.redactor().clone(),
+            context,
             start,
-            children: Mutex::default(),
+            children,
             stored,
             edited,
-            seen: Vec::new(),
-            unset: Vec::new(),
+            conditions: Mutex::new(SetConditions { set: Vec::new(), unset: Vec::new() }),
             notices: Vec::new(),
             recheck: None,
-            asked: Mutex::default(),
+            job: Mutex::default(),
         }
     }
 
@@ -92,10 +90,9 @@ impl<K: ReportedKind> Pass<K> {
         work: impl AsyncFnOnce(&mut Self) -> Result<Outcome, Failure>,
         set_conditions: impl AsyncFnOnce(&mut Self) -> Result<(), Failure>,
     ) -> Result<Outcome, Failure> {
-        let worked = AssertUnwindSafe(async { work(self).await }).catch_unwind().await;
-        let worked = worked.unwrap_or_else(|payload| Err(panicked("the reconciler", &*payload)));
+        let worked = catching(async { work(self).await }).await;
         if worked.is_err() {
-            self.mark_failed();
+            self.children.mark_failed();
         }
         let set = set_conditions(self).await;
         worked.and_then(|outcome| set.map(|()| outcome))
@@ -112,16 +109,18 @@ impl<K: ReportedKind> Pass<K> {
         self.set_with(seen, Vec::new());
     }
 
-    pub(super) fn set_with(&mut self, seen: Observation<Declared<K>>, complaints: Vec<Complaint>) {
-        self.unset.retain(|type_| type_.as_ref() != seen.type_());
-        self.seen.retain(|(earlier, _)| earlier.type_() != seen.type_());
-        self.seen.push((seen, complaints));
+    pub(super) fn set_with(&self, seen: Observation<Declared<K>>, complaints: Vec<Complaint>) {
+        let SetConditions { set, unset } = &mut *lock(&self.conditions);
+        unset.retain(|type_| type_.as_ref() != seen.type_());
+        set.retain(|(earlier, _)| earlier.type_() != seen.type_());
+        set.push((seen, complaints));
     }
 
     /// Removes a condition that is declared `optional`, such as that of a feature which is now off.
     pub fn unset(&mut self, type_: Declared<K>) {
-        self.seen.retain(|(earlier, _)| earlier.type_() != type_.as_ref());
-        self.unset.push(type_);
+        let SetConditions { set, unset } = &mut *lock(&self.conditions);
+        set.retain(|(earlier, _)| earlier.type_() != type_.as_ref());
+        unset.push(type_);
     }
 
     /// The status with our own latest write in it, which the controller's copy of the object may lack.
@@ -151,7 +150,7 @@ impl<K: ReportedKind> Pass<K> {
     ///
     /// It comes no sooner than the backoff's shortest delay, 1 s by default.
     pub fn recheck_after(&mut self, delay: Duration) {
-        let delay = delay.max(self.object.context.rules.timing.shortest);
+        let delay = delay.max(self.context.rules.timing.shortest);
         self.recheck = Some(self.recheck.map_or(delay, |sooner| sooner.min(delay)));
     }
 
@@ -176,7 +175,10 @@ impl<K: ReportedKind> Pass<K> {
         F: FnOnce(OperationHandle<K::Status>) -> Fut + Send + 'static,
         Fut: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        lock(&self.asked).get_or_insert_with(|| (spec.into(), Box::new(|handle| Box::pin(work(handle)))));
+        lock(&self.job).get_or_insert_with(|| Job {
+            spec: spec.into(),
+            work: Box::new(|handle| Box::pin(work(handle))),
+        });
         Outcome::waiting(reason::OPERATION_RUNNING, "")
     }
 
@@ -211,8 +213,14 @@ impl<K: ReportedKind> Pass<K> {
     }
 }
 
+/// Runs the author's code, in which a panic is a retryable failure.
+pub(super) async fn catching<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let ended = AssertUnwindSafe(work).catch_unwind().await;
+    ended.unwrap_or_else(|payload| Err(panicked("the reconciler", &*payload)))
+}
+
 impl<K: ReportedKind> fmt::Debug for Pass<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Pass({}, generation {})", self.object.target, self.start.generation)
+        write!(f, "Pass({}, generation {})", self.children.parent(), self.start.generation)
     }
 }

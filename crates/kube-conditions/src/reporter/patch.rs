@@ -1,9 +1,6 @@
 //! From a plan to the patch that stores it. No I/O.
 
-use super::{
-    computed::ComputeFields,
-    object::{ReportedStatus, own_fields},
-};
+use super::computed::ComputeFields;
 use crate::{
     model::{CommonStatus, ConditionList, record::Record},
     policy::{
@@ -12,6 +9,7 @@ use crate::{
     },
     store::{
         merge::{self, Fields, Patch},
+        status::{ReportedStatus, own_fields},
         version::Version,
     },
 };

@@ -1,11 +1,7 @@
 //! An operator's logic for one kind.
 
-use super::{
-    Outcome, Pass, ReconcileError, ReportedKind, StatusReporter, StatusReporterBuilder,
-    status_reporter::Requeue,
-};
+use super::{builder::StatusReporterBuilder, kind::ReportedKind, outcome::Outcome, pass::Pass};
 use crate::policy::Failure;
-use kube::runtime::controller::Action;
 use std::sync::Arc;
 
 /// What an operator does for one kind. Give it to an `Operator`, and to the testkit's `PassTester`.
@@ -73,30 +69,63 @@ pub trait Reconciler: Send + Sync + 'static {
     }
 }
 
-impl<K: ReportedKind> StatusReporter<K> {
-    /// Runs one pass of a [`Reconciler`], under a `Controller` of your own. It is for you to build the
-    /// reporter with its [`configure`](Reconciler::configure).
-    pub async fn reconcile_with<R: Reconciler<Kind = K>>(
-        &self,
-        reconciler: &R,
-        object: Arc<K>,
-    ) -> Result<Action, ReconcileError> {
-        self.run_reconciler(reconciler, object).await.map(Requeue::action)
+/// A [`Reconciler`] for the length of one pass, which is what the reporter runs.
+///
+/// Closures can't be a `Reconciler` themselves, since they borrow, run once, and need not be `Send`.
+pub(crate) trait OnePass<K: ReportedKind> {
+    async fn apply(&mut self, pass: &mut Pass<K>) -> Result<Outcome, Failure>;
+
+    async fn set_conditions(&mut self, pass: &mut Pass<K>) -> Result<(), Failure>;
+
+    async fn clean_up(&mut self, pass: &mut Pass<K>) -> Result<Outcome, Failure>;
+}
+
+/// A reconciler, and the object that its pass is over.
+pub(super) struct Bound<'a, R: Reconciler>(pub(super) &'a R, pub(super) &'a Arc<R::Kind>);
+
+impl<R: Reconciler> OnePass<R::Kind> for Bound<'_, R> {
+    async fn apply(&mut self, pass: &mut Pass<R::Kind>) -> Result<Outcome, Failure> {
+        self.0.apply(self.1.clone(), pass).await
     }
 
-    pub(crate) async fn run_reconciler<R: Reconciler<Kind = K>>(
-        &self,
-        reconciler: &R,
-        object: Arc<K>,
-    ) -> Result<Requeue, ReconcileError> {
-        let apply = async |pass: &mut Pass<K>| {
-            let apply = async |pass: &mut Pass<K>| reconciler.apply(object.clone(), pass).await;
-            pass.finally(apply, async |pass: &mut Pass<K>| {
-                reconciler.set_conditions(object.clone(), pass).await
-            })
-            .await
-        };
-        let clean_up = async |pass: &mut Pass<K>| reconciler.clean_up(object.clone(), pass).await;
-        self.run((&*object).into(), R::FINALIZER, apply, clean_up).await
+    async fn set_conditions(&mut self, pass: &mut Pass<R::Kind>) -> Result<(), Failure> {
+        self.0.set_conditions(self.1.clone(), pass).await
+    }
+
+    async fn clean_up(&mut self, pass: &mut Pass<R::Kind>) -> Result<Outcome, Failure> {
+        self.0.clean_up(self.1.clone(), pass).await
+    }
+}
+
+/// Adapts two closures. A pass runs at most one of them, once.
+pub(crate) struct FromClosures<A, C>(Option<(A, C)>);
+
+impl<A, C> FromClosures<A, C> {
+    pub(crate) fn new<K: ReportedKind>(apply: A, clean_up: C) -> Self
+    where
+        A: AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
+        C: AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
+    {
+        Self(Some((apply, clean_up)))
+    }
+}
+
+impl<K: ReportedKind, A, C> OnePass<K> for FromClosures<A, C>
+where
+    A: AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
+    C: AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
+{
+    async fn apply(&mut self, pass: &mut Pass<K>) -> Result<Outcome, Failure> {
+        let Some((apply, _)) = self.0.take() else { return Ok(Outcome::Done) };
+        apply(pass).await
+    }
+
+    async fn set_conditions(&mut self, _: &mut Pass<K>) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    async fn clean_up(&mut self, pass: &mut Pass<K>) -> Result<Outcome, Failure> {
+        let Some((_, clean_up)) = self.0.take() else { return Ok(Outcome::Done) };
+        clean_up(pass).await
     }
 }

@@ -1,9 +1,9 @@
 //! The reporter's objects, by uid, and how their state is freed.
 
-use super::{ReportedKind, context::ReporterContext, object::TrackedObject};
+use super::{context::ReporterContext, kind::ReportedKind, object::TrackedObject};
 use crate::{
     metrics::Measure,
-    store::{WriteError, lock, target::Target},
+    store::{WriteError, lock, status::ReportedStatus, target::Target},
 };
 use kube::{
     Resource,
@@ -124,7 +124,6 @@ impl<K: ReportedKind> Registry<K> {
         let grace = self.context.rules.timing.resync.max(REMEMBER_GONE);
         let Entries { by_uid, stores, .. } = &mut *lock(&self.entries);
         by_uid.retain(|_, entry| {
-            entry.object.children.expire_replies();
             let exists = if stores.is_empty() {
                 entry.seems_alive(grace)
             } else {
@@ -132,12 +131,13 @@ impl<K: ReportedKind> Registry<K> {
             };
             exists || entry.retire()
         });
+        self.context.children.cache.end_unused_watches();
         by_uid.shrink_to(by_uid.len() * 2);
         self.context.backend.meter.record(|| Measure::Tracked(by_uid.len()));
     }
 }
 
-impl<S> Entry<S> {
+impl<S: ReportedStatus> Entry<S> {
     /// Without a store, an object is taken to exist until a pass is overdue by `grace`.
     fn seems_alive(&mut self, grace: Duration) -> bool {
         let Ok(state) = self.object.state.try_lock() else { return true };
@@ -155,10 +155,10 @@ impl<S> Entry<S> {
     /// Ends what waits on a deleted object. Returns whether a pass or an operation still holds it.
     fn retire(&self) -> bool {
         let TrackedObject { context, target, .. } = &*self.object;
-        self.object.signal_deletion();
+        self.object.operations.signal_deletion();
         // Its series go now, since an operation may hold on to its state for long.
         context.backend.meter.record(|| Measure::Gone { uid: &target.uid, deleted: None });
-        Arc::strong_count(&self.object) > 1
+        self.object.is_in_use()
     }
 }
 

@@ -1,19 +1,22 @@
 use super::{
-    Outcome, Pass, ReconcileError, ReportedStatus, StatusReporterBuilder,
-    children::ChildStores,
-    commit::Write,
-    context::{ReporterContext, panicked},
-    lifecycle::{CachedObject, Lifecycle, Step},
+    builder::{PausePredicate, StatusReporterBuilder},
+    context::ReporterContext,
+    error::ReconcileError,
+    kind::ReportedKind,
+    lifecycle::{CachedObject, Lifecycle, Requeue, Step},
+    outcome::Outcome,
+    pass::{Pass, catching},
+    reconciler::{Bound, FromClosures, OnePass, Reconciler},
     registry::Registry,
 };
 use crate::{
-    policy::{Failure, Slot},
-    store::Backend,
+    policy::{Failure, Slot, panicked},
+    store::{Backend, status::Write},
 };
 use futures::{FutureExt, StreamExt, stream};
 use kube::{
-    Client, Resource,
-    core::{DeserializeGuard, object::HasStatus},
+    Client,
+    core::DeserializeGuard,
     runtime::{controller::Action, reflector::Store},
 };
 use std::{fmt, panic::AssertUnwindSafe, sync::Arc, time::Duration};
@@ -21,17 +24,6 @@ use tokio_util::sync::DropGuard;
 use tracing::Instrument;
 
 const LAST_WRITES: Duration = Duration::from_secs(3);
-
-/// A kind that the reporter can report on: a `#[derive(CustomResource)]` whose status is a [`ReportedStatus`].
-pub trait ReportedKind:
-    Resource<DynamicType = ()> + HasStatus<Status: ReportedStatus> + Clone + Send + Sync + 'static
-{
-}
-
-impl<K: Resource<DynamicType = ()> + HasStatus<Status: ReportedStatus> + Clone + Send + Sync + 'static>
-    ReportedKind for K
-{
-}
 
 /// Runs each pass of a reconciler, and makes the object's status tell the truth about it.
 ///
@@ -51,25 +43,26 @@ impl<K: Resource<DynamicType = ()> + HasStatus<Status: ReportedStatus> + Clone +
 /// - Passes over one object don't overlap, as under kube's `Controller`.
 pub struct StatusReporter<K: ReportedKind>(pub(super) Arc<Shared<K>>);
 
-/// When the next pass is due, if one is. kube's `Action` says the same, but can't be read.
-pub(crate) struct Requeue(pub(super) Option<Duration>);
-
-impl Requeue {
-    pub(crate) fn action(self) -> Action {
-        self.0.map_or_else(Action::await_change, Action::requeue)
-    }
-}
-
-/// The closure of `pause_when`.
-pub(super) type PausePredicate<K> = Box<dyn Fn(&K) -> bool + Send + Sync>;
-
 /// What the clones of a reporter share. Passes and streams hold it, and operations' tasks don't.
 pub(super) struct Shared<K: ReportedKind> {
     pub(super) context: Arc<ReporterContext>,
     pub(super) registry: Arc<Registry<K>>,
-    pub(super) child_stores: ChildStores,
     pub(super) is_paused: Option<PausePredicate<K>>,
     _closes_queue: DropGuard,
+}
+
+impl<K: ReportedKind> StatusReporterBuilder<K> {
+    /// The reporter.
+    pub fn build(self) -> StatusReporter<K> {
+        let (context, is_paused) = self.into_parts();
+        let context = Arc::new(context);
+        StatusReporter(Arc::new(Shared {
+            registry: Arc::new(Registry::new(context.clone())),
+            is_paused,
+            _closes_queue: context.operations.queue_guard(),
+            context,
+        }))
+    }
 }
 
 impl<K: ReportedKind> StatusReporter<K> {
@@ -84,15 +77,22 @@ impl<K: ReportedKind> StatusReporter<K> {
         StatusReporterBuilder::new(Backend::new(client, name.into()))
     }
 
-    pub(super) fn with_context(context: ReporterContext, is_paused: Option<PausePredicate<K>>) -> Self {
-        let context = Arc::new(context);
-        Self(Arc::new(Shared {
-            registry: Arc::new(Registry::new(context.clone())),
-            child_stores: ChildStores::default(),
-            is_paused,
-            _closes_queue: context.operations.queue_guard(),
-            context,
-        }))
+    /// Runs one pass of a [`Reconciler`], under a `Controller` of your own. It is for you to build the
+    /// reporter with its [`configure`](Reconciler::configure).
+    pub async fn reconcile_with<R: Reconciler<Kind = K>>(
+        &self,
+        reconciler: &R,
+        object: Arc<K>,
+    ) -> Result<Action, ReconcileError> {
+        self.run_reconciler(reconciler, &object).await.map(Requeue::action)
+    }
+
+    pub(crate) async fn run_reconciler<R: Reconciler<Kind = K>>(
+        &self,
+        reconciler: &R,
+        object: &Arc<K>,
+    ) -> Result<Requeue, ReconcileError> {
+        self.run((&**object).into(), R::FINALIZER, Bound(reconciler, object)).await
     }
 
     /// Runs `apply` as one pass over `object`, and stores what came of it.
@@ -104,7 +104,9 @@ impl<K: ReportedKind> StatusReporter<K> {
         object: &K,
         apply: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
     ) -> Result<Action, ReconcileError> {
-        self.run(object.into(), None, apply, async |_| Ok(Outcome::Done)).await.map(Requeue::action)
+        self.run(object.into(), None, FromClosures::new(apply, async |_| Ok(Outcome::Done)))
+            .await
+            .map(Requeue::action)
     }
 
     /// As [`reconcile`](Self::reconcile), for an operator with state outside the cluster.
@@ -118,32 +120,40 @@ impl<K: ReportedKind> StatusReporter<K> {
         apply: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
         clean_up: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
     ) -> Result<Action, ReconcileError> {
-        self.run(object.into(), Some(finalizer), apply, clean_up).await.map(Requeue::action)
+        self.run(object.into(), Some(finalizer), FromClosures::new(apply, clean_up))
+            .await
+            .map(Requeue::action)
     }
 
     pub(crate) async fn run(
         &self,
         cached: CachedObject<'_, K>,
         finalizer: Option<&str>,
-        apply: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
-        clean_up: impl AsyncFnOnce(&mut Pass<K>) -> Result<Outcome, Failure>,
+        mut reconciler: impl OnePass<K>,
     ) -> Result<Requeue, ReconcileError> {
         let meta = cached.meta;
         let span = tracing::info_span!("pass", kind = %K::kind(&()), namespace = meta.namespace, name = meta.name, generation = meta.generation);
         let pass = async {
-            let mut lifecycle = Lifecycle::new(self, cached, finalizer)?;
-            let (step, mut pass) = lifecycle.begin().await?;
-            let author = async {
-                match &step {
-                    Step::Apply => apply(&mut pass).await,
-                    Step::FinalizerRefused(message) => Err(Failure::retryable("FinalizerRefused", message)),
-                    Step::CleanUp => clean_up(&mut pass).await,
-                    Step::Wait | Step::Pause | Step::Skip => Ok(Outcome::Done),
+            let Shared { context, registry, is_paused, .. } = &*self.0;
+            let object = registry.track(meta).map_err(|error| {
+                ReconcileError::of_write(&error, error.to_string(), context.rules.timing.longest)
+            })?;
+            let mut lifecycle = Lifecycle::new(object, cached, finalizer);
+            let (step, mut pass) = lifecycle.begin(is_paused.as_ref()).await?;
+            let result = match &step {
+                Step::Apply => {
+                    let applied = catching(reconciler.apply(&mut pass)).await;
+                    if applied.is_err() {
+                        pass.children.mark_failed();
+                    }
+                    let set = catching(reconciler.set_conditions(&mut pass)).await;
+                    applied.and_then(|outcome| set.map(|()| outcome))
                 }
+                Step::FinalizerRefused(message) => Err(Failure::retryable("FinalizerRefused", message)),
+                Step::CleanUp => catching(reconciler.clean_up(&mut pass)).await,
+                Step::Wait | Step::Pause | Step::Skip => Ok(Outcome::Done),
             };
-            let result = AssertUnwindSafe(author).catch_unwind().await;
-            let result = result.unwrap_or_else(|payload| Err(panicked("the reconciler", &*payload)));
-            let ended = lifecycle.end(step, pass, result).await;
+            let ended = lifecycle.end(step, pass, result, registry.has_store()).await;
             tracing::trace!("the pass has ended");
             ended
         };
@@ -151,7 +161,7 @@ impl<K: ReportedKind> StatusReporter<K> {
         let ended = AssertUnwindSafe(pass.instrument(span)).catch_unwind().await;
         ended.unwrap_or_else(|payload| {
             let context = &self.0.context;
-            let failure = context.summarize(panicked("storing the status", &*payload), &context.redactor);
+            let failure = context.summarize(panicked("storing the status", &*payload), context.redactor());
             Err(ReconcileError::of_pass(failure, context.rules.timing.longest))
         })
     }
@@ -168,20 +178,11 @@ impl<K: ReportedKind> StatusReporter<K> {
     }
 
     #[cfg(feature = "operator")]
-    pub(crate) fn use_store_of<T: Resource<DynamicType = ()> + Clone + Send + Sync + 'static>(
+    pub(crate) fn use_store_of<T: kube::Resource<DynamicType = ()> + Clone + Send + Sync + 'static>(
         &self,
         store: Store<T>,
     ) {
         self.0.registry.add_store(store);
-    }
-
-    /// Spares [`Pass::apply`] its request while the cached child is the version that the same apply last returned.
-    /// So too `prune`, `ensure_absent`, `get` and `require`, while they find nothing to do or to wait for.
-    pub fn use_child_store<C: Resource<DynamicType = ()> + Clone + Send + Sync + 'static>(
-        &self,
-        store: Store<C>,
-    ) {
-        self.0.child_stores.add(store);
     }
 
     /// How many objects the reporter holds state for.
@@ -198,10 +199,12 @@ impl<K: ReportedKind> StatusReporter<K> {
         let context = &self.0.context;
         context.operations.shut_down(grace).await;
         let unstored = stream::iter(self.0.registry.all()).for_each_concurrent(16, async |object| {
-            let slot = if object.leave_queue() { Slot::Queued } else { Slot::Closed };
+            let slot = if object.operations.leave_queue() { Slot::Queued } else { Slot::Closed };
             let mut state = object.state.lock().await;
             if state.pending.has_unstored() && !state.is_gone() {
-                Box::pin(state.commit(Write { slot, ..Write::waking(&context.redactor) })).await.ok();
+                Box::pin(state.flush(Write { slot, ..Write::waking(context.redactor()) }, || Slot::Closed))
+                    .await
+                    .ok();
             }
         });
         tokio::time::timeout(LAST_WRITES, unstored).await.ok();

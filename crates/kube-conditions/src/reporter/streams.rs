@@ -1,11 +1,9 @@
 //! What connects the reporter to the watches of an author's own `Controller`.
 
 use super::{
-    ReportedKind, StatusReporter,
-    children::{kind_id, place, version_number},
-    object::TrackedObject,
-    registry::object_ref,
+    kind::ReportedKind, object::TrackedObject, registry::object_ref, status_reporter::StatusReporter,
 };
+use crate::cache::ObjectName;
 use futures::{FutureExt, Stream, StreamExt, future::ready, stream};
 use kube::{
     Resource,
@@ -50,7 +48,7 @@ impl<K: ReportedKind> StatusReporter<K> {
         S: Stream<Item = watcher::Result<Event<T>>> + Send,
     {
         let reporter = self.clone();
-        in_step_with_the_store(events, || {})
+        in_step_with_the_store(events)
             .map(move |event| finish_apart(reporter.clone().unless_echo(event, inner)))
             // A trigger is only a name, so their order doesn't matter. At most one waits for each object.
             .buffer_unordered(usize::MAX)
@@ -80,53 +78,6 @@ impl<K: ReportedKind> StatusReporter<K> {
         }
     }
 
-    /// The objects of a watch on children, without the versions that our own applies returned. For
-    /// `Controller::owns_stream`, with the kind's store given to [`use_child_store`](Self::use_child_store).
-    ///
-    /// Put it after the reflector. A deletion always gets through. With it, a child is not applied
-    /// again merely because the store lags behind our own apply.
-    pub fn filter_child_echoes<C, S>(
-        &self,
-        events: S,
-    ) -> impl Stream<Item = watcher::Result<C>> + Send + use<K, C, S>
-    where
-        C: Resource + Send + 'static,
-        S: Stream<Item = watcher::Result<Event<C>>> + Send,
-    {
-        self.0.child_stores.add_filter::<C>();
-        let reporter = self.clone();
-        // A child that was deleted while the watch was broken is only missing from the list.
-        let shared = self.0.clone();
-        let wake_all = move || {
-            for object in shared.registry.all() {
-                shared.context.wakeups.wake(&object.target);
-            }
-        };
-        in_step_with_the_store(events, wake_all)
-            .map(move |event| reporter.clone().unless_child_echo(event))
-            .buffer_unordered(usize::MAX)
-            .filter_map(ready)
-    }
-
-    async fn unless_child_echo<C: Resource>(
-        self,
-        event: watcher::Result<Event<C>>,
-    ) -> Option<watcher::Result<C>> {
-        let (child, may_be_echo) = match event {
-            Ok(Event::Apply(child)) => (child, true),
-            Ok(Event::InitApply(child) | Event::Delete(child)) => (child, false),
-            Ok(Event::Init | Event::InitDone) => return None,
-            Err(error) => return Some(Err(error)),
-        };
-        let mut ours = false;
-        for owner in child.meta().owner_references.iter().flatten() {
-            if let Some(parent) = self.0.registry.get(&owner.uid) {
-                ours |= parent.children.is_echo(child.meta()).await;
-            }
-        }
-        (!(may_be_echo && ours)).then_some(Ok(child))
-    }
-
     /// The mapper for `Controller::watches`: from an object to those whose last pass read it with
     /// [`Pass::require`](crate::Pass::require) or the like, whether or not it existed then.
     ///
@@ -144,20 +95,27 @@ impl<K: ReportedKind> StatusReporter<K> {
     pub fn dependents<C: Resource<DynamicType = ()>>(
         &self,
     ) -> impl Fn(C) -> Vec<ObjectRef<K>> + Send + Sync + use<K, C> {
-        let (context, kind) = (self.0.context.clone(), kind_id(&C::group(&()), &C::plural(&())));
+        let children = self.0.context.children.clone();
         move |object| {
-            let meta = object.meta();
-            let place = place(kind, meta.namespace.as_deref(), meta.name.as_deref().unwrap_or_default());
-            let parents = context.named.map(place, version_number(meta));
+            let parents = children.cache.subscribers_of(
+                &C::group(&()),
+                &C::plural(&()),
+                &ObjectName::of(object.meta()),
+            );
             parents.iter().map(|parent| object_ref(parent.namespace.clone(), &parent.name)).collect()
         }
     }
 
-    /// The objects whose operation has ended, or whose turn has come. For `Controller::reconcile_on`.
+    /// The objects that need a pass: a child or a dependency has changed, an operation has ended, or their turn
+    /// has come. For `Controller::reconcile_on`.
     ///
-    /// While this stream exists, a success is stored by the pass that it wakes, which saves a write.
+    /// From this call on, the reporter watches children and dependencies by itself, as under `Operator`. So the
+    /// controller needs no `owns` and no `watches`, and an apply or a read that would bring nothing new sends no
+    /// request. An operation's success is stored by the pass that it wakes, which saves a write.
     pub fn wakeups(&self) -> impl Stream<Item = ObjectRef<K>> + Send + use<K> {
-        self.0.context.wakeups.listen().map(|(namespace, name)| object_ref(namespace, &name))
+        let context = &self.0.context;
+        context.children.cache.turn_on();
+        context.operations.wakeups.listen().map(|parent| object_ref(parent.namespace, &parent.name))
     }
 }
 
@@ -167,6 +125,7 @@ impl<K: ReportedKind> StatusReporter<K> {
 /// until then, so it waits. A second event doesn't wait with it, but counts as somebody else's: that
 /// may cost a pass, and a write that hangs collects no backlog.
 async fn is_echo<K: ReportedKind>(tracked: &TrackedObject<K::Status>, copy: &K) -> bool {
+    tracked.children.on_parent(copy.meta());
     if tracked.event_waits.swap(true, Ordering::SeqCst) {
         return false;
     }
@@ -178,7 +137,6 @@ async fn is_echo<K: ReportedKind>(tracked: &TrackedObject<K::Status>, copy: &K) 
 /// Holds the objects of a later list back until it is complete, since only then does the reflector's store have them.
 pub(super) fn in_step_with_the_store<T>(
     events: impl Stream<Item = watcher::Result<Event<T>>>,
-    on_relist: impl Fn(),
 ) -> impl Stream<Item = watcher::Result<Event<T>>> {
     // The controller itself waits for the first list.
     let mut held: Option<Vec<_>> = None;
@@ -192,7 +150,7 @@ pub(super) fn in_step_with_the_store<T>(
                 held.clear();
                 (None, None)
             }
-            (Ok(Event::InitDone), held) => (held.replace(Vec::new()).inspect(|_| on_relist()), None),
+            (Ok(Event::InitDone), held) => (held.replace(Vec::new()), None),
             (event, _) => (None, Some(event)),
         };
         stream::iter(listed.into_iter().flatten().chain(event))

@@ -1,25 +1,29 @@
 //! What the testkit's `PassTester` stands on. It is no part of the API, and changes with the testkit.
 
-use super::{ReconcileError, Reconciler, StatusReporter, StatusReporterBuilder};
+use super::{
+    builder::StatusReporterBuilder, error::ReconcileError, reconciler::Reconciler,
+    status_reporter::StatusReporter,
+};
 use crate::{
-    policy::{Failure, timing::Now},
+    operations::Work,
+    policy::timing::Now,
     store::{
         Backend,
-        api::{Api, Reply, Request},
+        api::{Api, Lines, Reply, Request},
         clock::Clock,
     },
 };
-use futures::future::BoxFuture;
+use futures::{StreamExt, stream::BoxStream};
 use k8s_openapi::jiff::Timestamp;
 use std::{sync::Arc, time::Duration};
-
-/// One attempt's work, not yet begun.
-pub type Work = BoxFuture<'static, Result<(), Failure>>;
 
 /// Takes the place of the API server and the wall clock, and decides when operations run.
 pub trait TestEnvironment: Send + Sync + 'static {
     /// The body of the reply.
     fn answer(&self, request: &http::Request<Vec<u8>>) -> kube::Result<String>;
+
+    /// The events of a watch, each as JSON.
+    fn watch(&self, request: &http::Request<Vec<u8>>) -> BoxStream<'static, String>;
 
     /// The wall clock.
     fn now(&self) -> Timestamp;
@@ -34,6 +38,10 @@ struct Adapter<E>(Arc<E>);
 impl<E: TestEnvironment> Api for Adapter<E> {
     fn request(&self, request: Request) -> Reply<'_> {
         Box::pin(std::future::ready(self.0.answer(&request)))
+    }
+
+    fn watch(&self, request: Request) -> Reply<'_, Lines> {
+        Box::pin(std::future::ready(Ok(self.0.watch(&request).map(Ok).boxed())))
     }
 }
 
@@ -56,8 +64,11 @@ pub fn reporter<R: Reconciler>(
 ) -> StatusReporter<R::Kind> {
     let adapter = Arc::new(Adapter(environment.clone()));
     let mut builder = StatusReporterBuilder::new(Backend::with(adapter.clone(), adapter, name.into()));
-    builder.intercept_work = Some(Box::new(move |work| environment.intercept(work)));
-    reconciler.configure(builder).build()
+    builder.operations.intercept_work = Some(Box::new(move |work| environment.intercept(work)));
+    let reporter = reconciler.configure(builder).build();
+    // Without wake-ups, since the test says when a pass runs.
+    reporter.0.context.children.cache.turn_on();
+    reporter
 }
 
 /// One pass, until its events are sent. Gives the delay until the next, and its error.
@@ -66,7 +77,10 @@ pub async fn pass<R: Reconciler>(
     reconciler: &R,
     object: R::Kind,
 ) -> (Option<Duration>, Option<ReconcileError>) {
-    let ended = reporter.run_reconciler(reconciler, Arc::new(object)).await;
+    // As on a first pass, so that the test sees every apply, and its refusals reach every read.
+    reporter.0.context.children.cache.forget_contents();
+    reporter.0.registry.all().iter().for_each(|object| object.children.forget_applies());
+    let ended = reporter.run_reconciler(reconciler, &Arc::new(object)).await;
     reporter.0.context.backend.events.flush(Duration::from_secs(1)).await;
     match ended {
         Ok(requeue) => (requeue.0, None),

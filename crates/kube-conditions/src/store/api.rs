@@ -2,40 +2,39 @@
 
 use super::{
     clock::Clock,
-    fence::Fence,
     retry::{RetryBudget, Setback},
 };
+use futures::{AsyncBufReadExt, StreamExt, future::BoxFuture, stream::BoxStream};
 use kube::{
-    Client,
-    core::{Status, request},
+    Client, Resource,
+    core::{ApiResource, DynamicObject, Status, request},
 };
-use std::{pin::Pin, sync::Arc, time::Duration};
+use std::time::Duration;
 
 /// kube sets no limit on the wait for a reply, and retries a 429 for minutes.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) type Request = http::Request<Vec<u8>>;
-pub(crate) type Reply<'a> = Pin<Box<dyn Future<Output = kube::Result<String>> + Send + 'a>>;
+pub(crate) type Reply<'a, Body = String> = BoxFuture<'a, kube::Result<Body>>;
+/// The body of a watch: one event to a line.
+pub(crate) type Lines = BoxStream<'static, std::io::Result<String>>;
 
 /// Sends one request, and gives the body of its reply. kube's `Client` is the real one.
 ///
 /// The body stays text, since kube logs the whole of a reply that doesn't parse.
 pub(crate) trait Api: Send + Sync {
     fn request(&self, request: Request) -> Reply<'_>;
+
+    fn watch(&self, request: Request) -> Reply<'_, Lines>;
 }
 
 impl Api for Client {
     fn request(&self, request: Request) -> Reply<'_> {
         Box::pin(self.request_text(request))
     }
-}
 
-/// Sends nothing once its fence has closed.
-pub(crate) struct Fenced(pub(crate) Arc<dyn Api>, pub(crate) Fence);
-
-impl Api for Fenced {
-    fn request(&self, request: Request) -> Reply<'_> {
-        Box::pin(self.1.clone().guard(self.0.request(request)))
+    fn watch(&self, request: Request) -> Reply<'_, Lines> {
+        Box::pin(async { Ok(self.request_stream(request).await?.lines().boxed()) })
     }
 }
 
@@ -63,6 +62,16 @@ impl dyn Api + '_ {
             }
         }
     }
+}
+
+/// For requests about the objects of a kind, in one namespace or in all.
+pub(crate) fn collection(kind: &ApiResource, namespace: Option<&str>) -> kube::core::Request {
+    kube::core::Request::new(DynamicObject::url_path(kind, namespace))
+}
+
+/// Whether an admission policy or a webhook said no. It may choose any code for that.
+pub(crate) fn is_denial(status: &Status) -> bool {
+    ["denied the request", "denied request"].iter().any(|words| status.message.contains(words))
 }
 
 fn is_outage(error: &kube::Error) -> bool {

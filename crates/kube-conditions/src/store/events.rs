@@ -5,8 +5,8 @@
 
 use super::{Backend, lock, target::Target};
 use crate::{
-    model::message::{clip, cut},
     policy::{Notice, timing::Now},
+    redact::message::{clip, cut},
 };
 use kube::{
     api::PostParams,

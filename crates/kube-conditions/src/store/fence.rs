@@ -1,6 +1,9 @@
 //! Stopping all work the moment that a Lease may have run out.
 
-use super::lock;
+use super::{
+    api::{Api, Lines, Reply, Request},
+    lock,
+};
 use std::{
     future::poll_fn,
     pin::pin,
@@ -29,7 +32,6 @@ impl Deadline {
     }
 }
 
-#[cfg_attr(not(feature = "operator"), allow(dead_code))]
 impl Fence {
     pub(crate) fn open_for(time: Duration) -> Self {
         Self(Some(Arc::new(Mutex::new(Deadline::after(time)))))
@@ -50,5 +52,18 @@ impl Fence {
         let mut work = pin!(work);
         let is_open = || self.0.as_deref().is_none_or(|deadline| lock(deadline).is_ahead());
         poll_fn(|context| if is_open() { work.as_mut().poll(context) } else { Poll::Pending }).await
+    }
+}
+
+/// Sends nothing once its fence has closed.
+pub(crate) struct Fenced(pub(crate) Arc<dyn Api>, pub(crate) Fence);
+
+impl Api for Fenced {
+    fn request(&self, request: Request) -> Reply<'_> {
+        Box::pin(self.1.clone().guard(self.0.request(request)))
+    }
+
+    fn watch(&self, request: Request) -> Reply<'_, Lines> {
+        self.0.watch(request)
     }
 }

@@ -9,9 +9,12 @@ pub(crate) mod clock;
 pub(crate) mod commit;
 mod error;
 pub(crate) mod events;
+#[cfg(feature = "operator")]
 pub(crate) mod fence;
 pub(crate) mod merge;
 pub(crate) mod retry;
+#[cfg(feature = "runtime")]
+pub(crate) mod status;
 pub(crate) mod target;
 pub(crate) mod version;
 pub(crate) mod versions;

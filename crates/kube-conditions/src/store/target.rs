@@ -1,14 +1,11 @@
 //! Requests about one object, and what each refusal means.
 
 use super::{Backend, WriteError, WriteErrorKind as Kind, api, merge, version::Version};
-use crate::{
-    model::{Redactor, message},
-    policy::timing::Now,
-};
+use crate::policy::timing::Now;
+use crate::redact::{Redactor, message};
 use kube::{
-    Resource,
     api::{GetParams, ObjectMeta, Patch, PatchParams},
-    core::{ApiResource, DynamicObject, Request, request},
+    core::{ApiResource, Request, request},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
@@ -107,7 +104,7 @@ impl Target {
     }
 
     fn request(&self) -> Request {
-        Request::new(DynamicObject::url_path(&self.resource, self.namespace.as_deref()))
+        api::collection(&self.resource, self.namespace.as_deref())
     }
 
     fn params(&self) -> PatchParams {
@@ -150,8 +147,7 @@ impl Target {
         let names_it = matches!(&error, kube::Error::Api(status) if api::is_about(status, &self.name));
         let too_large = code == 413
             || (code >= 429 && ["too large", "larger than max"].iter().any(|text| cause.contains(text)));
-        // An admission check may choose any code for its denial.
-        let was_denied = ["denied the request", "denied request"].iter().any(|text| cause.contains(text));
+        let was_denied = matches!(&error, kube::Error::Api(status) if api::is_denial(status));
         let cause = Redactor::new().limit(message::MAX_LIMIT).message(&cause);
         let failed = format!("failed to {doing} {self}: {cause}");
         if too_large {

@@ -1,8 +1,9 @@
 //! Setting and removing conditions in a list that is held as JSON, so that others' entries stay whole.
 
 use super::edit::GENERATION;
+use crate::redact::Redactor;
 use crate::{
-    model::{ConditionEntry, ConditionStatus, Redactor, names, similarity},
+    model::{ConditionEntry, ConditionStatus, names, similarity},
     policy::pace::Change,
 };
 use serde::Deserialize;

@@ -6,8 +6,8 @@ use super::{
     list::{ListEdit, ListLimit},
 };
 use crate::{
-    model::Redactor,
     policy::pace::Change,
+    redact::Redactor,
     store::{
         merge::{self, Fields},
         version::Version,

@@ -8,8 +8,9 @@ use super::{
     list::{ListEdit, WantedEntry},
     registry::Registry,
 };
+use crate::redact::Redactor;
 use crate::{
-    model::{ConditionEntry, ConditionFields, Observation, Redactor, is_valid_type},
+    model::{ConditionEntry, ConditionFields, Observation, is_valid_type},
     policy::Notice,
     store::{
         Backend, WriteError, WriteErrorKind, events::NOTE_LIMIT, lock, merge, target::Target,
@@ -50,11 +51,8 @@ use std::{fmt, sync::Arc, time::Duration};
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct StatusWriter(Inner);
-
-/// The objects that all clones of a writer share, and the secrets of this clone alone.
-#[derive(Clone)]
-struct Inner {
+pub struct StatusWriter {
+    /// All clones share it.
     registry: Arc<Registry>,
     /// `None`: the default one.
     redactor: Option<Arc<Redactor>>,
@@ -79,7 +77,7 @@ pub enum Written {
 impl StatusWriter {
     /// `name` is the operator's, for managed fields and events.
     pub fn new(client: Client, name: impl Into<String>) -> Self {
-        Self(Inner { registry: Arc::new(Registry::new(Backend::new(client, name.into()))), redactor: None })
+        Self { registry: Arc::new(Registry::new(Backend::new(client, name.into()))), redactor: None }
     }
 
     /// A clone that hides `redactor`'s secrets in the conditions and events that it writes.
@@ -89,7 +87,7 @@ impl StatusWriter {
     /// a long message was cut.
     #[must_use]
     pub fn with_redactor(&self, redactor: Redactor) -> Self {
-        Self(Inner { registry: self.0.registry.clone(), redactor: Some(Arc::new(redactor)) })
+        Self { registry: self.registry.clone(), redactor: Some(Arc::new(redactor)) }
     }
 
     /// Stores what `change` does to the status. `change` sees your own latest write, even if
@@ -105,7 +103,7 @@ impl StatusWriter {
     where
         K: Resource<DynamicType = ()> + HasStatus<Status: Serialize + DeserializeOwned + Default>,
     {
-        let (meta, tracked) = (object.meta(), self.0.registry.track(object, &())?);
+        let (meta, tracked) = (object.meta(), self.registry.track(object, &())?);
         let copy = merge::fields_of(&object.status()).map_err(|error| tracked.target.malformed(&error))?;
         let mut change = Some(change);
         let mut made = Edit::default();
@@ -113,7 +111,7 @@ impl StatusWriter {
             if let Some(change) = change.take() {
                 made = deferred
                     .then_update(&stored.status, meta.generation, Closure::RunsOnce, change)?
-                    .redacted(self.0.redactor.as_deref());
+                    .redacted(self.redactor.as_deref());
             }
             Ok(made.clone())
         };
@@ -160,12 +158,12 @@ impl StatusWriter {
         kind: &K::DynamicType,
         mut change: impl FnMut(&mut S),
     ) -> Result<Written, WriteError> {
-        let (meta, tracked) = (object.meta(), self.0.registry.track(object, kind)?);
+        let (meta, tracked) = (object.meta(), self.registry.track(object, kind)?);
         let copy = status_of(object, &tracked.target)?;
         let extend = |deferred: &Edit, stored: &Version<_>| {
             let edit =
                 deferred.then_update(&stored.status, meta.generation, Closure::RunsAgain, &mut change)?;
-            Ok(edit.redacted(self.0.redactor.as_deref()))
+            Ok(edit.redacted(self.redactor.as_deref()))
         };
         tracked.write(meta, copy, extend).await
     }
@@ -224,7 +222,7 @@ impl StatusWriter {
         list: KeyedList,
         entries: Vec<KeyedEntry>,
     ) -> Result<Written, WriteError> {
-        let (meta, tracked) = (object.meta(), self.0.registry.track(object, kind)?);
+        let (meta, tracked) = (object.meta(), self.registry.track(object, kind)?);
         let wanted = entries.into_iter().map(|entry| self.wanted(entry, meta.generation, &tracked.target));
         let list = ListEdit::new(list, wanted.collect::<Result<_, _>>()?, meta.namespace.clone());
         let copy = status_of(object, &tracked.target)?;
@@ -295,7 +293,7 @@ impl StatusWriter {
         seen: Observation<impl AsRef<str>>,
         generation: Option<i64>,
     ) -> Result<Written, WriteError> {
-        let (meta, tracked) = (object.meta(), self.0.registry.track(object, kind)?);
+        let (meta, tracked) = (object.meta(), self.registry.track(object, kind)?);
         let condition = self.condition(&seen, generation, &tracked.target)?;
         let copy = status_of(object, &tracked.target)?;
         tracked
@@ -325,28 +323,28 @@ impl StatusWriter {
     }
 
     fn redactor(&self) -> Arc<Redactor> {
-        self.0.redactor.clone().unwrap_or_default()
+        self.redactor.clone().unwrap_or_default()
     }
 
     /// Publishes an event in the background. It never waits and never fails: past an object's share
     /// of events, or if the server refuses it, it is dropped. Needs `create` on `events.k8s.io` events.
     pub fn publish<K: Resource<DynamicType = ()>>(&self, object: &K, notice: Notice) {
-        if let Ok(tracked) = self.0.registry.track(object, &())
+        if let Ok(tracked) = self.registry.track(object, &())
             && lock(&tracked.event_budget).take(object.meta().generation, tracked.target.now())
         {
             let redactor = self.redactor();
             let note = redactor.shorten(&redactor.whole(&notice.note), NOTE_LIMIT);
-            self.0.registry.backend.events.publish(&tracked.target, Notice { note, ..notice });
+            self.registry.backend.events.publish(&tracked.target, Notice { note, ..notice });
         }
     }
 
     /// Stores what is [deferred](Written::Deferred), and waits a little for events. Call it before exiting.
     pub async fn flush(&self) -> Result<(), WriteError> {
         let mut result = Ok(());
-        for object in self.0.registry.all() {
+        for object in self.registry.all() {
             result = result.and(object.flush().await);
         }
-        self.0.registry.backend.events.flush(Duration::from_secs(5)).await;
+        self.registry.backend.events.flush(Duration::from_secs(5)).await;
         result
     }
 }
@@ -359,6 +357,6 @@ fn status_of(object: &impl Serialize, target: &Target) -> Result<merge::Fields, 
 
 impl fmt::Debug for StatusWriter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("StatusWriter").field("name", &self.0.registry.backend.manager).finish_non_exhaustive()
+        f.debug_struct("StatusWriter").field("name", &self.registry.backend.manager).finish_non_exhaustive()
     }
 }

@@ -8,7 +8,6 @@ use k8s_openapi::api::{
 use kube::{
     Api, ResourceExt,
     api::{ApiResource, DynamicObject, Patch, PostParams},
-    runtime::{reflector, watcher::Event},
 };
 use kube_conditions::{
     ChildOptions, Failure, Outcome, Pass,
@@ -183,16 +182,16 @@ async fn fields_of_an_earlier_release_go_once_they_are_taken_over() -> Test {
     made.data.get_or_insert_default().insert("theirs".into(), "1".into());
     bench.api().replace("config", &as_manager("somebody"), &made).await?;
     let keys = async |options| {
-        bench
-            .pass(async |pass| {
-                pass.apply_with(&config(json!({"kept": "1"})), options).await.and(done(pass).await)
-            })
-            .await??;
+        let applying = async |pass: &mut Pass<Widget>| {
+            pass.apply_with(&config(json!({"kept": "1"})), options).await.and(done(pass).await)
+        };
+        bench.builder().build().reconcile(&bench.get().await?, applying).await?;
         Test::Ok(Vec::from_iter(
             bench.api::<ConfigMap>().get("config").await?.data.unwrap_or_default().into_keys(),
         ))
     };
-    assert_eq!(keys(ChildOptions::new()).await?, ["dropped", "kept", "theirs"]);
+    assert!(keys(ChildOptions::new().take_over("another")).await.is_err());
+    assert_eq!(keys(ChildOptions::new().adopt()).await?, ["dropped", "kept", "theirs"]);
     assert_eq!(keys(ChildOptions::new().take_over("old")).await?, ["kept", "theirs"]);
     Ok(())
 }
@@ -207,38 +206,6 @@ async fn only_our_own_child_is_deleted() -> Test {
     bench.api().create(&Default::default(), &config(json!({}))).await?;
     assert_eq!(show(&bench.after(deleting).await?, &["Stalled"]), "Stalled=True/ChildNotOwned");
     assert!(bench.api::<ConfigMap>().get_opt("config").await?.is_some());
-    Ok(())
-}
-
-#[tokio::test]
-async fn with_a_store_a_child_is_applied_only_when_it_or_the_wish_has_changed() -> Test {
-    let bench = Bench::new().await?;
-    let (store, mut cache) = reflector::store();
-    bench.reporter.use_child_store::<ConfigMap>(store);
-    let mut applies = Vec::new();
-    for (value, tampered) in
-        [("1", false), ("1", false), ("2", true), ("2", false), ("2", false), ("1", false)]
-    {
-        let before = bench.writes("configmaps")?;
-        bench
-            .pass(async |pass| pass.apply(&config(json!({"key": value}))).await.and(done(pass).await))
-            .await??;
-        applies.push(bench.writes("configmaps")? - before);
-        let patch = Patch::Merge(if tampered { json!({"data": {"key": "x"}}) } else { json!({}) });
-        cache.apply_watcher_event(&Event::Apply(
-            bench.api().patch("config", &Default::default(), &patch).await?,
-        ));
-    }
-    assert_eq!(applies, [1, 0, 1, 1, 0, 1]);
-
-    let child = config(json!({"key": "1"}));
-    bench
-        .pass(async |pass| pass.delete(&child).await.and(pass.apply(&child).await).and(done(pass).await))
-        .await??;
-    assert!(
-        bench.api::<ConfigMap>().get_opt("config").await?.is_some(),
-        "the cache stood in for a deleted child"
-    );
     Ok(())
 }
 
@@ -357,22 +324,18 @@ async fn a_child_goes_through_another_client_and_blocks_its_owners_deletion_if_a
 }
 
 #[tokio::test]
-async fn another_parents_child_is_left_alone_also_by_a_new_process_and_taken_once_that_parent_is_gone() -> Test
-{
+async fn another_parents_child_is_left_alone_also_by_a_new_process() -> Test {
     let mut bench = Bench::new().await?;
     let applying = async |pass: &mut Pass<Widget>| pass.apply(&config(json!({}))).await.and(done(pass).await);
     bench.reporter.reconcile(&bench.create("first").await?, applying).await?;
     for _ in 0..2 {
         bench.restart();
         let stalled = bench.after(applying).await?;
-        assert_eq!(
-            message(&stalled, "Stalled"),
-            "ConfigMap config is controlled by the Widget first, so it is left as it is"
+        assert!(
+            message(&stalled, "Stalled")
+                .starts_with("ConfigMap config is controlled by the Widget first, so")
         );
     }
-    bench.api.delete("first", &Default::default()).await?;
-    bench.pass(applying).await??;
-    assert_eq!(bench.api::<ConfigMap>().get("config").await?.owner_references()[0].name, ONE);
     Ok(())
 }
 
@@ -383,7 +346,10 @@ async fn a_child_that_another_parent_has_adopted_is_not_taken_back() -> Test {
     bench.pass(applying).await??;
     let disown = Patch::Merge(json!({"metadata": {"ownerReferences": null}}));
     bench.api::<ConfigMap>().patch("config", &Default::default(), &disown).await?;
-    bench.reporter.reconcile(&bench.create("second").await?, applying).await?;
+    let adopting = async |pass: &mut Pass<Widget>| {
+        pass.apply_with(&config(json!({})), ChildOptions::new().adopt()).await.and(done(pass).await)
+    };
+    bench.reporter.reconcile(&bench.create("second").await?, adopting).await?;
     assert_eq!(show(&bench.after(applying).await?, &["Stalled"]), "Stalled=True/ChildNotOwned");
     Ok(())
 }

@@ -5,7 +5,6 @@ use k8s_openapi::api::{batch::v1::Job, core::v1::ConfigMap};
 use kube::{
     ResourceExt,
     api::{Patch, PatchParams, PropagationPolicy},
-    runtime::{reflector, watcher::Event},
 };
 use kube_conditions::{ChildOptions, Failure, Outcome, Pass};
 use kube_conditions_testkit::Fault;
@@ -49,27 +48,13 @@ impl Bench<'_> {
         self.api::<ConfigMap>().delete(&namesake.name_any(), &Default::default()).await?;
         Ok(self.api().create(&Default::default(), namesake).await.map(drop)?)
     }
-
-    /// Gives the reporter a store that has the ConfigMaps as they are now, and never changes.
-    async fn freeze_store(&self) -> Test<impl Sized + use<>> {
-        let (store, mut writer) = reflector::store();
-        let listed =
-            self.api::<ConfigMap>().list(&Default::default()).await?.into_iter().map(Event::InitApply);
-        [Event::Init]
-            .into_iter()
-            .chain(listed)
-            .chain([Event::InitDone])
-            .for_each(|event| writer.apply_watcher_event(&event));
-        self.reporter.use_child_store(store);
-        Ok(writer)
-    }
 }
 
 #[tokio::test]
-async fn only_what_this_parent_controls_and_this_operator_applied_is_pruned_whatever_a_stale_store_says()
--> Test {
-    for stale_store in [false, true] {
+async fn only_what_this_parent_controls_and_this_operator_applied_is_pruned() -> Test {
+    for has_cache in [false, true] {
         let bench = Bench::new().await?;
+        let _wakeups = has_cache.then(|| bench.reporter.wakeups());
         bench.apply(&["kept", "disowned", "replaced", "unwanted"].map(page)).await?;
         let sibling =
             async |pass: &mut Pass<Widget>| pass.apply(&page("siblings")).await.and(done(pass).await);
@@ -80,7 +65,6 @@ async fn only_what_this_parent_controls_and_this_operator_applied_is_pruned_what
             .api::<ConfigMap>()
             .patch("by-another", &PatchParams::apply("another"), &Patch::Apply(by_another))
             .await?;
-        let _writer = if stale_store { Some(bench.freeze_store().await?) } else { None };
         bench.edit_child("disowned", json!({"metadata": {"ownerReferences": null}})).await?;
         bench.replace_by_namesake(&page("replaced")).await?;
 
@@ -127,7 +111,7 @@ async fn nothing_is_pruned_or_made_again_after_a_failure_or_for_an_outdated_spec
         delete_both(pass).await
     };
     let going_on_after_a_failed_read = async |pass: &mut Pass<Widget>| {
-        assert!(pass.get::<k8s_openapi::api::core::v1::Service>("forbidden").await.is_err());
+        assert!(pass.get::<k8s_openapi::api::core::v1::LimitRange>("forbidden").await.is_err());
         delete_both(pass).await
     };
     let edited_meanwhile = async |pass: &mut Pass<Widget>| {
@@ -149,20 +133,17 @@ async fn nothing_is_pruned_or_made_again_after_a_failure_or_for_an_outdated_spec
 }
 
 #[tokio::test]
-async fn a_child_is_not_made_again_if_it_is_not_ours_or_the_new_one_is_invalid_too() -> Test {
+async fn a_child_is_not_made_again_if_the_new_one_is_invalid_too() -> Test {
     let bench = Bench::new().await?;
     bench.apply(&[frozen("old")]).await?;
-    let _writer = bench.freeze_store().await?;
+    let _wakeups = bench.reporter.wakeups();
     let invalid: ConfigMap = child("frozen", json!({"immutable": true, "data": {"not a key": ""}}));
     let refused = bench
         .after(async |pass| pass.apply_with(&invalid, recreating()).await.and(Ok(Outcome::Done)))
         .await?;
     assert_eq!(show(&refused, &["Stalled"]), "Stalled=True/ChildRefused");
 
-    let disowned = bench.edit_child("frozen", json!({"metadata": {"ownerReferences": null}})).await?;
-    assert_eq!(disowned.data, frozen("old").data);
-    assert_eq!(show(&bench.after(refreeze).await?, &["Stalled"]), "Stalled=True/ChildRefused");
-    assert_eq!(bench.api::<ConfigMap>().get("frozen").await?, disowned);
+    assert_eq!(bench.api::<ConfigMap>().get("frozen").await?.data, frozen("old").data);
     Ok(())
 }
 
@@ -204,7 +185,7 @@ async fn a_failed_job_that_the_pass_deletes_counts_no_more() -> Test {
 #[tokio::test]
 async fn a_clean_up_waits_until_our_child_is_gone_and_leaves_a_users_alone() -> Test {
     let bench = Bench::new().await?;
-    let _writer = bench.freeze_store().await?;
+    let _wakeups = bench.reporter.wakeups();
     let apply = async |pass: &mut Pass<Widget>| pass.apply(&page("ours")).await.and(done(pass).await);
     let clean_up = async |pass: &mut Pass<Widget>| {
         tokio::try_join!(pass.ensure_absent::<ConfigMap>("ours"), pass.ensure_absent::<ConfigMap>("theirs"))?;

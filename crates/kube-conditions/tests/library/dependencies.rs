@@ -1,7 +1,7 @@
 //! Objects that a pass reads and doesn't own.
 
 use crate::{children::*, widget::*};
-use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, LimitRange, Secret};
 use kube_conditions::Pass;
 use serde_json::json;
 use std::time::Duration;
@@ -29,7 +29,7 @@ async fn a_dependency_in_another_namespace_is_named_and_maps_to_its_dependent_wh
 async fn a_dependency_that_may_not_be_read_or_cannot_exist_is_not_called_missing() -> Test {
     let bench = Bench::new().await?;
     let forbidden =
-        bench.after(async |pass| pass.require::<Service>("web").await.and(done(pass).await)).await?;
+        bench.after(async |pass| pass.require::<LimitRange>("web").await.and(done(pass).await)).await?;
     assert_eq!(show(&forbidden, &["Synced"]), "Synced=False/DependencyForbidden");
     for name in ["", "..", "../secrets/login", "a?watch=1"] {
         let error = bench
@@ -47,29 +47,10 @@ async fn a_value_that_somebody_else_put_into_our_secret_is_redacted_too() -> Tes
     let filled: Secret = child("token", json!({"stringData": {"token": "issued-elsewhere"}}));
     bench.api().create(&Default::default(), &filled).await?;
     let quoting = async |pass: &mut Pass<Widget>| {
-        pass.apply::<Secret>(&child("token", json!({}))).await?;
+        pass.apply_with::<Secret>(&child("token", json!({})), kube_conditions::ChildOptions::new().adopt())
+            .await?;
         Err("issued-elsewhere was refused".into())
     };
     assert_eq!(message(&bench.after(quoting).await?, "Synced"), "[redacted] was refused");
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_store_that_is_behind_the_event_that_woke_the_parent_is_passed_over() -> Test {
-    let bench = Bench::new().await?;
-    let (store, mut writer) = kube::runtime::reflector::store();
-    bench.reporter.use_child_store::<ConfigMap>(store);
-    let old = bench.api().create(&Default::default(), &config(json!({"key": "old"}))).await?;
-    writer.apply_watcher_event(&kube::runtime::watcher::Event::Apply(old));
-    let copying = async |pass: &mut Pass<Widget>| {
-        pass.status_mut().id =
-            pass.require::<ConfigMap>("config").await?.data.and_then(|mut it| it.remove("key"));
-        done(pass).await
-    };
-    bench.pass(copying).await??;
-    let new = bench.api().replace("config", &Default::default(), &config(json!({"key": "new"}))).await?;
-    assert_eq!(bench.reporter.dependents()(new).len(), 1);
-    bench.restart_pacing().await?;
-    assert_eq!(bench.after(copying).await?.status()["id"], "new");
     Ok(())
 }

@@ -26,12 +26,6 @@ enum Named {
     Create(#[source] CloudError),
 }
 
-#[derive(Debug, thiserror::Error)]
-enum Hiding {
-    #[error(transparent)]
-    Cloud(CloudError),
-}
-
 #[test]
 fn a_failure_can_be_read_and_keeps_its_class_through_another_type() {
     let failure = Failure::from(Named::Create(CloudError::UnknownEngine));
@@ -77,18 +71,17 @@ async fn a_refusal_has_the_servers_status() -> Test {
 }
 
 #[tokio::test]
-async fn a_hidden_terminal_error_and_a_condition_that_cannot_be_stored_are_loud() -> Test {
-    let (bench, log) = (Bench::new().await?, Log::capture());
+async fn a_condition_that_cannot_be_stored_is_loud() -> Test {
+    let bench = Bench::new().await?;
     let stored = bench
         .after(async |pass| {
             let conditions = pass.status_mut().common.conditions_mut();
             conditions.set_condition(Available.is(true, "Running"), None, Timestamp::now());
             conditions.set_condition(Observation::new("Undeclared", true, "Set"), None, Timestamp::now());
-            Err(Hiding::Cloud(CloudError::UnknownEngine).into())
+            Err(CloudError::UnknownEngine.into())
         })
         .await?;
     assert_eq!(show(&stored, &["Available", "Undeclared"]), "Available=True/Running Undeclared absent");
-    assert!(log.text().contains("seems to wrap the variant UnknownEngine"), "{}", log.text());
     assert!(
         bench.notes(2).await?.concat().contains("Undeclared is not stored: it came through `status_mut`")
     );

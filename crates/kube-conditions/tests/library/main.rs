@@ -1,5 +1,6 @@
 //! The library through its public API. What touches the API server runs against a real one.
 
+mod cache;
 mod children;
 mod contracts;
 mod declaration;
@@ -11,10 +12,13 @@ mod failures;
 mod layers;
 mod operations;
 mod other_writers;
+mod ownership;
 mod passes;
 mod puppet;
 mod refusals;
+mod running;
 mod stored;
+mod unsettled;
 mod watches;
 mod widget;
 mod writer;

@@ -1,8 +1,7 @@
-//! The echo filters when a watch breaks, stops being polled, or selects by label.
+//! The echo filter when a watch breaks, stops being polled, or selects by label.
 
 use crate::widget::*;
 use futures::{FutureExt, StreamExt, channel::mpsc};
-use k8s_openapi::api::core::v1::ConfigMap;
 use kube::runtime::watcher::Event;
 use kube_conditions::Pass;
 use kube_conditions_testkit::Fault;
@@ -10,19 +9,16 @@ use std::{pin::pin, time::Duration};
 use tokio::time::timeout;
 
 #[tokio::test]
-async fn a_later_list_triggers_once_the_store_has_it_and_wakes_the_parents_of_lost_children() -> Test {
+async fn a_later_list_triggers_once_the_store_has_it() -> Test {
     let bench = Bench::new().await?;
-    bench.pass(done).await??;
     let (watch, events) = mpsc::unbounded();
-    let (mut changes, mut wakeups) =
-        (pin!(bench.reporter.filter_child_echoes(events)), bench.reporter.wakeups());
-    for event in [Event::Init, Event::InitDone, Event::Init, Event::InitApply(ConfigMap::default())] {
+    let mut changes = pin!(bench.reporter.filter_echoes(events));
+    for event in [Event::Init, Event::InitDone, Event::Init, Event::InitApply(bench.get().await?)] {
         watch.unbounded_send(Ok(event))?;
     }
-    assert!(changes.next().now_or_never().is_none() && wakeups.next().now_or_never().is_none());
+    assert!(changes.next().now_or_never().is_none());
     watch.unbounded_send(Ok(Event::InitDone))?;
     assert!(timeout(PATIENCE, changes.next()).await?.is_some());
-    assert_eq!(timeout(PATIENCE, wakeups.next()).await?.map(|parent| parent.name), Some(ONE.into()));
     Ok(())
 }
 

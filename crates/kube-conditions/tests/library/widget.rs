@@ -23,11 +23,12 @@ pub(crate) type Test<T = ()> = anyhow::Result<T>;
 pub(crate) type Passed = Result<Action, ReconcileError>;
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) const ONE: &str = "one";
+pub(crate) const MANAGER: &str = "widget-operator";
 
 #[derive(CustomResource, Serialize, Deserialize, JsonSchema, Clone, Debug, Default)]
 #[kube(group = "test.example.com", version = "v1", kind = "Widget", namespaced, status = "WidgetStatus")]
 pub(crate) struct WidgetSpec {
-    size: u32,
+    pub(crate) size: u32,
 }
 
 #[derive(ConditionType, Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +62,8 @@ pub(crate) struct Bench<'a> {
     pub(crate) client: Client,
     /// Who the reporter is. It has only the rights of docs/limits.md.
     pub(crate) operator: User,
+    /// That user's, for the next `Operator` that is started.
+    pub(crate) operator_client: Client,
     pub(crate) namespace: String,
     pub(crate) api: Api<Widget>,
     pub(crate) reporter: StatusReporter<Widget>,
@@ -77,8 +80,15 @@ impl<'a> Bench<'a> {
         let (client, namespace) = (plane.client(), plane.namespace("bench").await?);
         let api = Api::namespaced(client.clone(), &namespace);
         let operator = plane.user("operator", documented_rights()).await?;
-        let bench =
-            Self { plane, reporter: reporter(operator.client()).build(), client, operator, namespace, api };
+        let bench = Self {
+            plane,
+            reporter: reporter(operator.client()).build(),
+            client,
+            operator_client: operator.client(),
+            operator,
+            namespace,
+            api,
+        };
         bench.create(ONE).await?;
         Ok(bench)
     }
@@ -182,15 +192,18 @@ impl<'a> Bench<'a> {
     }
 }
 
-fn documented_rights() -> Vec<RbacRule> {
-    let of_children = ["create", "patch", "get", "list", "delete"];
+pub(crate) fn documented_rights() -> Vec<RbacRule> {
+    let of_children = ["create", "patch", "get", "list", "watch", "delete"];
     vec![
         RbacRule::new("test.example.com", &["widgets"], &["get", "list", "watch", "patch"]),
         RbacRule::new("test.example.com", &["widgets/status"], &["patch"]),
-        RbacRule::new("events.k8s.io", &["events"], &["create"]),
-        RbacRule::new("", &["configmaps", "secrets", "persistentvolumeclaims"], &of_children),
+        RbacRule::new("events.k8s.io", &["events"], &["create", "list"]),
+        RbacRule::new("", &["configmaps", "secrets", "services", "persistentvolumeclaims"], &of_children),
         RbacRule::new("batch", &["jobs"], &of_children),
-        RbacRule::new("apps", &["deployments"], &of_children),
+        RbacRule::new("apps", &["deployments", "statefulsets"], &of_children),
+        RbacRule::new("autoscaling", &["horizontalpodautoscalers"], &of_children),
+        RbacRule::new("test.example.com", &["monitors"], &of_children),
+        RbacRule::new("", &["pods"], &["list"]),
     ]
 }
 
@@ -202,7 +215,7 @@ pub(crate) async fn skip(time: Duration) {
 }
 
 pub(crate) fn reporter(client: Client) -> StatusReporterBuilder<Widget> {
-    StatusReporter::builder(client, "widget-operator")
+    StatusReporter::builder(client, MANAGER)
 }
 
 pub(crate) async fn done(pass: &mut Pass<Widget>) -> Result<Outcome, Failure> {

@@ -35,7 +35,7 @@ struct Run {
     /// Runs under kube's plain Controller, in place of the library's Operator.
     #[arg(long, conflicts_with = "streams")]
     plain: bool,
-    /// Runs under kube's stream-controlled Controller, with the echo filter, wake-ups and child stores.
+    /// Runs under kube's stream-controlled Controller, with the echo filter and wake-ups.
     #[arg(long)]
     streams: bool,
     /// Watches one namespace rather than all.

@@ -139,7 +139,7 @@ async fn a_refused_edit_does_not_hide_an_outage(mode: Mode) -> Test {
 }
 
 #[tokio::test]
-async fn nor_does_it_with_the_first_releases_code_and_rights() -> Test {
+async fn list_does_as_well_as_get_on_children() -> Test {
     let Some((scene, kubelet)) = Scene::with_pods("Broker", Mode::Plain).await? else { return Ok(()) };
     let without_get = ["create", "patch", "list", "watch"];
     let rights = [
@@ -148,14 +148,14 @@ async fn nor_does_it_with_the_first_releases_code_and_rights() -> Test {
         RbacRule::new("apps", &["statefulsets"], &without_get),
         RbacRule::new("", &["services"], &without_get),
     ];
-    let client = scene.plane.user("released", rights).await?.client();
+    let client = scene.plane.user("no-get", rights).await?.client();
     let setup = Setup {
         mode: Mode::Plain,
         namespace: Some(scene.namespace.clone()),
         ..Setup::new(client, scene.cloud.path())
     };
     tokio::select! {
-        stopped = crate::released_broker::run(setup) => anyhow::bail!("the operator stopped: {stopped:?}"),
+        stopped = example_operators::Kind::Broker.run(setup) => anyhow::bail!("the operator stopped: {stopped:?}"),
         played = refuse_an_edit_and_lose_the_pods(&scene, &kubelet) => played,
     }
 }

@@ -13,14 +13,9 @@ mod operations;
 mod operator;
 mod races;
 mod readers;
-/// The Broker of the first release, unchanged.
-#[allow(dead_code)]
-mod released_broker;
 mod replicas;
 mod route;
 mod scene;
 mod site;
 mod without_a_server;
 mod workspace;
-
-use example_operators::setup;

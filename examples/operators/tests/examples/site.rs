@@ -201,37 +201,74 @@ async fn the_phase_agrees_with_the_conditions_in_every_version(mode: Mode) -> Te
 }
 
 #[tokio::test]
-async fn helm_upgrades_the_storage_ten_times_and_the_pods_stay() -> Test {
+async fn helm_makes_the_stateful_set_again_four_times_and_the_pods_stay() -> Test {
     let Some(helm) = Program::HELM.find_or_skip().await else { return Ok(()) };
     let (scene, _kubelet) = site_scene!(Mode::Operator);
     let (_operator, chart) = (scene.operator()?, scene.cloud.path().join("chart"));
-    let spec = "{image: 'web:1', replicas: 2, storage: '{{ .Values.storage }}'}";
+    let spec = "{image: 'web:1', replicas: 2, parallel: {{ .Values.parallel }} }";
     crate::readers::write_chart(&chart, "Site", spec)?;
     let mut pods = None;
-    for size in 1..=11 {
+    for parallel in [false, true, false, true, false] {
         let mut command = scene.plane.command(&helm);
         command
             .args(["upgrade", "--install", "--wait", "--timeout", "120s", "-n", &scene.namespace, ONE])
             .arg(&chart);
-        let output = command.args(["--set", &format!("storage={size}Gi")]).output().await?;
+        let output = command.args(["--set", &format!("parallel={parallel}")]).output().await?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let set = json!(scene.all::<StatefulSet>().get(ONE).await?);
-        assert_eq!(
-            set["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"],
-            format!("{size}Gi")
-        );
+        assert_eq!(set["spec"]["podManagementPolicy"] == "Parallel", parallel);
         assert_eq!(*pods.get_or_insert(scene.pod_uids().await?), scene.pod_uids().await?);
     }
     let history = scene.history().await?;
     history.assert_went("Synced", &["True"]);
     history.assert_went("Stalled", &[]);
+    Ok(())
+}
 
-    // A size that the server won't take must not cost the StatefulSet its life.
+#[tokio::test]
+async fn a_change_of_storage_is_refused() -> Test {
+    let (scene, _kubelet) = site_scene!(Mode::Operator);
+    let _operator = scene.operator()?;
+    scene.create(ONE, json!({"image": "web:1"})).await?;
+    scene.wait(ONE).until("done", is_done).await?;
     let set = scene.all::<StatefulSet>().get(ONE).await?;
-    scene.edit(ONE, json!({"storage": "-1Gi"})).await?;
-    scene.wait(ONE).until("ChildRefused", reason("Stalled", "ChildRefused")).await?;
+    scene.edit(ONE, json!({"storage": "2Gi", "parallel": true})).await?;
+    let refused = scene.wait(ONE).until("ChildRefused", reason("Stalled", "ChildRefused")).await?;
+    assert!(says(&refused, "Stalled", "the claims that exist wouldn't follow"), "{refused}");
     assert_eq!(scene.all::<StatefulSet>().get(ONE).await?.uid(), set.uid());
     Ok(())
+}
+
+#[tokio::test]
+async fn a_site_that_is_deleted_while_its_stateful_set_is_made_again_leaves_no_pods() -> Test {
+    let (scene, _kubelet) = site_scene!(Mode::Operator);
+    let (_operator, sets) = (scene.operator()?, scene.all::<StatefulSet>());
+    scene.create(ONE, json!({"image": "web:1"})).await?;
+    scene.wait(ONE).until("done", is_done).await?;
+    let hold = |finalizers: Value| Patch::Merge(json!({"metadata": {"finalizers": finalizers}}));
+    sets.patch(ONE, &Default::default(), &hold(json!(["example.com/hold"]))).await?;
+    scene.edit(ONE, json!({"parallel": true})).await?;
+    let has_no_owner = |pod: &ObjectVersion| pod.json()["metadata"]["ownerReferences"].is_null();
+    Wait::on(&scene.all::<Pod>(), "one-0").until("the orphaning", has_no_owner).await?;
+    scene.delete(ONE).await?;
+    sets.patch(ONE, &Default::default(), &hold(Value::Null)).await?;
+    Wait::on(&scene.all::<Pod>(), "one-0").gone().await?;
+    Ok(Wait::on(&sets, ONE).gone().await?)
+}
+
+#[tokio::test]
+async fn a_broken_pod_of_a_revision_that_was_since_mended_is_named_with_its_cure() -> Test {
+    let (scene, kubelet) = site_scene!(Mode::Operator);
+    let _operator = scene.operator()?;
+    kubelet.set_image("web:bad", PodBehavior::crash(3, "no such table"));
+    scene.create(ONE, json!({"image": "web:bad"})).await?;
+    scene.wait(ONE).until("the crash", |version| says(version, "Reconciling", "no such table")).await?;
+    scene.edit(ONE, json!({"image": "web:2"})).await?;
+    let stuck =
+        scene.wait(ONE).until("the cure", |version| says(version, "Reconciling", "delete it")).await?;
+    assert!(says(&stuck, "Reconciling", "Pod one-0: CrashLoopBackOff"), "{stuck}");
+    scene.all::<Pod>().delete("one-0", &Default::default()).await?;
+    Ok(scene.wait(ONE).until("done", is_done).await.map(drop)?)
 }
 
 in_modes!(fifty_pages_are_applied_side_by_side_and_cost_nothing_on_a_resync: operator Operator, streams Streams);

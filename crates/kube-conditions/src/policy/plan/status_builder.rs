@@ -1,9 +1,10 @@
 //! Putting the library's own conditions into a status.
 
 use super::PlanInput;
+use crate::redact::message;
 use crate::{
     model::{
-        CommonStatus, ConditionFields, ConditionList, ConditionStatus, message,
+        CommonStatus, ConditionFields, ConditionList, ConditionStatus,
         names::{self, reason},
         record::{Record, State},
     },

@@ -1,0 +1,185 @@
+//! Reading children and dependencies.
+
+use super::{
+    address::{Address, Collection, is_same_kind},
+    live::LiveObject,
+    options::ChildOptions,
+    ownership::Ownership,
+    pass::{Children, cached, is_up},
+    refusal,
+};
+use crate::{
+    cache::{Availability, Cached, KindWatch, Metadata, ObjectName, Page, controller, is_applied_by},
+    policy::Failure,
+    store::{
+        api,
+        retry::{RetryBudget, Setback},
+    },
+};
+use kube::api::{GetParams, ListParams};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use std::{collections::BTreeMap, sync::Arc};
+
+const PAGE_SIZE: u32 = 500;
+
+impl Children {
+    /// The object's JSON, or `None` if there is none.
+    pub(crate) async fn get(&self, address: &Address) -> Result<Option<Arc<str>>, Failure> {
+        if let Some(seen) = self.summary().seen.get(address) {
+            return Ok(seen.clone());
+        }
+        let options = &ChildOptions::new();
+        let watch = self.subscribe(address, options).await;
+        let json = match cached(address, watch.as_deref()) {
+            Cached::Present { json, .. } if !self.has_written_in_another_version(address) => Some(json),
+            Cached::Absent if !self.has_written_in_another_version(address) => None,
+            _ => {
+                let read = self.read(address, watch.as_deref(), options).await;
+                read.map_err(|error| refusal::of_dependency(address, error))?
+            }
+        };
+        self.see(address, json.clone());
+        Ok(json)
+    }
+
+    /// Each version of a kind has a watch of its own, which may not have shown that write yet.
+    fn has_written_in_another_version(&self, address: &Address) -> bool {
+        self.summary()
+            .written_kinds
+            .iter()
+            .any(|kind| *kind != address.kind && is_same_kind(kind, &address.kind))
+    }
+
+    pub(crate) async fn require(&self, address: &Address) -> Result<Arc<str>, Failure> {
+        self.get(address).await?.ok_or_else(|| {
+            Failure::waiting(
+                "DependencyMissing",
+                format!("{} doesn't exist", address.seen_from(self.parent())),
+            )
+        })
+    }
+
+    /// The objects of a kind that the parent controls, by name.
+    pub(crate) async fn controlled(
+        &self,
+        collection: &Collection,
+    ) -> Result<Vec<(Address, Arc<str>)>, Failure> {
+        let mut children = Vec::new();
+        for name in self.candidates(collection).await?.into_keys() {
+            let address = collection.address(name);
+            let Some(json) = self.get(&address).await? else { continue };
+            let live = LiveObject::parse(&address, json)?;
+            if self.ownership(&address, &live, &ChildOptions::new()) == Ownership::Controlled {
+                children.push((address, live.json));
+            }
+        }
+        Ok(children)
+    }
+
+    /// What the parent may control, each with whether this operator seems to have applied it and it isn't being
+    /// deleted. It may be out of date, so it only says where to look.
+    pub(super) async fn candidates(
+        &self,
+        collection: &Collection,
+    ) -> Result<BTreeMap<ObjectName, bool>, Failure> {
+        let (watch, parent) = (self.subscribe_to_all(collection).await, self.parent());
+        let mut found = BTreeMap::new();
+        if is_up(&watch) {
+            found.extend(
+                watch
+                    .all_controlled(&parent.uid)
+                    .into_iter()
+                    .map(|(name, it)| (name, it.is_applied_and_live)),
+            );
+        } else if watch.availability() != Availability::NotInstalled {
+            let note = |Metadata(meta)| {
+                if controller(&meta).is_some_and(|owner| owner.uid == parent.uid) {
+                    let is_live = meta.deletion_timestamp.is_none();
+                    found.insert(ObjectName::of(&meta), is_live && is_applied_by(&meta, self.manager()));
+                }
+            };
+            self.list(collection, ListParams::default(), true, note).await?;
+        }
+        // The watch may not have shown what we have just applied.
+        for (address, known) in &self.memory.lock().objects {
+            if known.applied.is_some() && is_same_kind(&address.kind, &collection.kind) {
+                found.entry(address.name.clone()).or_insert(true);
+            }
+        }
+        found.retain(|name, _| parent.namespace.is_none() || name.namespace == parent.namespace);
+        Ok(found)
+    }
+
+    /// Asks the server, page by page. A kind that isn't installed has no objects.
+    async fn list<T: DeserializeOwned>(
+        &self,
+        Collection { kind, namespace }: &Collection,
+        params: ListParams,
+        only_metadata: bool,
+        mut each: impl FnMut(T),
+    ) -> Result<(), Failure> {
+        let (collection, mut params) = (api::collection(kind, namespace.as_deref()), params.limit(PAGE_SIZE));
+        loop {
+            let request =
+                if only_metadata { collection.list_metadata(&params) } else { collection.list(&params) };
+            let page: Page<T> = match self.send(request, &ChildOptions::new()).await {
+                Ok(json) => serde_json::from_str(&json)?,
+                Err(kube::Error::Api(status)) if status.code == 404 => return Ok(()),
+                Err(error) => return Err(refusal::of_list(kind, error)),
+            };
+            page.items.into_iter().flatten().for_each(&mut each);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Asks the server, and tells the cache.
+    pub(super) async fn read(
+        &self,
+        address: &Address,
+        watch: Option<&KindWatch>,
+        options: &ChildOptions,
+    ) -> kube::Result<Option<Arc<str>>> {
+        let is_installed = watch.is_none_or(|watch| watch.availability() != Availability::NotInstalled);
+        Box::pin(self.cache_reply(address, watch, self.send_get(address, is_installed, options))).await
+    }
+
+    /// An operator that only watches its children has `list` and no `get`, which does as well.
+    async fn send_get(
+        &self,
+        address: &Address,
+        is_installed: bool,
+        options: &ChildOptions,
+    ) -> kube::Result<Option<Arc<str>>> {
+        let name = &address.name.name;
+        let mut retry = RetryBudget::brief(&*self.parent().backend.clock);
+        let forbidden = loop {
+            match self.send(address.request().get(name, &GetParams::default()), options).await {
+                Ok(json) => return Ok(Some(json)),
+                // A proxy, or a server that is starting, answers 404 too, but doesn't name the object.
+                Err(kube::Error::Api(status)) if status.code == 404 => {
+                    if api::is_about(&status, name) || !is_installed || !retry.wait(Setback::Outage).await {
+                        return Ok(None);
+                    }
+                }
+                Err(kube::Error::Api(status)) if status.code == 403 => break kube::Error::Api(status),
+                Err(error) => return Err(error),
+            }
+        };
+        let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
+        let Ok(list) = self.send(address.request().list(&by_name), options).await else {
+            return Err(forbidden);
+        };
+        let page: Page<Value> = serde_json::from_str(&list).map_err(kube::Error::SerdeError)?;
+        let item = page.items.into_iter().flatten().find(|item| item["metadata"]["name"] == **name);
+        Ok(item.map(|mut item| {
+            // The items of a built-in kind's list don't say what they are.
+            item["apiVersion"] = address.kind.api_version.as_str().into();
+            item["kind"] = address.kind.kind.as_str().into();
+            item.to_string().into()
+        }))
+    }
+}

@@ -1,0 +1,299 @@
+//! Storing what is pending for one object, and what to do when the server won't take it.
+
+use super::{
+    patch,
+    state::{ObjectState, add_notices, snapshot},
+};
+use crate::{
+    model::names::{self, reason},
+    operations::StatusAccess,
+    policy::{
+        FailureClass, FailureSummary, Notice, Plan, PlanInput, Requester, Slot,
+        pace::{Change, Hold, Pacing},
+        pending::PendingChanges,
+    },
+    store::{
+        WriteError, WriteErrorKind,
+        commit::{Attempt, Proposal},
+        merge::Fields,
+        status::{ReportedStatus, Write},
+        versions::Versions,
+    },
+};
+use futures::future::BoxFuture;
+use std::time::Duration;
+
+/// Nothing tells a controller that its CRD has changed.
+const SCHEMA_RECHECK: Duration = Duration::from_secs(30);
+/// The limits on a message that are tried in turn where the object is nearly too large to store.
+const SHORTER_MESSAGES: [usize; 2] = [256, 40];
+
+/// How a [`Write`] ended, if the server could be reached and had no objection.
+pub(super) struct Flushed {
+    pub(super) plan: Plan,
+    /// It is paced, and stays pending. The plan's `next_pass` is no later than when it may be sent.
+    pub(super) is_deferred: bool,
+}
+
+/// What a flush has learned from the server's objections so far.
+struct Fallbacks {
+    message_limit: usize,
+    schema_keeps_record: bool,
+    without_computed_fields: bool,
+}
+
+impl<S: ReportedStatus> ObjectState<S> {
+    /// Stores all that is pending. `claim_slot` is called if that turns out to start an operation.
+    ///
+    /// Conflicts and lost replies are the business of the store's `commit`, which reads again and asks for a new
+    /// plan. This loop changes what is planned: with a slot, or with less content after the server has objected.
+    pub(super) async fn flush(
+        &mut self,
+        mut write: Write<'_>,
+        mut claim_slot: impl FnMut() -> Slot,
+    ) -> Result<Flushed, WriteError> {
+        let mut fallbacks = Fallbacks {
+            message_limit: self.context.rules.message_limit,
+            schema_keeps_record: false,
+            without_computed_fields: false,
+        };
+        loop {
+            let (attempt, mut plan) = match self.plan_and_send(write, &fallbacks).await {
+                Ok(sent) => sent,
+                Err(error) if self.shrink_after_refusal(&error, write, &mut fallbacks) => continue,
+                Err(error) => return Err(error),
+            };
+            let has_record = |status: &S| status.common().operation.is_some();
+            match attempt {
+                Attempt::Stopped => write.slot = claim_slot(),
+                Attempt::Deferred(hold) => {
+                    self.defer(hold, &mut plan);
+                    return Ok(Flushed { plan, is_deferred: true });
+                }
+                Attempt::WouldStore(status) if has_record(&status) => fallbacks.schema_keeps_record = true,
+                Attempt::WouldStore(_) => self.report_outdated_schema(),
+                Attempt::Stored if plan.start.is_some() && !has_record(&self.newest().status) => {
+                    self.report_outdated_schema();
+                }
+                Attempt::Stored | Attempt::Unchanged => {
+                    if write.wakes && matches!(attempt, Attempt::Stored) {
+                        self.store.versions.treat_echo_as_news();
+                    }
+                    self.settle(&mut plan);
+                    return Ok(Flushed { plan, is_deferred: false });
+                }
+            }
+        }
+    }
+
+    /// Runs the store's loop, and gives the plan that its last attempt was made from.
+    async fn plan_and_send(
+        &mut self,
+        write: Write<'_>,
+        fallbacks: &Fallbacks,
+    ) -> Result<(Attempt<S>, Plan), WriteError> {
+        let Self {
+            context, target, store, pending, pending_fields, pending_notices, paused_by_field, ..
+        } = self;
+        let rules = &context.rules;
+        // If a write was applied although it failed, the next plan finds its warning stored, and doesn't tell of it.
+        let mut keep_warnings =
+            |plan: &mut Plan| add_notices(pending_notices, plan.notices.drain(..).filter(|it| it.warning));
+        let mut plan = Plan::default();
+        let propose = |versions: &Versions<S>, now| {
+            keep_warnings(&mut plan);
+            let snapshot = &snapshot(versions.newest(), *paused_by_field);
+            pending.observe(snapshot, &rules.timing, now);
+            let has_finalizer =
+                write.finalizer.is_none_or(|name| versions.newest().metadata.has_finalizer(name));
+            let (requester, slot) = (write.requester, if has_finalizer { write.slot } else { Slot::Closed });
+            plan = pending.plan(PlanInput {
+                rules,
+                snapshot,
+                requester,
+                slot,
+                message_limit: fallbacks.message_limit,
+                now,
+            });
+            if plan.needs_slot {
+                return Ok(Proposal::Stop);
+            }
+            if plan.superseded {
+                pending_fields.clear();
+            }
+            let (patch, change) = patch::status_patch(
+                &versions.newest().status,
+                &plan.status,
+                [Some(pending_fields), write.fields],
+                context.compute_fields.as_ref().filter(|_| !fallbacks.without_computed_fields),
+            )
+            .map_err(|error| target.malformed(&error))?;
+            // A real write would show an operation that never runs, at each check.
+            let stalled = snapshot.status.conditions.get(names::STALLED).map(|stalled| stalled.reason());
+            if plan.start.is_some()
+                && stalled == Some(reason::STATUS_SCHEMA_OUTDATED)
+                && !fallbacks.schema_keeps_record
+            {
+                return Ok(Proposal::DryRun(patch));
+            }
+            pending.mark_sending(&plan, snapshot);
+            // Writes for an operation's start or end are never rate-limited: the operation's backoff already spaces them.
+            let is_own_news = plan.start.is_some() || plan.cleaned_up || pending.has_result();
+            let before = versions.before_others().filter(|_| change != Change::Nothing && !is_own_news);
+            let interference =
+                before.and_then(|before| patch::interference(before, versions.newest(), rules));
+            Ok(Proposal::Status {
+                patch,
+                change,
+                pacing: write.trigger.map(|trigger| Pacing { trigger, interference }),
+            })
+        };
+        match store.commit(propose).await {
+            Ok(attempt) => Ok((attempt, plan)),
+            Err(error) => {
+                keep_warnings(&mut plan);
+                Err(error)
+            }
+        }
+    }
+
+    /// After the server has refused the content: arranges for less of it, and tells whether there is less.
+    fn shrink_after_refusal(
+        &mut self,
+        error: &WriteError,
+        write: Write<'_>,
+        fallbacks: &mut Fallbacks,
+    ) -> bool {
+        if error.kind() != WriteErrorKind::Refused {
+            return false;
+        }
+        let message = write.redactor.message(&error.to_string());
+        // An operation hears of the refusal of its own fields from its call.
+        let may_be_computed = self.context.compute_fields.is_some()
+            && !fallbacks.without_computed_fields
+            && write.fields.is_none()
+            && error.refused_fields().any(|(path, _)| patch::is_authors(path));
+        if !self.pending_fields.is_empty() || may_be_computed {
+            // The rest of the status can still tell the user what is wrong.
+            fallbacks.without_computed_fields = self.pending_fields.is_empty();
+            self.pending_fields.clear();
+            self.overrule(FailureSummary {
+                reason: Some(reason::STATUS_REFUSED.into()),
+                message,
+                ..Default::default()
+            });
+            return true;
+        }
+        let shorter = SHORTER_MESSAGES.into_iter().find(|limit| *limit < fallbacks.message_limit);
+        if let Some(limit) = shorter.filter(|_| error.is_too_large()) {
+            fallbacks.message_limit = limit;
+            return true;
+        }
+        // Status can't say anything, so events have to.
+        add_notices(&mut self.pending_notices, [Notice::warning(reason::STATUS_REFUSED, message)]);
+        let warnings: Vec<_> = self.pending_notices.extract_if(.., |notice| notice.warning).collect();
+        self.publish(warnings);
+        false
+    }
+
+    fn report_outdated_schema(&mut self) {
+        let resource = &self.target.resource;
+        self.overrule(FailureSummary {
+            reason: Some(reason::STATUS_SCHEMA_OUTDATED.into()),
+            class: FailureClass::Terminal,
+            retry_after: Some(SCHEMA_RECHECK),
+            message: format!(
+                "the CRD {}.{} drops status.operation, so no operation can start: apply the CRD of this release",
+                resource.plural, resource.group,
+            ),
+        });
+    }
+
+    fn overrule(&mut self, failure: FailureSummary) {
+        self.pending.overrule(failure, &self.context.rules.timing, self.target.now());
+    }
+
+    fn defer(&mut self, hold: Hold, plan: &mut Plan) {
+        plan.next_pass = plan.next_pass.min(hold.delay(self.target.now()));
+        if let Hold::Contested { first: true, .. } = hold {
+            let note = "somebody else writes these conditions too: look for a second process of this operator, \
+                        or a controller that replaces the whole status";
+            self.publish([Notice::warning("StatusContested", note)]);
+        }
+    }
+
+    /// The server has the plan, so nothing of it is pending any more.
+    fn settle(&mut self, plan: &mut Plan) {
+        self.pending.mark_stored(plan);
+        self.pending_fields = Fields::new();
+        self.store.versions.accept_others();
+        let mut notices = std::mem::take(&mut self.pending_notices);
+        plan.notices.retain(|notice| !notices.contains(notice));
+        notices.append(&mut plan.notices);
+        self.publish(notices);
+    }
+
+    fn publish(&mut self, notices: impl IntoIterator<Item = Notice>) {
+        for notice in notices {
+            if self.event_budget.take(self.newest().metadata.generation, self.target.now()) {
+                self.context.backend.events.publish(&self.target, notice);
+            }
+        }
+    }
+
+    /// Whether the last pass finished the clean-up, stored or not.
+    pub(super) fn is_cleaned_up(&self) -> bool {
+        let rules = &self.context.rules;
+        let input = PlanInput {
+            rules,
+            snapshot: &self.snapshot(),
+            requester: Requester::Background,
+            slot: Slot::Closed,
+            message_limit: rules.message_limit,
+            now: self.target.now(),
+        };
+        self.pending.plan(input).cleaned_up
+    }
+
+    /// Adds or removes a finalizer. A paused object is left alone, and none is added to one that is being deleted.
+    pub(super) async fn set_finalizer(&mut self, name: &str, wanted: bool) -> Result<(), WriteError> {
+        let mut removes_last = false;
+        let paused_by_field = self.paused_by_field;
+        let propose = |versions: &Versions<S>, _| {
+            let meta = &versions.newest().metadata;
+            if meta.has_finalizer(name) == wanted
+                || meta.is_paused()
+                || paused_by_field
+                || (wanted && meta.deletion_timestamp.is_some())
+            {
+                return Ok(Proposal::Stop);
+            }
+            let others = meta.finalizers.iter().filter(|finalizer| *finalizer != name).cloned();
+            let finalizers: Vec<_> = others.chain(wanted.then(|| name.to_owned())).collect();
+            removes_last = finalizers.is_empty() && meta.deletion_timestamp.is_some();
+            Ok(Proposal::Finalizers(finalizers))
+        };
+        if matches!(self.store.commit(propose).await?, Attempt::Stored) && removes_last {
+            self.store.versions.mark_gone();
+        }
+        Ok(())
+    }
+}
+
+impl<S: ReportedStatus> StatusAccess<S> for ObjectState<S> {
+    fn stored(&self) -> &S {
+        &self.newest().status
+    }
+
+    fn is_gone(&self) -> bool {
+        self.store.versions.is_gone()
+    }
+
+    fn pending(&mut self) -> &mut PendingChanges {
+        &mut self.pending
+    }
+
+    fn store_pending<'a>(&'a mut self, write: Write<'a>) -> BoxFuture<'a, Result<(), WriteError>> {
+        Box::pin(async move { self.flush(write, || Slot::Closed).await.map(drop) })
+    }
+}

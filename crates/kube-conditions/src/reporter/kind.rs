@@ -1,0 +1,16 @@
+use crate::{model::HasCommonStatus, store::status::ReportedStatus};
+use kube::{Resource, core::object::HasStatus};
+
+/// A kind that the reporter can report on: a `#[derive(CustomResource)]` whose status is a [`ReportedStatus`].
+pub trait ReportedKind:
+    Resource<DynamicType = ()> + HasStatus<Status: ReportedStatus> + Clone + Send + Sync + 'static
+{
+}
+
+impl<K: Resource<DynamicType = ()> + HasStatus<Status: ReportedStatus> + Clone + Send + Sync + 'static>
+    ReportedKind for K
+{
+}
+
+/// The enum of the condition types that `K` declares.
+pub(super) type Declared<K> = <<K as HasStatus>::Status as HasCommonStatus>::Condition;

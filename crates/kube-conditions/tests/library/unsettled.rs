@@ -1,0 +1,171 @@
+//! Children that don't settle, under `Operator`: fights, denials, and making them again.
+
+use crate::{children::*, running::*, widget::*};
+use futures::TryStreamExt;
+use k8s_openapi::api::{
+    apps::v1::StatefulSet,
+    core::v1::{ConfigMap, ResourceQuota},
+};
+use kube::{
+    ResourceExt,
+    api::{Patch, PatchParams, PostParams, PropagationPolicy::Background},
+    runtime::{WatchStreamExt, watcher},
+};
+use kube_conditions::ChildOptions;
+use kube_conditions_testkit::HistoryRecorder;
+use serde_json::{Value, json};
+use std::time::Duration;
+
+fn frozen(widget: &Widget) -> ConfigMap {
+    child("config", json!({"immutable": true, "data": {"size": widget.spec.size.to_string()}}))
+}
+
+fn recreating() -> ChildOptions {
+    ChildOptions::new().recreate_if_immutable(Background).ignore_health()
+}
+
+const RECREATE: Step = step!(|widget, pass| pass.apply_with(&frozen(&widget), recreating()).await?);
+
+fn stateful_set(mut spec: Value, storage: &str) -> StatefulSet {
+    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": storage}}});
+    let deployment = json!(deployment("db").spec);
+    (spec["selector"], spec["template"]) = (deployment["selector"].clone(), deployment["template"].clone());
+    spec["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": claim}]);
+    child("db", json!({"spec": spec}))
+}
+
+fn on_config_maps(operation: &str) -> Value {
+    json!({"resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": ["configmaps"]}]})
+}
+
+#[tokio::test]
+async fn a_fight_over_a_child_is_paced_and_named_until_it_ends() -> Test {
+    let bench = bench_with_controllers!();
+    let _operator = bench.run(step!(|_, pass| pass.apply(&config(json!({"key": "ours"}))).await?));
+    bench.until_done(ONE).await?;
+    let (maps, log) = (bench.api::<ConfigMap>(), bench.plane.audit_log().starting_now()?);
+    let recorder = HistoryRecorder::object(&bench.api, ONE).await?;
+    let (as_rival, theirs) = (PatchParams::apply("rival"), Patch::Merge(json!({"data": {"key": "theirs"}})));
+    let changes =
+        watcher(maps.clone(), watcher::Config::default().fields("metadata.name=config")).applied_objects();
+    let rival = changes.try_for_each(async |_| Ok(drop(maps.patch("config", &as_rival, &theirs).await)));
+    let complaint = tokio::join!(
+        tokio::time::timeout(Duration::from_secs(15), rival),
+        bench.until_failed(ONE, "ChildContested")
+    )
+    .1?;
+    let applies = bench
+        .requests(&log)?
+        .iter()
+        .filter(|it| it.resource() == Some("configmaps") && it.is_write())
+        .count();
+    assert!(applies <= 12, "{applies}");
+    assert!(
+        complaint.starts_with("ConfigMap config: the field manager rival keeps changing data.key,"),
+        "{complaint}"
+    );
+
+    bench.until_done(ONE).await?;
+    assert_eq!(json!(maps.get("config").await?.data), json!({"key": "ours"}));
+    recorder.history().await?.assert_went("Synced", &["True", "False", "True"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_denial_is_retried_whatever_its_words() -> Test {
+    let bench = bench_with_controllers!();
+    let _operator = bench.run(step!(|widget, pass| {
+        pass.apply_with(&config(json!({"size": widget.spec.size.to_string()})), recreating()).await?
+    }));
+    bench.until_done(ONE).await?;
+    let maps = bench.api::<ConfigMap>();
+    let child = maps.get("config").await?;
+    let rule = json!({"expression": "'thaw' in namespaceObject.metadata.labels", "message": "data cannot be changed during the freeze"});
+    let is_denied = async || {
+        maps.patch("config", &PatchParams::default().dry_run(), &Patch::Merge(json!({}))).await.is_err()
+    };
+    bench
+        .admit(
+            "Validating",
+            json!({"matchConstraints": on_config_maps("UPDATE"), "validations": [rule]}),
+            is_denied,
+        )
+        .await?;
+    bench.resize(1).await?;
+    assert!(
+        bench.until_failed(ONE, "ChildForbidden").await?.ends_with("cannot be changed during the freeze")
+    );
+    assert_eq!(maps.get("config").await?, child);
+
+    let thaw = Patch::Merge(json!({"metadata": {"labels": {"thaw": ""}}}));
+    let namespaces = kube::Api::<k8s_openapi::api::core::v1::Namespace>::all(bench.client.clone());
+    namespaces.patch(&bench.namespace, &Default::default(), &thaw).await?;
+    bench.until_done(ONE).await?;
+    assert_eq!(maps.get("config").await?.uid(), child.uid());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_child_is_made_again_once_for_one_manifest_even_across_restarts() -> Test {
+    let bench = bench_with_controllers!();
+    let (maps, log) = (bench.api::<ConfigMap>(), bench.plane.audit_log().starting_now()?);
+    let mutation = json!({"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": "Object{data: {'size': 'overruled'}}"}});
+    let policy = json!({"matchConstraints": on_config_maps("CREATE"), "reinvocationPolicy": "Never", "mutations": [mutation]});
+    let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+    let is_mutated =
+        async || maps.create(&dry_run, &child("probe", json!({}))).await.is_ok_and(|it| it.data.is_some());
+    bench.admit("Mutating", policy, is_mutated).await?;
+    for _ in 0..3 {
+        let _operator = bench.run(RECREATE);
+        bench.ask_for_retry(&fastrand::u64(..).to_string()).await?;
+        let retry = bench.get().await?.annotations()["kube-conditions/retry"].clone();
+        bench.wait().until("a pass", |it| it.status()["lastHandledRetry"] == retry).await?;
+    }
+    assert!(bench.until_failed(ONE, "ChildRefused").await?.contains("that didn't help the last time"));
+    assert_eq!(bench.requests(&log)?.iter().filter(|request| request.verb() == "delete").count(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_stateful_set_is_not_made_again_where_that_would_delete_its_claims() -> Test {
+    let bench = bench_with_controllers!();
+    let _operator = bench.run(step!(|widget, pass| {
+        let policy = json!({"whenDeleted": "Delete"});
+        let spec = json!({"serviceName": format!("s{}", widget.spec.size), "persistentVolumeClaimRetentionPolicy": policy});
+        pass.apply_with(&stateful_set(spec, "1024Mi"), recreating()).await?
+    }));
+    bench.until_done(ONE).await?;
+    let uid = bench.api::<StatefulSet>().get("db").await?.uid();
+    bench.resize(1).await?;
+    assert!(bench.until_failed(ONE, "ChildRefused").await?.contains("would delete its claims"));
+    assert_eq!(bench.api::<StatefulSet>().get("db").await?.uid(), uid);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_author_who_resizes_the_claims_may_change_their_template() -> Test {
+    let bench = bench_with_controllers!();
+    let _operator = bench.run(step!(|widget, pass| {
+        let set = stateful_set(json!({}), &format!("{}Gi", widget.spec.size + 1));
+        pass.apply_with(&set, recreating().resizes_claims()).await?
+    }));
+    bench.until_done(ONE).await?;
+    bench.resize(1).await?;
+    bench.until_done(ONE).await?;
+    let set = json!(bench.api::<StatefulSet>().get("db").await?);
+    assert_eq!(set["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"], "2Gi");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_workload_that_can_make_no_pod_is_explained_by_its_warning() -> Test {
+    let bench = bench_with_controllers!();
+    let quota: ResourceQuota = child("none", json!({"spec": {"hard": {"pods": "0"}}}));
+    bench.api().create(&Default::default(), &quota).await?;
+    let _operator = bench.run(step!(|_, pass| {
+        pass.apply_with(&stateful_set(json!({}), "1Gi"), ChildOptions::new().explain_by_pods()).await?
+    }));
+    let says_why =
+        |it: &_| ["FailedCreate: ", "quota"].iter().all(|word| message(it, "Reconciling").contains(word));
+    Ok(bench.wait().until("the quota", says_why).await.map(drop)?)
+}
