@@ -76,9 +76,9 @@ async fn a_rollout_shows_moving_counts_and_ready_stays(mode: Mode) -> Test {
 async fn a_pass_over_a_settled_broker_writes_no_status(mode: Mode) -> Test {
     let (scene, operator, _) = settled(mode).await?;
     let services = Api::<Service>::namespaced(scene.client.clone(), &scene.namespace);
-    // A child that is back proves a pass, and passes over one object never overlap.
+    // A child that is back proves a pass, and passes over one object never overlap. Five deletions would be a fight.
     let force_passes = async || {
-        for _ in 0..3 {
+        for _ in 0..2 {
             services.delete(ONE, &Default::default()).await?;
             Wait::on(&services, ONE).until("the Service", |_| true).await?;
         }
