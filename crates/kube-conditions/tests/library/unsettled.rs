@@ -48,7 +48,10 @@ async fn a_fight_over_a_child_is_paced_and_named_until_it_ends() -> Test {
     let (as_rival, theirs) = (PatchParams::apply("rival"), Patch::Merge(json!({"data": {"key": "theirs"}})));
     let changes =
         watcher(maps.clone(), watcher::Config::default().fields("metadata.name=config")).applied_objects();
-    let rival = changes.try_for_each(async |_| Ok(drop(maps.patch("config", &as_rival, &theirs).await)));
+    let rival = changes.try_for_each(async |_| {
+        let _may_conflict = maps.patch("config", &as_rival, &theirs).await;
+        Ok(())
+    });
     let complaint = tokio::join!(
         tokio::time::timeout(Duration::from_secs(15), rival),
         bench.until_failed(ONE, "ChildContested")
