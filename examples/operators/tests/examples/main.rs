@@ -1,6 +1,7 @@
 //! The example operators, as real processes against a real API server.
 
 mod adoption;
+mod audit;
 mod broker;
 mod chaos;
 mod database;
