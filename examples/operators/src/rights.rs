@@ -62,6 +62,8 @@ impl Kind {
                     &["list", "watch"],
                 ),
                 RbacRule::new("", &["services"], &["list", "watch"]),
+                // Used only once a listener selects namespaces by their labels.
+                RbacRule::new("", &["namespaces"], &["list", "watch"]),
             ],
             Self::Gate => vec![
                 RbacRule::new("", &["pods"], &["get", "list", "watch"]),

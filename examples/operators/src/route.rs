@@ -1,11 +1,13 @@
 //! Route: one of several controllers on somebody else's kind, the Gateway API's HTTPRoute.
 
+mod rules;
+
 use crate::{
-    gateway_api::{BackendRef, Gateway, GatewayClass, HttpRoute, ParentRef},
+    gateway_api::{Gateway, GatewayClass, HttpRoute, ParentRef},
     setup::{OPERATOR, Setup},
 };
 use futures::{StreamExt, channel::mpsc, future::ready};
-use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::core::v1::{Namespace, Service};
 use kube::{
     Api, Client, Resource, ResourceExt,
     core::PartialObjectMeta,
@@ -16,59 +18,75 @@ use kube::{
         watcher,
     },
 };
-use kube_conditions::{KeyedEntry, KeyedList, Observation, StatusWriter, WriteError};
+use kube_conditions::{KeyedEntry, KeyedList, StatusWriter, WriteError};
+use rules::{Acceptance, Labels};
 use serde::de::DeserializeOwned;
 use std::{fmt::Debug, sync::Arc, time::Duration};
+use tokio::sync::{Notify, OnceCell};
 
 struct Context {
     controller_name: String,
     writer: StatusWriter,
+    watches: Watches,
     classes: Store<GatewayClass>,
     gateways: Store<Gateway>,
     services: Store<PartialObjectMeta<Service>>,
+    /// Watched from the first need on, so that only Gateways that select by label call for the right.
+    namespaces: OnceCell<Store<PartialObjectMeta<Namespace>>>,
 }
 
 async fn reconcile(route: Arc<HttpRoute>, context: Arc<Context>) -> Result<Action, WriteError> {
     let namespace = route.namespace().unwrap_or_default();
-    let accepted = Observation::new("Accepted", true, "Accepted");
-    let mut backends = route.spec.rules.iter().flat_map(|rule| &rule.backend_refs);
-    let resolved = match backends.find(|backend| context.is_missing(backend, &namespace)) {
-        Some(backend) => Observation::new("ResolvedRefs", false, "BackendNotFound")
-            .message(format!("the Service {} doesn't exist", backend.name)),
-        None => Observation::new("ResolvedRefs", true, "ResolvedRefs"),
-    };
-    let parents = route.spec.parent_refs.iter().filter(|parent| context.is_ours(parent, &namespace));
-    let entries = parents.map(|parent| KeyedEntry::new(parent).set(accepted.clone()).set(resolved.clone()));
+    let has_service = |name: &str| context.services.get(&ObjectRef::new(name).within(&namespace)).is_some();
+    let resolved = rules::resolved_refs(&route.spec, &namespace, has_service);
+    let mut entries = Vec::new();
+    for parent in &route.spec.parent_refs {
+        let Some(gateway) = context.our_gateway(parent, &namespace) else { continue };
+        let mut accepted = rules::accepted(parent, &gateway, &namespace, None);
+        if accepted == Acceptance::NeedsLabels {
+            let labels = context.labels_of(&namespace).await;
+            accepted = rules::accepted(parent, &gateway, &namespace, labels.as_ref());
+        }
+        entries
+            .push(KeyedEntry::new(parent).set(accepted.condition(parent, &namespace)).set(resolved.clone()));
+    }
     context.writer.set_entries(&*route, KeyedList::parents(&context.controller_name), entries).await?;
     Ok(Action::await_change())
 }
 
 impl Context {
-    fn is_ours(&self, parent: &ParentRef, namespace: &str) -> bool {
+    fn our_gateway(&self, parent: &ParentRef, namespace: &str) -> Option<Arc<Gateway>> {
         let key = ObjectRef::new(&parent.name).within(parent.namespace.as_deref().unwrap_or(namespace));
-        let gateway = self.gateways.get(&key).filter(|_| parent.is_gateway());
-        let class = gateway.and_then(|it| self.classes.get(&ObjectRef::new(&it.spec.gateway_class_name)));
-        class.is_some_and(|class| class.spec.controller_name == self.controller_name)
+        let gateway = self.gateways.get(&key)?;
+        let class = self.classes.get(&ObjectRef::new(&gateway.spec.gateway_class_name))?;
+        (parent.is_gateway() && class.spec.controller_name == self.controller_name).then_some(gateway)
     }
 
-    fn is_missing(&self, backend: &BackendRef, namespace: &str) -> bool {
-        let key = ObjectRef::new(&backend.name).within(backend.namespace.as_deref().unwrap_or(namespace));
-        backend.is_service() && self.services.get(&key).is_none()
+    async fn labels_of(&self, namespace: &str) -> Option<Labels> {
+        let namespaces = self.namespaces.get_or_init(|| self.watches.listed_or_failed()).await;
+        Some(namespaces.get(&ObjectRef::new(namespace))?.labels().clone())
     }
 }
 
 pub async fn run(setup: Setup) -> anyhow::Result<()> {
-    let (client, (changed, changes)) = (&setup.client, mpsc::channel(0));
+    let (changed, changes) = mpsc::channel(0);
+    let watches = Watches { client: setup.client.clone(), changed };
     // With a cache that is still empty, we would withdraw every entry.
-    let caches =
-        async { tokio::try_join!(cache(client, &changed), cache(client, &changed), cache(client, &changed)) };
+    let caches = async { tokio::try_join!(watches.listed(), watches.listed(), watches.listed()) };
     let (classes, gateways, services) = tokio::select! {
         caches = caches => caches?,
         () = setup.stopped() => return Ok(()),
     };
-    let writer = StatusWriter::new(client.clone(), OPERATOR);
-    let controller_name = setup.controller_name.clone();
-    let context = Context { controller_name, writer: writer.clone(), classes, gateways, services };
+    let writer = StatusWriter::new(setup.client.clone(), OPERATOR);
+    let context = Context {
+        controller_name: setup.controller_name.clone(),
+        writer: writer.clone(),
+        watches,
+        classes,
+        gateways,
+        services,
+        namespaces: OnceCell::new(),
+    };
     let log = |_, error: &WriteError, _| {
         tracing::warn!("{error}");
         Action::requeue(Duration::from_secs(5))
@@ -82,22 +100,51 @@ pub async fn run(setup: Setup) -> anyhow::Result<()> {
     Ok(writer.flush().await?)
 }
 
-/// All objects of a kind, in all namespaces, once they are listed. `changed` hears of each change.
-async fn cache<K>(client: &Client, changed: &mpsc::Sender<()>) -> anyhow::Result<Store<K>>
-where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
-{
-    let ((store, writer), mut changed) = (reflector::store(), changed.clone());
-    let events =
-        watcher(Api::<K>::all(client.clone()), watcher::Config::default()).backoff(Setup::watch_backoff());
-    tokio::spawn(events.reflect(writer).for_each(move |event| {
-        match event {
-            // If the channel is full, the last change is still to be heard of, and that covers this one.
-            Ok(_) => drop(changed.try_send(())),
-            Err(error) => tracing::warn!(%error, "the watch of {} failed", K::plural(&())),
+/// Caches all objects of a kind, in all namespaces. `changed` hears of each change.
+struct Watches {
+    client: Client,
+    changed: mpsc::Sender<()>,
+}
+
+trait Watched: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static {}
+impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Watched for K {}
+
+impl Watches {
+    async fn listed<K: Watched>(&self) -> anyhow::Result<Store<K>> {
+        let (store, _) = self.start();
+        store.wait_until_ready().await?;
+        Ok(store)
+    }
+
+    /// After a failure the cache is empty, until the watch succeeds.
+    async fn listed_or_failed<K: Watched>(&self) -> Store<K> {
+        let (store, failed) = self.start();
+        tokio::select! {
+            _ = store.wait_until_ready() => {}
+            () = failed.notified() => {}
         }
-        ready(())
-    }));
-    store.wait_until_ready().await?;
-    Ok(store)
+        store
+    }
+
+    fn start<K: Watched>(&self) -> (Store<K>, Arc<Notify>) {
+        let ((store, writer), mut changed) = (reflector::store(), self.changed.clone());
+        let failed = Arc::new(Notify::new());
+        let on_failure = failed.clone();
+        let api = Api::<K>::all(self.client.clone());
+        let events = watcher(api, watcher::Config::default()).backoff(Setup::watch_backoff());
+        tokio::spawn(events.reflect(writer).for_each(move |event| {
+            match event {
+                // The cache changes only when a list is complete.
+                Ok(watcher::Event::Init | watcher::Event::InitApply(_)) => {}
+                // If the channel is full, the last change is still to be heard of, and that covers this one.
+                Ok(_) => drop(changed.try_send(())),
+                Err(error) => {
+                    tracing::warn!(%error, "the watch of {} failed", K::plural(&()));
+                    on_failure.notify_one();
+                }
+            }
+            ready(())
+        }));
+        (store, failed)
+    }
 }

@@ -2,16 +2,20 @@
 
 use crate::scene::{OPERATOR, PATIENCE, Test};
 use anyhow::ensure;
-use example_operators::{Kind, gateway_api::HttpRoute};
+use example_operators::{
+    Kind,
+    gateway_api::{Gateway, HttpRoute},
+};
 use k8s_openapi::{
-    api::core::v1::Service, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    api::core::v1::{Namespace, Service},
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{
     Api, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch},
 };
 use kube_conditions::{health::ObjectView, lint};
-use kube_conditions_testkit::{ControlPlane, HistoryRecorder, Process, User, eventually};
+use kube_conditions_testkit::{ControlPlane, HistoryRecorder, Process, RbacRule, User, eventually};
 use serde_json::{Value, from_value, json};
 use std::{collections::BTreeSet, fs};
 
@@ -156,6 +160,41 @@ impl Scene {
         Ok(eventually("all entries", PATIENCE * 2, is_settled).await?)
     }
 
+    /// Waits until the entries of a route have these conditions, in the order of its `parentRefs`.
+    async fn expect(&self, route: &str, type_: &str, wanted: &[&str]) -> Test {
+        let has_them = || async {
+            let route = self.routes.get(route).await?;
+            let entries = items(&route.data["status"]["parents"]);
+            let stored = items(&route.data["spec"]["parentRefs"]).iter().filter_map(|parent| {
+                let keys = ["namespace", "name", "sectionName", "port"];
+                let entry =
+                    entries.iter().find(|it| keys.iter().all(|key| it["parentRef"][key] == parent[key]))?;
+                let condition = items(&entry["conditions"]).iter().find(|it| it["type"] == type_)?;
+                Some(format!("{}/{}", text(&condition["status"]), text(&condition["reason"])))
+            });
+            ensure!(Vec::from_iter(stored) == wanted, "{}", route.data);
+            Ok(())
+        };
+        Ok(eventually(&format!("{type_}: {wanted:?}"), PATIENCE, has_them).await?)
+    }
+
+    /// Makes a Gateway of `a` in another namespace, with a listener for each rule, and a route to each listener.
+    async fn route_to_shared_gateway(&self, rules: &[Value]) -> Test {
+        let namespace = self.plane.namespace("gateways").await?;
+        let listeners = Vec::from_iter(rules.iter().zip(80..).map(|(rule, port)| {
+            json!({"name": format!("l{port}"), "port": port, "protocol": "HTTP", "allowedRoutes": {"namespaces": rule}})
+        }));
+        let parents = Vec::from_iter(
+            listeners
+                .iter()
+                .map(|it| json!({"namespace": namespace, "name": "shared", "sectionName": it["name"]})),
+        );
+        let spec = json!({"gatewayClassName": format!("{}-a", self.namespace), "listeners": listeners});
+        let gateways = Api::<Gateway>::namespaced(self.plane.client(), &namespace);
+        gateways.create(&Default::default(), &Gateway::new("shared", from_value(spec)?)).await?;
+        self.create("HTTPRoute", "guest", json!({"parentRefs": parents})).await
+    }
+
     fn writes(&self) -> Test<usize> {
         let entries = self.plane.audit_log().entries()?;
         Ok(entries.iter().filter(|entry| entry.user() == self.user.name() && entry.is_write()).count())
@@ -270,4 +309,80 @@ async fn a_list_that_is_full_of_others_entries_gives_an_error_until_there_is_roo
         Ok(())
     };
     Ok(eventually("our entry", PATIENCE, has_entry).await?)
+}
+
+const ACCEPTED: &str = "True/Accepted";
+const NO_LISTENER: &str = "False/NoMatchingParent";
+const NOT_ALLOWED: &str = "False/NotAllowedByListeners";
+
+fn selecting(key: &str, value: &str) -> Value {
+    json!({"from": "Selector", "selector": {"matchLabels": {key: value}}})
+}
+
+#[tokio::test]
+async fn a_route_is_accepted_only_once_its_listener_is_there() -> Test {
+    let scene = Scene::new().await?;
+    let _process = scene.start("a")?;
+    let parents = json!([{"name": "a", "sectionName": "http"}, {"name": "a", "sectionName": "admin"}, {"name": "a2", "port": 81}]);
+    scene.create("HTTPRoute", "early", json!({"parentRefs": parents})).await?;
+    scene.expect("early", "Accepted", &[ACCEPTED, NO_LISTENER, NO_LISTENER]).await?;
+
+    let patch = json!({"spec": {"listeners": [{"name": "admin", "port": 81, "protocol": "HTTP"}]}});
+    for gateway in ["a", "a2"] {
+        scene.api("Gateway").patch(gateway, &Default::default(), &Patch::Merge(&patch)).await?;
+    }
+    scene.expect("early", "Accepted", &[NO_LISTENER, ACCEPTED, ACCEPTED]).await
+}
+
+#[tokio::test]
+async fn a_route_is_accepted_only_while_its_namespace_is_allowed() -> Test {
+    let scene = Scene::new().await?;
+    let _process = scene.start("a")?;
+    let rules = [json!({"from": "Same"}), json!({"from": "All"}), selecting("team", "shop")];
+    scene.route_to_shared_gateway(&rules).await?;
+    scene.expect("guest", "Accepted", &[NOT_ALLOWED, ACCEPTED, NOT_ALLOWED]).await?;
+
+    let namespaces = Api::<Namespace>::all(scene.plane.client());
+    for (team, selected) in [("shop", ACCEPTED), ("bank", NOT_ALLOWED)] {
+        let patch = Patch::Merge(json!({"metadata": {"labels": {"team": team}}}));
+        namespaces.patch(&scene.namespace, &Default::default(), &patch).await?;
+        scene.expect("guest", "Accepted", &[NOT_ALLOWED, ACCEPTED, selected]).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn without_the_right_to_read_namespaces_only_a_selector_of_labels_is_undecided() -> Test {
+    let mut scene = Scene::new().await?;
+    let group = "gateway.networking.k8s.io";
+    let rights = [
+        RbacRule::new(group, &["httproutes"], &["get", "list", "watch"]),
+        RbacRule::new(group, &["httproutes/status"], &["patch"]),
+        RbacRule::new(group, &["gateways", "gatewayclasses"], &["list", "watch"]),
+        RbacRule::new("", &["services"], &["list", "watch"]),
+    ];
+    scene.user = scene.plane.user("route", rights).await?;
+    let _process = scene.start("a")?;
+    let by_name = selecting("kubernetes.io/metadata.name", &scene.namespace);
+    let rules = [json!({"from": "Same"}), json!({"from": "All"}), by_name, selecting("team", "shop")];
+    scene.route_to_shared_gateway(&rules).await?;
+    scene.expect("guest", "Accepted", &[NOT_ALLOWED, ACCEPTED, ACCEPTED, "Unknown/Pending"]).await
+}
+
+#[tokio::test]
+async fn a_backend_in_another_namespace_is_not_permitted() -> Test {
+    let scene = Scene::new().await?;
+    let _process = scene.start("a")?;
+    scene.toggle_service("red").await?;
+    for (route, namespace, name, wanted) in [
+        ("own", scene.namespace.as_str(), "red", "True/ResolvedRefs"),
+        ("present", "default", "kubernetes", "False/RefNotPermitted"),
+        ("absent", "default", "red", "False/RefNotPermitted"),
+    ] {
+        let backend = json!({"namespace": namespace, "name": name, "port": 80});
+        let spec = json!({"parentRefs": [{"name": "a"}], "rules": [{"backendRefs": [backend]}]});
+        scene.create("HTTPRoute", route, spec).await?;
+        scene.expect(route, "ResolvedRefs", &[wanted]).await?;
+    }
+    Ok(())
 }
