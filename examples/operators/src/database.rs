@@ -53,13 +53,18 @@ impl Reconciler for Databases {
         pass.apply(&config_map(&db)).await?;
 
         let instance = self.cloud.describe(&db)?;
-        pass.set(Available.when(instance.is_some(), "Running", "NotCreated"));
-        pass.status_mut().endpoint = instance.as_ref().map(|instance| instance.endpoint.clone());
         if instance.is_some_and(|instance| instance.parameter_group == db.spec.parameter_group) {
             return Ok(Outcome::Done);
         }
         let cloud = self.cloud.clone();
         Ok(pass.operation("Apply", async move |op| Ok(cloud.apply(&db, &password, op.id()).await?)))
+    }
+
+    async fn set_conditions(&self, db: Arc<Database>, pass: &mut Pass<Database>) -> Result<(), Failure> {
+        let instance = self.cloud.describe(&db)?;
+        pass.set(Available.when(instance.is_some(), "Running", "NotCreated"));
+        pass.status_mut().endpoint = instance.map(|instance| instance.endpoint);
+        Ok(())
     }
 
     async fn clean_up(&self, db: Arc<Database>, pass: &mut Pass<Database>) -> Result<Outcome, Failure> {

@@ -52,17 +52,7 @@ impl Reconciler for Images {
 
     async fn apply(&self, image: Arc<Image>, pass: &mut Pass<Image>) -> Result<Outcome, Failure> {
         let jobs = pass.children::<Job>().await?;
-        let current = jobs.iter().find(|job| generation_of(job) == image.metadata.generation);
-        let built = jobs.iter().filter(|job| is(job, Health::Healthy)).map(generation_of).max();
-
-        pass.set(Built.when(built.is_some(), "BuildCompleted", "NoBuildCompleted"));
-        pass.set(UpToDate.when(built == Some(image.metadata.generation), "CurrentBuild", "NoCurrentBuild"));
-        pass.set(BuildFailing.when(
-            current.is_some_and(|job| is(job, Health::Failed)),
-            "BuildFailed",
-            "NoFailedBuild",
-        ));
-
+        let (current, built) = (current_build(&image, &jobs), last_built(&jobs));
         for old in jobs.iter().filter(|job| Some(*job) != current && Some(generation_of(job)) != built) {
             pass.delete(old).await?;
         }
@@ -76,6 +66,25 @@ impl Reconciler for Images {
         }
         Ok(Outcome::Done)
     }
+
+    async fn set_conditions(&self, image: Arc<Image>, pass: &mut Pass<Image>) -> Result<(), Failure> {
+        let jobs = pass.children::<Job>().await?;
+        let (built, has_failed) =
+            (last_built(&jobs), current_build(&image, &jobs).is_some_and(|job| is(job, Health::Failed)));
+        pass.set(Built.when(built.is_some(), "BuildCompleted", "NoBuildCompleted"));
+        pass.set(UpToDate.when(built == Some(image.metadata.generation), "CurrentBuild", "NoCurrentBuild"));
+        pass.set(BuildFailing.when(has_failed, "BuildFailed", "NoFailedBuild"));
+        Ok(())
+    }
+}
+
+fn current_build<'a>(image: &Image, jobs: &'a [Job]) -> Option<&'a Job> {
+    jobs.iter().find(|job| generation_of(job) == image.metadata.generation)
+}
+
+/// The generation of the newest build that has completed, if one has.
+fn last_built(jobs: &[Job]) -> Option<Option<i64>> {
+    jobs.iter().filter(|job| is(job, Health::Healthy)).map(generation_of).max()
 }
 
 pub(crate) fn generation_of(job: &Job) -> Option<i64> {

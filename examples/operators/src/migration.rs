@@ -2,7 +2,9 @@
 
 use crate::cloud::Cloud;
 use kube::{CustomResource, ResourceExt};
-use kube_conditions::{CommonStatus, Failure, OperationHandle, OperationSpec, Outcome, Pass, Reconciler};
+use kube_conditions::{
+    CommonStatus, Failure, OperationHandle, OperationSpec, Outcome, Pass, Reconciler, StatusReporterBuilder,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::{sync::Arc, time::Duration};
@@ -11,7 +13,7 @@ use std::{sync::Arc, time::Duration};
 #[kube(group = "example.com", version = "v1", kind = "Migration", namespaced, status = "CommonStatus")]
 #[serde(rename_all = "camelCase")]
 pub struct MigrationSpec {
-    /// How many steps there are: 4 by default.
+    /// How many steps there are: 4 by default. Another number is another migration, which runs from its first step.
     pub steps: Option<u32>,
     /// How long each takes: 500 by default.
     pub step_millis: Option<u64>,
@@ -19,6 +21,8 @@ pub struct MigrationSpec {
     pub timeout_millis: Option<u64>,
     /// Stops between two steps if the spec changes or the object is deleted.
     pub cancel_on_change: Option<bool>,
+    /// Whether the operator leaves it alone.
+    pub suspend: Option<bool>,
 }
 
 pub struct Migrations {
@@ -33,10 +37,14 @@ impl Reconciler for Migrations {
         Ok(pass
             .operation_once(options(&migration.spec), async move |op| migrate(&migration, &cloud, op).await))
     }
+
+    fn configure(&self, builder: StatusReporterBuilder<Migration>) -> StatusReporterBuilder<Migration> {
+        builder.pause_when("spec.suspend", |migration| migration.spec.suspend == Some(true))
+    }
 }
 
 fn options(spec: &MigrationSpec) -> OperationSpec {
-    let mut options = OperationSpec::new("Migrate").unsafe_to_repeat();
+    let mut options = OperationSpec::new("Migrate").unsafe_to_repeat(spec.steps.unwrap_or(4));
     if let Some(millis) = spec.timeout_millis {
         options = options.timeout(Duration::from_millis(millis));
     }

@@ -10,19 +10,16 @@ impl Kind {
     /// All the rights that this operator needs. The tests and the demo give it no more.
     pub fn rights(self) -> Vec<RbacRule> {
         let reads_secrets = RbacRule::new("", &["secrets"], &READ_AND_WATCH);
-        let finalizer_of = |plural| RbacRule::new("example.com", &[plural], &["patch"]);
+        // For a finalizer, or for the annotation of work that is unsafe to repeat.
+        let patch_on = |plural| RbacRule::new("example.com", &[plural], &["patch"]);
         match self {
             Self::Database => reporting_on(
                 "databases",
-                [
-                    finalizer_of("databases"),
-                    reads_secrets,
-                    RbacRule::new("", &["configmaps"], &APPLY_AND_WATCH),
-                ],
+                [patch_on("databases"), reads_secrets, RbacRule::new("", &["configmaps"], &APPLY_AND_WATCH)],
             ),
             Self::Workspace => reporting_on(
                 "workspaces",
-                [finalizer_of("workspaces"), RbacRule::new("", &["secrets"], &["get"])],
+                [patch_on("workspaces"), RbacRule::new("", &["secrets"], &["get"])],
             ),
             Self::Broker => reporting_on(
                 "brokers",
@@ -52,7 +49,7 @@ impl Kind {
                     RbacRule::new("example.com", &["databases"], &READ_AND_WATCH),
                 ],
             ),
-            Self::Migration => reporting_on("migrations", []),
+            Self::Migration => reporting_on("migrations", [patch_on("migrations")]),
             Self::Route => vec![
                 RbacRule::new("gateway.networking.k8s.io", &["httproutes"], &READ_AND_WATCH),
                 RbacRule::new("gateway.networking.k8s.io", &["httproutes/status"], &["patch"]),

@@ -52,13 +52,16 @@ impl Reconciler for Workspaces {
 
     async fn apply(&self, ws: Arc<Workspace>, pass: &mut Pass<Workspace>) -> Result<Outcome, Failure> {
         let provisioned = self.tofu.is_provisioned(&ws)?;
-        pass.set(Provisioned.when(provisioned, "Applied", "NotApplied"));
-
-        let (inputs, tofu) = (self.inputs(&ws, &ws.spec).await?, self.tofu.clone());
+        let (inputs, tofu) = (self.inputs(&ws, &ws.spec, None).await?, self.tofu.clone());
         let spec = OperationSpec::new("Apply").timeout(TIMEOUT);
         let work = async move |op| tofu.open(&ws, op).await?.apply(&inputs).await;
         // An earlier success counts for nothing once the folder that held its state is lost.
         Ok(if provisioned { pass.operation_once(spec, work) } else { pass.operation(spec, work) })
+    }
+
+    async fn set_conditions(&self, ws: Arc<Workspace>, pass: &mut Pass<Workspace>) -> Result<(), Failure> {
+        pass.set(Provisioned.when(self.tofu.is_provisioned(&ws)?, "Applied", "NotApplied"));
+        Ok(())
     }
 
     async fn clean_up(&self, ws: Arc<Workspace>, pass: &mut Pass<Workspace>) -> Result<Outcome, Failure> {
@@ -66,7 +69,9 @@ impl Reconciler for Workspaces {
         Ok(pass.operation_once(OperationSpec::new("Destroy").timeout(TIMEOUT), async move |op| {
             let session = this.tofu.open(&ws, op).await?;
             if let Some(spec) = session.spec_to_destroy(&ws.spec)? {
-                session.destroy(&this.inputs(&ws, &spec).await?).await?;
+                // The deletion of a namespace may take the Secret first, and then nobody can make it again.
+                let remembered = session.last_variables(&spec)?;
+                session.destroy(&this.inputs(&ws, &spec, remembered).await?).await?;
             }
             session.remove()
         }))
@@ -84,10 +89,19 @@ impl Workspaces {
         Ok(Self { client, tofu: Arc::new(Tofu::new(&Program::TOFU.find().await?, folder)?) })
     }
 
-    async fn inputs(&self, ws: &Workspace, spec: &WorkspaceSpec) -> Result<Inputs, Failure> {
+    /// `if_missing` stands in for a Secret that is gone.
+    async fn inputs(
+        &self,
+        ws: &Workspace,
+        spec: &WorkspaceSpec,
+        if_missing: Option<Variables>,
+    ) -> Result<Inputs, Failure> {
         let config = Config::parse(&spec.config).terminal("InvalidConfig")?;
         let variables = match &spec.variables_secret {
-            Some(name) => secrets::fetch(&self.client, ws, name).await?,
+            Some(name) => secrets::fetch(&self.client, ws, name)
+                .await?
+                .or(if_missing)
+                .ok_or_else(|| secrets::missing(name))?,
             None => Variables::new(),
         };
         Inputs::new(config, spec.variables_secret.clone(), variables).reason("InvalidVariable")

@@ -5,6 +5,7 @@ mod cost;
 mod growth;
 mod idle;
 mod operator;
+mod readers;
 mod stage;
 mod storm;
 mod strangers;
@@ -55,6 +56,8 @@ enum Part {
     Idle,
     /// CPU and memory per object with many objects, and what is left when all are deleted.
     Growth,
+    /// Memory for 40 objects that read one Secret of 900 KB.
+    Readers,
     /// Retries and events when all objects fail at once.
     Storm,
     /// Memory beside 200 MB of Secrets and ConfigMaps that no pass names.
@@ -90,6 +93,7 @@ async fn main() -> anyhow::Result<ExitCode> {
             Part::Idle => idle::measure(&programs, &options, &mut board).await?,
             Part::Growth => growth::measure(&programs, &options, &mut board).await?,
             Part::Strangers => strangers::measure(&programs, &mut board).await?,
+            Part::Readers => readers::measure(&programs, &mut board).await?,
             Part::Storm => storm::measure(&programs, &options, &mut board).await?,
         }
     }

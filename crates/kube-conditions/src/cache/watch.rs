@@ -11,11 +11,12 @@ use super::{
 use crate::store::{Backend, lock};
 use kube::api::{ApiResource, ObjectMeta};
 use std::{
-    sync::{Arc, Mutex},
+    collections::BTreeMap,
+    sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 use tokio::{
-    sync::watch,
+    sync::{OwnedMutexGuard, watch},
     time::{Instant, timeout},
 };
 
@@ -52,6 +53,8 @@ pub(crate) struct KindWatch {
     context: Arc<WatchContext>,
     state: Mutex<KindState>,
     availability: watch::Sender<Availability>,
+    /// A lock for each object that a pass is reading.
+    readers: Mutex<BTreeMap<ObjectName, Weak<tokio::sync::Mutex<()>>>>,
     /// The watch on all namespaces that was refused. It goes on trying for as long as this one stands in for it.
     _stands_in_for: Option<Arc<KindWatch>>,
 }
@@ -73,7 +76,13 @@ pub(crate) struct PendingRequest<'a> {
 impl KindWatch {
     pub(super) fn new(context: Arc<WatchContext>, stands_in_for: Option<Arc<Self>>) -> Self {
         let availability = watch::Sender::new(Availability::Off);
-        Self { context, state: Mutex::default(), availability, _stands_in_for: stands_in_for }
+        Self {
+            context,
+            state: Mutex::default(),
+            availability,
+            readers: Mutex::default(),
+            _stands_in_for: stands_in_for,
+        }
     }
 
     pub(crate) fn availability(&self) -> Availability {
@@ -123,6 +132,17 @@ impl KindWatch {
 
     pub(crate) fn all_controlled(&self, parent_uid: &str) -> Vec<(ObjectName, Controlled)> {
         lock(&self.state).all_controlled(parent_uid)
+    }
+
+    pub(crate) async fn turn_to_read(&self, name: &ObjectName) -> OwnedMutexGuard<()> {
+        let turn = {
+            let mut readers = lock(&self.readers);
+            readers.retain(|_, turn| turn.strong_count() > 0);
+            let turn = readers.get(name).and_then(Weak::upgrade).unwrap_or_default();
+            readers.insert(name.clone(), Arc::downgrade(&turn));
+            turn
+        };
+        turn.lock_owned().await
     }
 
     pub(crate) fn begin_request<'a>(&'a self, name: &'a ObjectName) -> PendingRequest<'a> {

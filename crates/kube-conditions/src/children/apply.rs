@@ -9,7 +9,7 @@ use super::{
     decide::{ApplyStep, Updates, apply_step},
     fields,
     live::{LiveObject, version_of},
-    manifest::{self, Manifest},
+    manifest::Manifest,
     memory::{Applied, RememberedObject},
     options::ChildOptions,
     ownership::{self, Holder},
@@ -42,6 +42,7 @@ impl Children {
         updates: Updates,
     ) -> Result<Arc<str>, Failure> {
         let address = &manifest.address;
+        self.ensure_not_paused()?;
         if self.state.is_deleting && !options.without_owner {
             let message = format!(
                 "{address} is not applied: a child of an object that is being deleted would hold that up"
@@ -272,7 +273,7 @@ impl Apply<'_> {
     async fn write(&self, version: &str) -> Result<Round, Setback> {
         let (children, Manifest { address, hash, json }) = (self.children, self.manifest);
         if address.is_secret() {
-            children.summary().secrets.extend(manifest::secrets(json));
+            children.hide_values(address, json);
         }
         let reply = self.patch(&Patch::Apply(self.body(version))).await?;
         let new_version = version_of(&reply);

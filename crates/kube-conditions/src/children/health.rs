@@ -39,6 +39,7 @@ impl Children {
             message: words_of(&verdict).to_owned(),
             uid: child.uid().map(str::to_owned),
         });
+        self.summary().other_names.extend(complaint.as_ref().map(|complaint| complaint.child.clone()));
         (verdict, complaint)
     }
 
@@ -136,6 +137,8 @@ impl Children {
         let selected = ListParams::default().labels(&pods::selector(&workload)?);
         let all = self.list_beside::<Pod>(address, selected, options).await?;
         let pods = pods::of_workload(&workload, &all);
+        let names = pods.iter().filter_map(|pod| Some(format!("Pod {}", pod["metadata"]["name"].as_str()?)));
+        self.summary().other_names.extend(names);
         if let complaint @ Some(_) = pods::complaint(&workload, &pods, self.parent().now().at) {
             return complaint;
         }

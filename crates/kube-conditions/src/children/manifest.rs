@@ -21,9 +21,6 @@ use std::{
     sync::LazyLock,
 };
 
-/// Shorter values are flags and counts, and hiding them would garble every message.
-const SHORTEST_SECRET: usize = 4;
-
 /// One child that is ready to be sent.
 #[derive(Clone)]
 pub(crate) struct Manifest {
@@ -149,14 +146,4 @@ fn move_string_data(secret: &mut Map<String, Value>) {
         strings.into_iter().map(|(key, text)| (key, text.as_str().map(|it| STANDARD.encode(it)).into())),
     );
     secret.insert("data".into(), data.into());
-}
-
-/// The values of a Secret.
-pub(super) fn secrets(secret: &Value) -> impl Iterator<Item = Vec<u8>> {
-    let values =
-        |key: &str| secret[key].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
-    let decoded = values("data").map(|value| STANDARD.decode(value).unwrap_or_else(|_| value.into()));
-    decoded
-        .chain(values("stringData").map(Vec::from))
-        .filter(|value| value.trim_ascii().len() >= SHORTEST_SECRET)
 }

@@ -7,6 +7,7 @@ use super::{
 };
 use crate::{
     cache::{Cache, ObjectName, Subscription},
+    redact::SecretSets,
     store::{lock, target::Target},
 };
 use kube::api::ObjectMeta;
@@ -23,6 +24,7 @@ use tokio::time::Instant;
 pub(crate) struct ChildContext {
     pub(crate) cache: Cache,
     pub(crate) health_rules: HealthRules,
+    pub(crate) secrets: SecretSets,
 }
 
 /// What one parent's passes have learned of its children and dependencies.

@@ -29,6 +29,7 @@ mod read;
 mod recreate;
 mod refusal;
 mod remove;
+mod secrets;
 mod summary;
 
 pub(crate) use address::{Address, Collection};

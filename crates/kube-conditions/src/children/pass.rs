@@ -4,10 +4,10 @@ use super::{
     address::{Address, Collection},
     decide::ParentDeletion,
     live::{LiveObject, version_of},
-    manifest,
     memory::ChildMemory,
     options::ChildOptions,
-    ownership::Ownership,
+    ownership::{self, Ownership},
+    secrets,
     summary::ChildSummary,
 };
 use crate::{
@@ -31,6 +31,7 @@ pub(super) const POLL: Duration = Duration::from_secs(10);
 pub(crate) struct ParentState {
     pub(crate) generation: i64,
     pub(crate) is_deleting: bool,
+    pub(crate) is_paused: bool,
     /// No pass has stored a status yet, so its children are unlikely to exist.
     pub(crate) is_new: bool,
     /// The reason and the message of `Synced`, if that is for this generation.
@@ -160,13 +161,36 @@ impl Children {
 
     /// Notes what is at an address, for the rest of this pass. A Secret's values are redacted, whoever put them there.
     pub(super) fn see(&self, address: &Address, json: Option<Arc<str>>) {
-        let mut summary = self.summary();
         if address.is_secret()
             && let Some(Ok(secret)) = json.as_deref().map(serde_json::from_str)
         {
-            summary.secrets.extend(manifest::secrets(&secret));
+            self.hide_values(address, &secret);
         }
-        summary.seen.insert(address.clone(), json);
+        self.summary().seen.insert(address.clone(), json);
+    }
+
+    pub(super) fn hide_values(&self, address: &Address, secret: &serde_json::Value) {
+        let set = self.memory.context.secrets.intern(secrets::values(secret).collect());
+        self.summary().secrets.extend(set.map(|set| (address.seen_from(self.parent()), set)));
+    }
+
+    /// The objects as the library's messages name them, such as `StatefulSet orders`.
+    pub(crate) fn names(&self) -> Vec<String> {
+        let (summary, parent) = (self.summary(), self.parent());
+        let of_object = |address: &Address| {
+            let annotations =
+                [false, true].map(|without_owner| ownership::annotation(parent, address, without_owner));
+            [address.to_string(), address.seen_from(parent)].into_iter().chain(annotations)
+        };
+        let objects = summary.subscribed.iter().flat_map(of_object);
+        objects.chain(summary.other_names.iter().cloned()).chain([parent.to_string()]).collect()
+    }
+
+    pub(super) fn ensure_not_paused(&self) -> Result<(), Failure> {
+        match self.state.is_paused {
+            true => Err(Failure::waiting(reason::PAUSED, "no child is changed while its parent is paused")),
+            false => Ok(()),
+        }
     }
 
     /// Each request about a child is safe to repeat, and one lost reply must not make `Synced` False.

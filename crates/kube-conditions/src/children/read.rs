@@ -31,6 +31,13 @@ impl Children {
         }
         let options = &ChildOptions::new();
         let watch = self.subscribe(address, options).await;
+        // Many parents may read one large Secret. The first asks the server, and the others then find it cached.
+        let _turn = match &watch {
+            Some(watch) if is_up(watch) && watch.get(&address.name) == Cached::Unknown => {
+                Some(watch.turn_to_read(&address.name).await)
+            }
+            Some(_) | None => None,
+        };
         let json = match cached(address, watch.as_deref()) {
             Cached::Present { json, .. } if !self.has_written_in_another_version(address) => Some(json),
             Cached::Absent if !self.has_written_in_another_version(address) => None,

@@ -135,6 +135,7 @@ impl Children {
         removal: Removal,
         options: &ChildOptions,
     ) -> Result<Removed, Failure> {
+        self.ensure_not_paused()?;
         self.memory.with(address, |known| (known.applied, known.contest) = (None, None));
         for _ in 0..MAX_TRIES {
             let read = self.read(address, watch, options).await;

@@ -3,7 +3,7 @@
 use super::address::{Address, Collection};
 use crate::{
     policy::Failure,
-    redact::{Redactor, message},
+    redact::{Redactor, SecretSet, message},
 };
 use kube::api::ApiResource;
 use std::{
@@ -35,8 +35,10 @@ pub(crate) struct ChildSummary {
     pub(super) complaints: Vec<(Severity, Complaint)>,
     /// An apply has failed, or a dependency is not there. Then nothing is pruned or made again.
     pub(super) has_failed: bool,
-    /// The values of the Secrets that it met.
-    pub(crate) secrets: Vec<Vec<u8>>,
+    /// The values of the Secrets that it met, each set with its Secret's name.
+    pub(crate) secrets: Vec<(String, Arc<SecretSet>)>,
+    /// The objects that its complaints name, such as Pods.
+    pub(super) other_names: Vec<String>,
     /// It depends on something that nothing watches, and wants another pass this soon.
     pub(crate) poll: Option<Duration>,
 }

@@ -14,6 +14,7 @@ pub(crate) mod record;
 mod schema;
 mod shape;
 pub(crate) mod similarity;
+pub(crate) mod started;
 
 pub use common::{CommonStatus, HasCommonStatus};
 pub use crd::{crd, crd_from, crd_without_initial_status};

@@ -19,6 +19,8 @@ pub const LAST_ASYNC_OPERATION: &str = "LastAsyncOperation";
 pub const PAUSED_ANNOTATION: &str = "kube-conditions/paused";
 /// On an object: a new value asks for an attempt now.
 pub const RETRY_ANNOTATION: &str = "kube-conditions/retry";
+/// On an object: the operations that are unsafe to repeat and have started. A backup keeps it, where it may drop status.
+pub const STARTED_ANNOTATION: &str = "kube-conditions/started";
 /// On a child: the parent that it belongs to. A person sets it to hand an object over.
 pub const PARENT_ANNOTATION: &str = "kube-conditions/parent";
 /// On a child that was deleted and made again: a digest of the manifest for which that was done.

@@ -10,7 +10,7 @@ use std::ops::Not;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Record {
-    /// The object's. A record that came with a copy or a backup has another, and is void.
+    /// The object's. A record that came with a copy or a backup has another, and only its unsafe work counts.
     pub(crate) uid: String,
     pub(crate) name: String,
     pub(crate) id: String,
@@ -26,6 +26,11 @@ pub(crate) struct Record {
     pub(crate) retry_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) unsafe_to_repeat: bool,
+    /// The SHA-256 of the author's key, in hex. Empty: it is unsafe to repeat, and nobody knows its key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) halted: Option<Halt>,
     /// The clean-up asked for it.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) cleanup: bool,
@@ -43,7 +48,7 @@ pub(crate) struct Record {
     /// The names that have succeeded for `generation`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) succeeded: Vec<String>,
-    /// Where each other name stands, for `generation` and since the last done pass.
+    /// Where each other name stands. One without a key counts only for `generation`, and until a pass is done.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) earlier: Vec<EarlierAttempt>,
     /// What a later release added.
@@ -53,11 +58,13 @@ pub(crate) struct Record {
 
 impl Record {
     /// The keys that may be absent, and that a merge patch must therefore clear.
-    pub(crate) const OPTIONAL_KEYS: [&str; 11] = [
+    pub(crate) const OPTIONAL_KEYS: [&str; 13] = [
         "startedAt",
         "checkpoint",
         "retryAt",
         "unsafeToRepeat",
+        "key",
+        "halted",
         "cleanup",
         "resumable",
         "closed",
@@ -95,13 +102,31 @@ pub(crate) struct UnresolvedFailure {
 pub(crate) enum FailureKind {
     Retryable,
     Terminal,
+    /// It is unsafe to repeat, and returned an error. It goes on when a person says so.
+    AwaitsRetry,
     /// It is unsafe to repeat, and nobody knows whether it took effect. Also what a later release added.
     #[serde(other)]
     Unknown,
 }
 
+/// Why work that is unsafe to repeat doesn't start again until a person asks for a retry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Halt {
+    /// It returned an error. Work with another key may start.
+    Failed,
+    /// The record came from a backup, so more may have run than it says. A success with the same key stands.
+    Restored,
+    /// The object's annotation says that it started, and there is no record of that.
+    RecordLost,
+    /// It ran for another generation, before records had keys.
+    KeyUnknown,
+    /// It stopped without a result. Also what a later release added.
+    #[serde(other)]
+    Interrupted,
+}
+
 /// What the next attempt under a name inherits from the last.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct EarlierAttempt {
     pub(crate) name: String,
@@ -113,4 +138,13 @@ pub(crate) struct EarlierAttempt {
     pub(crate) checkpoint: Option<String>,
     #[serde(default, deserialize_with = "lenient", skip_serializing_if = "Option::is_none")]
     pub(crate) retry_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) key: Option<String>,
+    /// For that key.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) succeeded: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) unsafe_to_repeat: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) halted: Option<Halt>,
 }

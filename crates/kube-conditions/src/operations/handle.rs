@@ -60,7 +60,7 @@ impl<S: ReportedStatus> OperationHandle<S> {
     /// The idempotency key, a UUID: give it to the cloud.
     ///
     /// It stays the same after a restart, a timeout and a panic. It changes only after an error
-    /// that the work returned, a done pass, or a new generation.
+    /// that the work returned, a done pass, or for other work: a new key, or without one a new generation.
     pub fn id(&self) -> &str {
         &self.0.record.id
     }
@@ -70,7 +70,7 @@ impl<S: ReportedStatus> OperationHandle<S> {
         self.0.record.attempt
     }
 
-    /// What an earlier attempt with this id stored with [`checkpoint`](Self::checkpoint).
+    /// What an earlier attempt with this id or this key stored with [`checkpoint`](Self::checkpoint).
     pub fn last_checkpoint(&self) -> Option<&str> {
         self.0.record.checkpoint.as_deref()
     }

@@ -1,8 +1,18 @@
 //! What the operations of one reporter have in common.
 
-use crate::{cache::Wakeups, model::Classifier, policy::Failure, redact::Redactor};
+use crate::{
+    cache::{ObjectName, Wakeups},
+    model::Classifier,
+    policy::Failure,
+    redact::Redactor,
+    store::{lock, target::Target},
+};
 use futures::future::BoxFuture;
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::timeout,
@@ -31,6 +41,8 @@ pub(crate) struct OperationPool {
     pub(crate) intercept_work: Option<InterceptWork>,
     /// `None`: any number may run at once.
     pub(super) slots: Option<Arc<Semaphore>>,
+    /// The uid that holds each name, and its number of permits.
+    names: Mutex<BTreeMap<ObjectName, (String, usize)>>,
     /// Counts each operation from the claim of its slot until its result is stored.
     pub(super) tasks: TaskTracker,
     /// Shutdown has begun: nothing starts, and what runs is asked to stop.
@@ -46,12 +58,37 @@ pub(crate) struct OperationPool {
 /// Shutdown waits for it, so that a start whose record is being stored is not overlooked.
 pub(crate) struct Permit {
     pub(super) slot: Option<OwnedSemaphorePermit>,
+    pub(super) name: Option<NameClaim>,
     pub(super) _counted: TaskTrackerToken,
+}
+
+/// Keeps an object that is deleted and made again from starting work while that of its predecessor runs.
+pub(super) struct NameClaim(Arc<OperationPool>, ObjectName);
+
+impl Drop for NameClaim {
+    fn drop(&mut self) {
+        let mut names = lock(&self.0.names);
+        match names.get_mut(&self.1) {
+            Some((_, permits @ 2..)) => *permits -= 1,
+            Some(_) | None => drop(names.remove(&self.1)),
+        }
+    }
 }
 
 impl OperationPool {
     pub(crate) fn limit(&mut self, limit: usize) {
         self.slots = Some(Arc::new(Semaphore::new(limit.clamp(1, Semaphore::MAX_PERMITS))));
+    }
+
+    /// `None` while another object of that name holds it.
+    pub(super) fn claim_name(self: &Arc<Self>, object: &Target) -> Option<NameClaim> {
+        let name = ObjectName { namespace: object.namespace.clone(), name: object.name.clone() };
+        let mut names = lock(&self.names);
+        let (holder, permits) = names.entry(name.clone()).or_insert_with(|| (object.uid.clone(), 0));
+        (*holder == object.uid).then(|| {
+            *permits += 1;
+            NameClaim(self.clone(), name)
+        })
     }
 
     pub(crate) fn is_unlimited(&self) -> bool {

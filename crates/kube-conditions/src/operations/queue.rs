@@ -21,7 +21,8 @@ const RESERVATION: Duration = Duration::from_secs(30);
 /// Takes a slot for the object's operation. If none is free, the object is in the queue from now on.
 pub(crate) fn claim_slot<S: 'static>(object: &Arc<ObjectOperations<S>>) -> Result<Permit, Slot> {
     let pool = &object.pool;
-    let permit = Permit { slot: None, _counted: pool.tasks.token() };
+    let name = Some(pool.claim_name(&object.target).ok_or(Slot::BehindNamesake)?);
+    let permit = Permit { slot: None, name, _counted: pool.tasks.token() };
     if pool.stopping.is_cancelled() {
         return Err(Slot::Closed);
     }

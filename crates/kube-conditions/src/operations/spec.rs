@@ -1,5 +1,6 @@
-use crate::redact::message;
-use std::time::Duration;
+use crate::{policy::keys::OperationName, redact::message};
+use sha2::{Digest, Sha256};
+use std::{fmt::Display, time::Duration};
 
 /// The name and the options of a long operation. A plain name converts, with no options.
 ///
@@ -7,13 +8,12 @@ use std::time::Duration;
 /// use kube_conditions::OperationSpec;
 /// use std::time::Duration;
 ///
-/// let migrate = OperationSpec::new("Migrate").timeout(Duration::from_secs(3600)).unsafe_to_repeat();
+/// let migrate = OperationSpec::new("Migrate").timeout(Duration::from_secs(3600)).unsafe_to_repeat("v7");
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct OperationSpec {
-    pub(crate) name: String,
-    pub(crate) unsafe_to_repeat: bool,
+    pub(crate) operation: OperationName,
     pub(super) timeout: Option<Duration>,
     pub(super) grace: Duration,
     pub(super) cancel_on_change: bool,
@@ -26,8 +26,7 @@ impl OperationSpec {
     pub fn new(name: impl AsRef<str>) -> Self {
         let name = message::clip(&message::clean(name.as_ref()), 128).to_owned();
         Self {
-            name,
-            unsafe_to_repeat: false,
+            operation: OperationName { name, key: None, unsafe_to_repeat: false },
             timeout: None,
             grace: Duration::from_secs(30),
             cancel_on_change: false,
@@ -53,16 +52,29 @@ impl OperationSpec {
         self
     }
 
-    /// Running it twice would do harm, even with the same id.
+    /// Says which inputs make it other work, such as a target version. Only the key's SHA-256 is stored.
     ///
-    /// If it is interrupted, times out, panics or is cancelled, the object stalls with
-    /// `OutcomeUnknown` until the retry annotation changes or a pass is done. Once it has
-    /// succeeded, it is never repeated for that generation. An error of its own is definite, and
-    /// is retried as usual. One that follows a failed [`checkpoint`](crate::OperationHandle::checkpoint)
-    /// or [`store`](crate::OperationHandle::store) counts as an interruption.
-    pub fn unsafe_to_repeat(mut self) -> Self {
-        self.unsafe_to_repeat = true;
+    /// While the key is the same, a success stands and a checkpoint is kept, whatever else is edited.
+    /// Without a key, each generation is other work.
+    pub fn key(mut self, key: impl Display) -> Self {
+        self.operation.key = Some(format!("{:x}", Sha256::digest(key.to_string())));
         self
+    }
+
+    /// Running it twice with the same [`key`](Self::key) would do harm, even with the same id. Needs `patch` on
+    /// your kind, since the start is also noted in an annotation, which a backup keeps.
+    ///
+    /// | The work | Then |
+    /// |---|---|
+    /// | succeeds | it is never repeated while the key stays, also after a restore |
+    /// | returns an error | the object stalls with it, until a retry or a new key |
+    /// | returns an error [`without_effect`](crate::Failure::without_effect) | it is tried again as usual |
+    /// | is interrupted, times out, panics or is cancelled | the object stalls with `OutcomeUnknown`, until a retry |
+    ///
+    /// A retry is a new value of the annotation `kube-conditions/retry`, and goes on from the last checkpoint.
+    pub fn unsafe_to_repeat(mut self, key: impl Display) -> Self {
+        self.operation.unsafe_to_repeat = true;
+        self.key(key)
     }
 }
 

@@ -99,26 +99,42 @@ impl<S: ReportedStatus> Supervisor<S> {
         let (name, meter) = (&self.operation.record.name, &self.object().target.backend.meter);
         let began = Instant::now();
         meter.record(|| Measure::Started { name });
-        // A task of its own, so that it can panic, be dropped, and hold the object's state while we wait for that.
-        let joined = self.watch(tokio::spawn(work.in_current_span())).await;
+        let result = match self.prepare().await {
+            // A task of its own, so that it can panic, be dropped, and hold the object's state while we wait for that.
+            Ok(()) => self.result(self.watch(tokio::spawn(work.in_current_span())).await),
+            Err(result) => Some(result),
+        };
         self.operation.has_ended.store(true, Ordering::SeqCst);
-        drop(permit.slot.take());
+        drop((permit.slot.take(), permit.name.take()));
 
-        let result = self.result(joined);
         let outcome = match &result {
             Some(OperationResult::Succeeded) => "succeeded",
             Some(OperationResult::Failed(_) | OperationResult::Interrupted(_)) => "failed",
-            Some(OperationResult::Cancelled) | None => "cancelled",
+            Some(OperationResult::Cancelled | OperationResult::NotBegun) | None => "cancelled",
         };
         tracing::info!("{outcome}");
         meter.record(|| Measure::Ended { name, outcome, took: began.elapsed() });
         let Some(result) = result else { return };
         // Running again is all that a lost success costs, so it can save a write by waiting for a pass.
-        let may_wait = result == OperationResult::Succeeded && !self.spec.unsafe_to_repeat;
+        let may_wait = result == OperationResult::Succeeded && !self.spec.operation.unsafe_to_repeat;
         let pass_begins = self.record_result(result).await;
         if !(may_wait && self.is_stored_by_a_pass(pass_begins).await) {
             self.store_result().await;
         }
+    }
+
+    /// What comes between the stored record and the work. The error is the result of work that never begins.
+    async fn prepare(&self) -> Result<(), OperationResult> {
+        let stopping = &self.pool().stopping;
+        if self.spec.operation.unsafe_to_repeat {
+            let noted = stopping
+                .run_until_cancelled(async { self.object().status.lock().await.note_started().await });
+            if let Some(Err(error)) = noted.await {
+                let failure = Failure::retryable("StartNotNoted", error.to_string()).without_effect();
+                return Err(OperationResult::Failed(summarize(failure, &[], &self.operation.redactor())));
+            }
+        }
+        if stopping.is_cancelled() { Err(OperationResult::NotBegun) } else { Ok(()) }
     }
 
     /// Waits for the work to end, and drops it if it outlasts its timeout or the shutdown's grace.

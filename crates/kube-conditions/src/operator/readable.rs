@@ -79,10 +79,9 @@ impl<K: ReportedKind + DeserializeOwned> Watched<K> {
 
 /// Without the position in the text, which moves with each write of status.
 fn describe(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
-    const MAX_PATH: usize = 200;
     let cause = error.inner().to_string();
     let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-    format!("{}: {cause}", crate::redact::message::cut(&error.path().to_string(), MAX_PATH))
+    format!("{}: {cause}", error.path())
 }
 
 impl<'de, K: ReportedKind + DeserializeOwned> Deserialize<'de> for Watched<K> {

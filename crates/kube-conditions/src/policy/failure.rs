@@ -30,6 +30,7 @@ pub struct Failure {
     /// `None`: as the error's type says.
     class: Option<FailureClass>,
     retry_after: Option<Duration>,
+    had_no_effect: bool,
     api_status: Option<Box<Status>>,
     source: Source,
 }
@@ -92,6 +93,15 @@ impl Failure {
         self
     }
 
+    /// Says that the work has changed nothing since its last checkpoint, as when it failed to connect.
+    ///
+    /// Only such an error of work that is [unsafe to repeat](crate::OperationSpec::unsafe_to_repeat) is tried again
+    /// without a person's leave.
+    #[must_use]
+    pub fn without_effect(self) -> Self {
+        Self { had_no_effect: true, ..self }
+    }
+
     /// Its reason. `None` shows as `ReconcileError`.
     ///
     /// This and [`class`](Self::class) know the enums that derive [`FailureReason`], but not a type
@@ -151,6 +161,7 @@ impl Failure {
             reason: self.reason_by(more),
             class: self.class_by(more),
             retry_after: self.retry_after,
+            had_no_effect: self.had_no_effect,
             message: self.message(),
         }
     }
@@ -198,7 +209,7 @@ impl<E: Into<BoxError> + 'static> From<E> for Failure {
             Some(error) => Source::Anyhow(error),
             None => Source::Boxed(error.map_or_else(|| "".into(), Into::into)),
         };
-        Self { reason: None, class: None, retry_after: None, api_status: None, source }
+        Self { reason: None, class: None, retry_after: None, had_no_effect: false, api_status: None, source }
     }
 }
 
@@ -239,6 +250,7 @@ pub(crate) struct FailureSummary {
     pub(crate) reason: Option<Reason>,
     pub(crate) class: FailureClass,
     pub(crate) retry_after: Option<Duration>,
+    pub(crate) had_no_effect: bool,
     pub(crate) message: String,
 }
 

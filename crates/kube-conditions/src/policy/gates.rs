@@ -1,8 +1,13 @@
 //! What the conditions that gate `Ready` say.
 
-use super::report::StatusRules;
+use super::{
+    report::{Explanation, ObjectSnapshot, ObservedCondition, PassReport, StatusRules},
+    timing::Now,
+};
 use crate::model::{ConditionEntry, ConditionStatus, Conditions, names::reason};
-use crate::redact::{Redactor, message};
+use crate::redact::Redactor;
+use k8s_openapi::jiff::Timestamp;
+use std::time::Duration;
 
 /// The gates in the way, each the first of its kind in declared order.
 #[derive(Default)]
@@ -70,8 +75,61 @@ impl Gate<'_> {
     /// Fit to be quoted in one of our messages. Another writer may not have redacted it.
     pub(super) fn message(&self) -> String {
         match self.is_external {
-            true => Redactor::new().limit(message::MAX_LIMIT).message(self.entry.message()),
+            true => Redactor::new().whole(self.entry.message()),
             false => self.entry.message().to_owned(),
+        }
+    }
+}
+
+/// How long failing passes may leave a gate as it was.
+const GATE_LIFETIME: Duration = Duration::from_secs(60);
+
+/// The gates of one object that failing passes don't reach, each with the time at which it becomes `Unknown`.
+///
+/// Only gates that were set for the current generation age. An edit that fails at once says nothing of what runs.
+#[derive(Debug, Default)]
+pub(crate) struct UnreachedGates(Vec<(String, Timestamp)>);
+
+impl UnreachedGates {
+    /// Makes the gates that are too old `Unknown`, and has a pass come when the next one will be.
+    pub(crate) fn age(
+        &mut self,
+        rules: &StatusRules,
+        snapshot: &ObjectSnapshot,
+        report: &mut PassReport,
+        conditions: &mut Vec<ObservedCondition>,
+        now: Now,
+    ) {
+        let generation = report.start.generation;
+        let is_unreached = |entry: &&ConditionEntry| {
+            rules.declaration.find(entry.type_()).is_some_and(|it| it.gates_ready() && !it.external)
+                && entry.observed_generation() == Some(generation)
+                && entry.status() != ConditionStatus::Unknown
+                && conditions.iter().all(|set| set.type_ != entry.type_())
+        };
+        let unreached = snapshot.status.conditions.iter().filter(|_| report.left_early).filter(is_unreached);
+        let unreached = Vec::from_iter(unreached.map(ConditionEntry::type_));
+        self.0.retain(|(name, _)| unreached.contains(&name.as_str()));
+        if report.failure().is_none() {
+            return;
+        }
+        for name in unreached {
+            let known = self.0.iter().find(|(known, _)| known == name).map(|(_, expiry)| *expiry);
+            let expiry =
+                known.unwrap_or_else(|| self.0.push_mut((name.to_owned(), now.plus(GATE_LIFETIME))).1);
+            if expiry > now.at {
+                report.poll = Some(report.poll.map_or(now.until(expiry), |poll| poll.min(now.until(expiry))));
+                continue;
+            }
+            let why = Explanation::new(
+                reason::NOT_EVALUATED,
+                "passes have failed before they reached it, for over a minute",
+            );
+            conditions.push(ObservedCondition {
+                type_: name.to_owned(),
+                value: Some((ConditionStatus::Unknown, why)),
+                generation,
+            });
         }
     }
 }

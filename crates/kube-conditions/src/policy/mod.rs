@@ -2,7 +2,8 @@
 
 #[cfg_attr(not(feature = "runtime"), allow(unreachable_pub))]
 mod failure;
-mod gates;
+pub(crate) mod gates;
+pub(crate) mod keys;
 mod notice;
 pub(crate) mod operation;
 pub(crate) mod pace;
@@ -10,6 +11,7 @@ pub(crate) mod pending;
 mod plan;
 mod record;
 pub(crate) mod report;
+pub(crate) mod start;
 mod summarize;
 mod table;
 pub(crate) mod timing;

@@ -1,7 +1,7 @@
 //! Whether an operation that a pass asks for may start, and with which id.
 
-use super::{FailureSummary, report::PassStart, timing::Now};
-use crate::model::record::{EarlierAttempt, FailureKind, Record, State};
+use super::{FailureSummary, keys::OperationName, start::PassStart, timing::Now};
+use crate::model::record::{FailureKind, Halt, Record, State};
 use k8s_openapi::jiff::Timestamp;
 use std::time::Duration;
 use uuid::Uuid;
@@ -12,8 +12,7 @@ const MAX_EARLIER: usize = 32;
 /// A pass's wish for an operation, without the work itself. It is part of the pass's report.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct OperationRequest {
-    pub(crate) name: String,
-    pub(crate) unsafe_to_repeat: bool,
+    pub(crate) operation: OperationName,
     /// The id that the attempt gets, unless it inherits one.
     pub(crate) new_id: Uuid,
 }
@@ -22,12 +21,14 @@ pub(crate) struct OperationRequest {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum OperationResult {
     Succeeded,
-    /// It returned an error of its own, so it is known not to have taken effect.
+    /// It returned an error of its own.
     Failed(FailureSummary),
     /// It may or may not have taken effect: it panicked, timed out, or passed on an error of the library's.
     Interrupted(FailureSummary),
     /// It stopped because the spec changed, or the object is being deleted.
     Cancelled,
+    /// Its record was stored, but the process began to shut down before the work did anything.
+    NotBegun,
 }
 
 /// The answer to an [`OperationRequest`].
@@ -35,9 +36,11 @@ pub(crate) enum OperationResult {
 pub(crate) enum StartDecision {
     Start,
     NotBefore(Timestamp),
-    /// It is unsafe to repeat, and has succeeded for this generation.
+    /// It is unsafe to repeat, and has succeeded with this key.
     AlreadySucceeded,
-    /// Nobody knows what became of one that is unsafe to repeat.
+    /// It is unsafe to repeat, and waits for a person.
+    Halted(Halt),
+    /// Status shows that nobody knows what became of some operation, so none starts.
     OutcomeUnknown,
 }
 
@@ -49,66 +52,78 @@ impl OperationResult {
 }
 
 impl OperationRequest {
-    /// The answer while no operation runs.
-    pub(super) fn decide(&self, record: Option<&Record>, pass: &PassStart, now: Now) -> StartDecision {
-        let Some(record) = record else { return StartDecision::Start };
-        if record.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Unknown) {
+    /// The answer while no operation runs. `has_started`: the object's annotation names this operation.
+    pub(super) fn decide(
+        &self,
+        record: Option<&Record>,
+        has_started: bool,
+        pass: &PassStart,
+        now: Now,
+    ) -> StartDecision {
+        let OperationName { name, key, unsafe_to_repeat } = &self.operation;
+        if record.and_then(|record| record.failure.as_ref()).is_some_and(|it| it.kind == FailureKind::Unknown)
+        {
             return StartDecision::OutcomeUnknown;
         }
-        if self.unsafe_to_repeat && record.has_succeeded(&self.name, pass) {
-            return StartDecision::AlreadySucceeded;
-        }
-        let last = last_attempts(record, pass).into_iter().find(|last| last.name == self.name);
-        match last.and_then(|last| last.retry_at) {
-            Some(due) if due > now.at => StartDecision::NotBefore(due),
-            Some(_) | None => StartDecision::Start,
+        let Some(last) =
+            record.and_then(|record| record.attempts(pass).into_iter().find(|last| last.name == *name))
+        else {
+            let has_run_without_key = record.is_some_and(|record| record.succeeded.contains(name));
+            return match unsafe_to_repeat {
+                true if has_run_without_key => StartDecision::Halted(Halt::KeyUnknown),
+                true if has_started => StartDecision::Halted(Halt::RecordLost),
+                true | false => StartDecision::Start,
+            };
+        };
+        let is_same_work = last.key == *key;
+        match last.halted.filter(|_| *unsafe_to_repeat) {
+            _ if *unsafe_to_repeat && is_same_work && last.succeeded => StartDecision::AlreadySucceeded,
+            Some(Halt::Failed) if !is_same_work => StartDecision::Start,
+            Some(halt) => StartDecision::Halted(halt),
+            None => last
+                .retry_at
+                .filter(|due| is_same_work && *due > now.at)
+                .map_or(StartDecision::Start, StartDecision::NotBefore),
         }
     }
 
     /// The record of a new attempt, which follows `last`.
     pub(super) fn start(&self, last: Option<&Record>, uid: &str, pass: &PassStart, now: Now) -> Record {
-        let mut earlier = last.map(|last| last_attempts(last, pass)).unwrap_or_default();
-        let own = earlier.iter().position(|attempt| attempt.name == self.name).map(|at| earlier.remove(at));
+        let OperationName { name, key, unsafe_to_repeat } = self.operation.clone();
+        let mut earlier = last.map(|last| last.attempts(pass)).unwrap_or_default();
+        let own = earlier.extract_if(.., |attempt| attempt.name == name).last().filter(|own| own.key == key);
+        let own = own.unwrap_or_default();
         earlier.drain(..earlier.len().saturating_sub(MAX_EARLIER));
-        let (attempts, id, checkpoint) =
-            own.map_or((0, None, None), |own| (own.attempt, own.id, own.checkpoint));
+        let mut succeeded =
+            last.filter(|last| last.is_for(pass)).map(|last| last.succeeded.clone()).unwrap_or_default();
+        succeeded.retain(|other| key.is_none() || *other != name);
+        let mut failure = last.and_then(|last| last.failure.clone());
+        if let Some(failure) =
+            failure.as_mut().filter(|it| it.name == name && it.kind == FailureKind::AwaitsRetry)
+        {
+            // That was other work. Its error shows until this succeeds, and no longer stalls.
+            failure.kind = FailureKind::Retryable;
+        }
         // Start times order the records, so they must rise even where two processes' clocks differ.
         let after_last =
             last.and_then(|last| last.started_at).map(|at| Now { at, ..now }.plus(Duration::from_millis(1)));
         Record {
             uid: uid.to_owned(),
-            name: self.name.clone(),
-            id: id.unwrap_or_else(|| self.new_id.to_string()),
+            name,
+            id: own.id.unwrap_or_else(|| self.new_id.to_string()),
             generation: pass.generation,
-            attempt: attempts.saturating_add(1),
+            attempt: own.attempt.saturating_add(1),
             state: State::Running,
             started_at: after_last.max(Some(now.plus(Duration::ZERO))),
-            checkpoint,
-            unsafe_to_repeat: self.unsafe_to_repeat,
+            checkpoint: own.checkpoint,
+            unsafe_to_repeat,
+            key,
             cleanup: pass.deleting,
             interrupted: last.and_then(|last| last.interrupted.clone()),
-            failure: last.and_then(|last| last.failure.clone()),
-            succeeded: last
-                .filter(|last| last.is_for(pass))
-                .map(|last| last.succeeded.clone())
-                .unwrap_or_default(),
+            failure,
+            succeeded,
             earlier,
             ..Record::default()
         }
     }
-}
-
-/// The last attempt under each name, for this generation and since the last done pass.
-fn last_attempts(record: &Record, pass: &PassStart) -> Vec<EarlierAttempt> {
-    if record.closed || !record.is_for(pass) {
-        return Vec::new();
-    }
-    let latest = EarlierAttempt {
-        name: record.name.clone(),
-        attempt: record.attempt,
-        id: (record.state != State::Failed || record.resumable).then(|| record.id.clone()),
-        checkpoint: record.checkpoint.clone(),
-        retry_at: record.retry_at,
-    };
-    record.earlier.iter().cloned().chain([latest]).collect()
 }

@@ -3,7 +3,8 @@
 use super::{
     FailureSummary, Plan,
     operation::OperationResult,
-    report::{ObjectSnapshot, ObservedCondition, PassReport, PassResult, PassStart},
+    report::{ObjectSnapshot, ObservedCondition, PassReport, PassResult},
+    start::PassStart,
     timing::{Backoff, Now, Timing},
 };
 use crate::model::record::{Record, State};
@@ -96,9 +97,20 @@ impl PendingChanges {
             Some(ours) => &ours.before,
             None => stored,
         };
+        let stored = stored.clone();
         // A record of another object, or of a generation to come, came with a copy or a backup.
         let is_valid =
             |record: &&Arc<Record>| record.uid == self.uid && record.generation <= snapshot.generation;
+        if let Some(restored) = stored
+            .as_ref()
+            .filter(|it| !is_valid(it))
+            .and_then(|it| it.restored(&self.uid, snapshot.generation))
+        {
+            match &mut self.newest_record {
+                Some(ours) if ours.attempt > 0 => Arc::make_mut(ours).inherit(&restored),
+                Some(_) | None => self.newest_record = Some(Arc::new(restored)),
+            }
+        }
         if let Some(mut stored) = stored.as_ref().filter(is_valid).filter(|it| self.is_news(it)).cloned() {
             let mut clamped = Record::clone(&stored);
             clamped.clamp_times(timing, now);
@@ -111,17 +123,17 @@ impl PendingChanges {
     }
 
     fn is_news(&self, record: &Arc<Record>) -> bool {
-        self.newest_record.as_ref().is_none_or(|newest| newest != record && !record.precedes(newest))
+        self.newest_record.as_ref().is_none_or(|newest| {
+            newest != record && (newest.attempt == 0 || (record.attempt > 0 && !record.precedes(newest)))
+        })
     }
 
     /// Only a restore of etcd takes a generation back. The next edit will use the same number for another spec.
     fn forget_generations_after(&mut self, generation: i64) {
         self.report.take_if(|report| report.start.generation > generation);
         self.conditions.retain(|condition| condition.generation <= generation);
-        let undone = self.newest_record.take_if(|record| record.generation > generation);
-        if let Some(mut record) = undone.filter(|record| record.unsafe_to_repeat) {
-            Arc::make_mut(&mut record).rewind(generation);
-            self.newest_record = Some(record);
+        if let Some(undone) = self.newest_record.take_if(|record| record.generation > generation) {
+            self.newest_record = undone.restored(&self.uid, generation).map(Arc::new);
         }
         if let Some(ours) = self.operation.as_mut().filter(|ours| ours.record.generation > generation) {
             // No record has this id, so neither its checkpoints nor its result will count.
@@ -164,9 +176,19 @@ impl PendingChanges {
         let retried = report.failure().or(report.waits_with_backoff.as_ref());
         self.backoff =
             retried.map(|failure| Backoff::next(last, failure, report.start.generation, timing, now));
+        self.add_conditions(conditions);
+        self.report = Some(Box::new(report));
+    }
+
+    /// They are all that a pass over a paused object reports.
+    pub(crate) fn add_conditions(&mut self, conditions: Vec<ObservedCondition>) {
         self.conditions.retain(|old| conditions.iter().all(|new| new.type_ != old.type_));
         self.conditions.extend(conditions);
-        self.report = Some(Box::new(report));
+    }
+
+    /// The work that is unsafe to repeat and has started, which the object's annotation has to name.
+    pub(crate) fn unsafe_names(&self) -> impl Iterator<Item = &String> {
+        self.newest_record.iter().flat_map(|record| record.unsafe_names())
     }
 
     /// The last pass's result can't be stored as it is, and shows as this failure instead.
@@ -263,7 +285,7 @@ impl LocalOperation {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::record::FailureKind;
+    use crate::model::record::Halt;
     use k8s_openapi::jiff::Timestamp;
 
     /// The record that a pass sees after these versions, each a generation with the record that succeeded for it.
@@ -276,6 +298,7 @@ mod tests {
                 id: format!("for {generation}"),
                 started_at: Timestamp::from_second(generation).ok(),
                 generation,
+                attempt: 1,
                 state: State::Succeeded,
                 unsafe_to_repeat,
                 ..Record::default()
@@ -287,8 +310,8 @@ mod tests {
 
     #[test]
     fn a_restore_to_before_unsafe_work_needs_a_person_and_one_to_before_safe_work_does_not() {
-        let kind = |record: Arc<Record>| (record.generation, record.failure.as_ref().map(|it| it.kind));
-        assert_eq!(kind(record_after(&[1, 2, 1], true)), (1, Some(FailureKind::Unknown)));
+        let kind = |record: Arc<Record>| (record.generation, record.halted);
+        assert_eq!(kind(record_after(&[1, 2, 1], true)), (1, Some(Halt::Restored)));
         assert_eq!(kind(record_after(&[1, 2, 1], false)), (1, None));
     }
 }

@@ -3,12 +3,12 @@
 use super::{
     FailureSummary,
     operation::OperationResult,
-    report::PassStart,
+    start::PassStart,
     timing::{Now, Timing},
 };
 use crate::model::{
     Reason, names,
-    record::{FailureKind, Record, State, UnresolvedFailure},
+    record::{FailureKind, Halt, Record, State, UnresolvedFailure},
     similarity,
 };
 
@@ -74,7 +74,11 @@ impl Record {
             }
             OperationResult::Failed(failure) => {
                 self.finish(State::Failed);
-                self.fail_and_retry(failure, timing, now);
+                if self.unsafe_to_repeat && !failure.had_no_effect {
+                    self.fail(failure, FailureKind::AwaitsRetry);
+                } else {
+                    self.fail_and_retry(failure, timing, now);
+                }
             }
             OperationResult::Interrupted(failure) => {
                 self.suspend();
@@ -84,22 +88,13 @@ impl Record {
                 }
             }
             OperationResult::Cancelled => self.cut_short("was cancelled"),
+            OperationResult::NotBegun => (self.state, self.resumable) = (State::Failed, true),
         }
     }
 
     /// It says `Running`, and no task of this process runs it.
     pub(super) fn interrupt(&mut self) {
         self.cut_short("was interrupted");
-    }
-
-    /// A restore has taken the object back to `generation`, from the spec that this unsafe work ran for.
-    pub(super) fn rewind(&mut self, generation: i64) {
-        self.generation = generation;
-        self.cleanup = false;
-        self.closed = false;
-        self.succeeded.clear();
-        self.earlier.clear();
-        self.cut_short("ran for a newer spec, which a restore has undone");
     }
 
     fn cut_short(&mut self, how: &str) {
@@ -117,8 +112,9 @@ impl Record {
     /// With a definite result.
     fn finish(&mut self, state: State) {
         self.state = state;
-        self.resumable = false;
-        self.checkpoint = None;
+        (self.resumable, self.halted) = (false, None);
+        // The steps before an error have run, and work with a key doesn't repeat them.
+        self.checkpoint.take_if(|_| state == State::Succeeded || self.key.is_none());
     }
 
     /// Without one, so that the next attempt has the same id and the checkpoint.
@@ -137,6 +133,11 @@ impl Record {
     }
 
     fn fail(&mut self, failure: &FailureSummary, kind: FailureKind) {
+        self.halted = match kind {
+            FailureKind::AwaitsRetry => Some(Halt::Failed),
+            FailureKind::Unknown => Some(Halt::Interrupted),
+            FailureKind::Retryable | FailureKind::Terminal => None,
+        };
         let reason = failure.reason.as_ref().map(Reason::to_string);
         let same = self.failure.take().filter(|last| {
             (&last.name, last.generation, &last.reason) == (&self.name, self.generation, &reason)
@@ -158,17 +159,23 @@ impl Record {
         self.earlier.iter_mut().for_each(|attempt| attempt.retry_at = None);
         if let Some(failure) = &mut self.failure {
             failure.kind = FailureKind::Retryable;
+            // Only the work that the person was told of.
+            self.halted.take_if(|_| self.name == failure.name);
+            self.earlier
+                .iter_mut()
+                .filter(|it| it.name == failure.name)
+                .for_each(|attempt| attempt.halted = None);
         }
     }
 
-    /// A pass is done, so nothing is left to resume, to retry or to complain of.
+    /// A pass is done, so nothing is left to resume, to retry or to complain of. But work with a key may be asked for again.
     pub(super) fn close(&mut self) {
         self.closed = true;
         self.resumable = false;
         self.retry_at = None;
-        self.checkpoint = None;
+        self.checkpoint.take_if(|_| self.key.is_none());
         self.failure = None;
         self.interrupted = None;
-        self.earlier.clear();
+        self.earlier.retain(|attempt| attempt.key.is_some() || attempt.unsafe_to_repeat);
     }
 }

@@ -1,8 +1,10 @@
 //! What goes into a decision: the reporter's rules, the stored object, and how a pass went.
 
-use super::{FailureSummary, operation::OperationRequest, timing::Timing};
-use crate::model::{CommonStatus, ConditionStatus, Declaration, Reason, names, record::Record};
-use std::{sync::Arc, time::Duration};
+use super::{
+    FailureSummary, keys::OperationName, operation::OperationRequest, start::PassStart, timing::Timing,
+};
+use crate::model::{CommonStatus, ConditionStatus, Declaration, Reason, names};
+use std::{collections::BTreeSet, time::Duration};
 
 const COMPUTED_TYPES: [&str; 6] = [
     names::READY,
@@ -45,6 +47,8 @@ pub(crate) struct ObjectSnapshot {
     pub(crate) paused_by_field: bool,
     /// The retry annotation.
     pub(crate) retry: Option<String>,
+    /// The operations that the annotation names as unsafe to repeat, and started.
+    pub(crate) started: BTreeSet<String>,
     pub(crate) status: CommonStatus,
 }
 
@@ -52,21 +56,6 @@ impl ObjectSnapshot {
     pub(crate) fn is_paused(&self) -> bool {
         self.paused_by_annotation || self.paused_by_field
     }
-}
-
-/// Where things stood when a pass began.
-///
-/// The pass's report keeps it, so that a plan can tell what has changed since, and so what the
-/// pass's result is still good for.
-#[derive(Clone, Debug)]
-pub(crate) struct PassStart {
-    pub(crate) generation: i64,
-    pub(crate) deleting: bool,
-    /// A value of the retry annotation that has not been acted on.
-    pub(crate) retry: Option<String>,
-    pub(crate) record: Option<Arc<Record>>,
-    /// Whether an operation of this process was running.
-    pub(crate) running: bool,
 }
 
 /// The reason and the message of a condition.
@@ -106,16 +95,20 @@ pub(crate) struct ObservedCondition {
 pub(crate) struct PassReport {
     pub(crate) start: PassStart,
     pub(crate) result: PassResult,
+    /// The author's code ended with `Err`, be that a failure or a wait.
+    pub(crate) left_early: bool,
     /// The types named at run time that it set. `None` if it may not have come to all of them.
     pub(crate) named_types: Option<Vec<String>>,
     /// What the children that are not healthy yet have to say.
     pub(crate) unready_children: Option<String>,
     pub(crate) request: Option<OperationRequest>,
+    /// The operations with a key that it has named, whether it asked for them or found them done.
+    pub(crate) keyed: Vec<OperationName>,
     /// When the author wants the next pass, unless the backoff decides.
     pub(crate) recheck: Option<Duration>,
     /// The next pass comes no later than this, since it depends on something that nothing watches.
     pub(crate) poll: Option<Duration>,
-    /// It waits through `?`, and is tried again as this failure would be.
+    /// It waits for something that may set off no pass, and is tried again as this failure would be.
     pub(crate) waits_with_backoff: Option<FailureSummary>,
 }
 

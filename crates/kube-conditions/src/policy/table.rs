@@ -23,6 +23,8 @@ pub(super) enum OperationActivity {
     Ended,
     Queued,
     NextInQueue,
+    /// A deleted object of the same name still has an operation.
+    BehindNamesake,
     /// The one that was asked for waits for its time.
     Held,
     /// The one that was asked for has succeeded, and is unsafe to repeat.
@@ -63,8 +65,11 @@ impl TableInput<'_> {
         let latest = self
             .record
             .filter(|_| matches!(self.activity, OperationActivity::Running | OperationActivity::Ended));
-        let wanted =
-            latest.map(|record| &record.name).or(self.report.request.as_ref().map(|request| &request.name));
+        let wanted = latest.map(|record| &record.name).or(self
+            .report
+            .request
+            .as_ref()
+            .map(|request| &request.operation.name));
         self.failure().filter(|failure| {
             failure.generation == self.report.start.generation && Some(&failure.name) == wanted
         })
@@ -100,6 +105,15 @@ impl TableInput<'_> {
                 }
                 Row::Stalled(explanation)
             }
+            (None, Some(failure), _) if failure.kind == FailureKind::AwaitsRetry => {
+                let Explanation { reason, message } = explain(failure);
+                let message = format!(
+                    "{}. It is unsafe to repeat: mend that, then set the annotation {RETRY_ANNOTATION} to a new \
+                     value to go on from its last checkpoint",
+                    message.trim_end_matches('.'),
+                );
+                Row::Stalled(Explanation { reason, message })
+            }
             (None, Some(failure), _) if between_attempts => Row::Retrying(explain(failure)),
             (None, _, Some(wait)) if self.deleting => {
                 Row::Waiting(Explanation::new(reason::DELETING, wait.message))
@@ -112,7 +126,7 @@ impl TableInput<'_> {
     /// The evidence of unfinished work, the most telling first.
     fn wait(&self) -> Option<Explanation> {
         let latest = self.record.map_or("An operation", |record| &record.name);
-        let asked = self.report.request.as_ref().map_or(latest, |request| &request.name);
+        let asked = self.report.request.as_ref().map_or(latest, |request| &request.operation.name);
         let progressing = |message| Some(Explanation::new(reason::PROGRESSING, message));
         match self.activity {
             OperationActivity::Running => {
@@ -122,6 +136,10 @@ impl TableInput<'_> {
             OperationActivity::Queued => {
                 Some(Explanation::new(reason::QUEUED, format!("{asked} waits for other objects' operations")))
             }
+            OperationActivity::BehindNamesake => Some(Explanation::new(
+                reason::QUEUED,
+                format!("{asked} waits for an operation of the deleted object of this name"),
+            )),
             OperationActivity::NextInQueue => {
                 Some(Explanation::new(reason::QUEUED, format!("{asked} is next to run")))
             }
@@ -199,7 +217,16 @@ impl TableInput<'_> {
                 let message = if pass.is_some() { message } else { AWAITING_FINALIZERS };
                 (ConditionStatus::False, Explanation::new(reason::DELETING, message), current)
             }
-            (Some(gate), ..) => (ConditionStatus::False, of_gate(gate), current),
+            (Some(gate), ..) => {
+                let mut explanation = of_gate(gate);
+                // The error may have nothing to do with why the object is unusable.
+                if matches!(row, Row::Retrying(_) | Row::Stalled(_))
+                    && !message.contains(gate.entry.message())
+                {
+                    explanation.message = format!("{}; {message}", gate.message());
+                }
+                (ConditionStatus::False, explanation, current)
+            }
             (None, _, Some(explanation), _) if rules.ready_follows_pass => {
                 (ConditionStatus::False, explanation.clone(), current)
             }

@@ -9,6 +9,8 @@
 //! | `message` | cleaning and cutting what is left |
 
 mod decode;
+#[cfg(feature = "runtime")]
+mod history;
 mod layers;
 pub(crate) mod message;
 mod needles;
@@ -19,8 +21,10 @@ mod shell;
 #[cfg(test)]
 mod tests;
 
+#[cfg(feature = "runtime")]
+pub(crate) use history::{SecretHistory, SecretSets};
 use ranges::Ranges;
-use secrets::Secrets;
+pub(crate) use secrets::SecretSet;
 use std::{borrow::Cow, fmt, sync::Arc};
 
 const MASK: &str = "[redacted]";
@@ -45,7 +49,9 @@ const MASK: &str = "[redacted]";
 #[derive(Clone)]
 pub struct Redactor {
     /// Shared, since each pass starts with a copy of the reporter's redactor.
-    secrets: Option<Arc<Secrets>>,
+    secrets: Vec<Arc<SecretSet>>,
+    /// Phrases that stay, although a secret is a part of them.
+    names: Option<Arc<[String]>>,
     patterns: bool,
     limit: usize,
 }
@@ -53,7 +59,7 @@ pub struct Redactor {
 impl Redactor {
     /// Knows no secret yet, and cuts at 4 KiB.
     pub fn new() -> Self {
-        Self { secrets: None, patterns: true, limit: message::DEFAULT_LIMIT }
+        Self { secrets: Vec::new(), names: None, patterns: true, limit: message::DEFAULT_LIMIT }
     }
 
     /// Cuts messages at `bytes`, or at 32768 if that is less.
@@ -77,9 +83,41 @@ impl Redactor {
     /// Hides `secret` from now on.
     pub fn add(&mut self, secret: impl AsRef<[u8]>) {
         let secret = secret.as_ref();
-        if !secret.is_empty() && !self.secrets.as_ref().is_some_and(|known| known.contains(secret)) {
-            Arc::make_mut(self.secrets.get_or_insert_default()).add(secret);
+        if secret.is_empty() || self.secrets.iter().any(|set| set.values.contains(secret)) {
+            return;
         }
+        match self.secrets.last_mut().and_then(Arc::get_mut) {
+            Some(unshared) => unshared.add(secret),
+            None => self.secrets.push(Arc::new(SecretSet::new([secret.to_vec()].into()))),
+        }
+    }
+
+    pub(crate) fn add_set(&mut self, set: Arc<SecretSet>) {
+        if !self.secrets.iter().any(|known| Arc::ptr_eq(known, &set)) {
+            self.secrets.push(set);
+        }
+    }
+
+    pub(crate) fn has_secrets(&self) -> bool {
+        !self.secrets.is_empty()
+    }
+
+    /// For names that are public anyway. "StatefulSet [redacted]" would be no use, and would give the secret away.
+    pub(crate) fn never_hide(&mut self, names: Vec<String>) {
+        self.names = Some(names.into());
+    }
+
+    fn without_names(&self, text: &str, mut found: Ranges) -> Ranges {
+        if let Some(names) = self.names.as_ref().filter(|_| !found.is_empty()) {
+            let places = names.iter().flat_map(|name| text.match_indices(name.as_str()));
+            let mut places = Vec::from_iter(places.map(|(start, name)| start..start + name.len()));
+            places.sort_by_key(|place| (place.start, place.end));
+            found.retain(|secret| {
+                let before = places[..places.partition_point(|place| place.start <= secret.start)].last();
+                before.is_none_or(|place| place.end < secret.end)
+            });
+        }
+        found
     }
 
     /// `text` without secrets and control characters (newline and tab stay), and cut in the middle
@@ -109,8 +147,7 @@ impl Redactor {
     }
 
     fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let secrets = self.secrets.as_ref().filter(|_| !text.is_empty());
-        let mut found = secrets.map(|secrets| secrets.find(text)).unwrap_or_default();
+        let mut found = self.without_names(text, secrets::find(&self.secrets, text));
         if self.patterns {
             patterns::find(text, &mut found);
         }
@@ -120,12 +157,11 @@ impl Redactor {
     /// Our own marks can spell a secret, alone or with their neighbours. A character that is in
     /// no secret can't.
     fn last_look(&self, text: &str) -> String {
-        let Some(secrets) = &self.secrets else { return text.to_owned() };
-        let found = secrets.find_plain(text);
+        let found = self.without_names(text, secrets::find_plain(&self.secrets, text));
         if found.is_empty() {
             return text.to_owned();
         }
-        mask(text, found, &String::from_iter(secrets.unused_char())).into_owned()
+        mask(text, found, &String::from_iter(secrets::unused_char(&self.secrets))).into_owned()
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use std::{
     collections::{BTreeSet, HashSet},
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
 };
 
 /// Tools quote single lines of a key. A shorter line, such as `}`, is no secret of its own.
@@ -20,54 +20,23 @@ const MIN_DECODED: usize = 4;
 const MIN_NORMALIZED: usize = 3;
 const MIN_TAIL: usize = 5;
 
-/// Adding a secret only copies it. The needles are made when a message first needs them.
+/// Secrets that share one search table. Adding one only copies it. The needles are made when a message first needs them.
 #[derive(Default)]
-pub(super) struct Secrets {
-    values: BTreeSet<Vec<u8>>,
+pub(crate) struct SecretSet {
+    pub(super) values: BTreeSet<Vec<u8>>,
     forms: OnceLock<Needles>,
     shell_pieces: OnceLock<Needles>,
 }
 
-impl Secrets {
-    pub(super) fn contains(&self, secret: &[u8]) -> bool {
-        self.values.contains(secret)
+impl SecretSet {
+    pub(super) fn new(values: BTreeSet<Vec<u8>>) -> Self {
+        Self { values, ..Self::default() }
     }
 
     pub(super) fn add(&mut self, secret: &[u8]) {
         self.values.insert(secret.to_vec());
         self.forms.take();
         self.shell_pieces.take();
-    }
-
-    /// Where `text` has a secret, however that is encoded.
-    pub(super) fn find(&self, text: &str) -> Ranges {
-        let forms = self.forms();
-        let pieces = shell::has_spoken(text).then(|| self.shell_pieces());
-        let shortest = forms.shortest().min(pieces.map_or(usize::MAX, Needles::shortest));
-        layers::find(text.as_bytes(), shortest, &|view, found| {
-            forms.find(view, found);
-            if let Some(pieces) = pieces {
-                let mut words = Ranges::new();
-                pieces.find(view, &mut words);
-                ranges::merge(&mut words);
-                shell::retain_whole_words(view, &mut words);
-                found.append(&mut words);
-            }
-        })
-    }
-
-    /// Where `text` has a secret as it is.
-    pub(super) fn find_plain(&self, text: &str) -> Ranges {
-        let mut found = Ranges::new();
-        self.forms().find(text.as_bytes(), &mut found);
-        found
-    }
-
-    /// A character for a mask that can be no part of a secret.
-    pub(super) fn unused_char(&self) -> Option<char> {
-        let texts = self.values.iter().flat_map(|value| value.utf8_chunks());
-        let used: HashSet<char> = texts.flat_map(|chunk| chunk.valid().chars()).collect();
-        ['*', '#'].into_iter().chain('█'..=char::MAX).find(|c| !used.contains(c))
     }
 
     fn forms(&self) -> &Needles {
@@ -89,16 +58,41 @@ impl Secrets {
     }
 }
 
-/// A copy shares nothing that was derived, since it is made in order to add a secret.
-impl Clone for Secrets {
-    fn clone(&self) -> Self {
-        Self { values: self.values.clone(), ..Self::default() }
+/// Where `text` has a secret of any set, however that is encoded.
+pub(super) fn find(sets: &[Arc<SecretSet>], text: &str) -> Ranges {
+    if sets.is_empty() || text.is_empty() {
+        return Ranges::new();
     }
+    let pieces =
+        Vec::from_iter(sets.iter().filter(|_| shell::has_spoken(text)).map(|set| set.shell_pieces()));
+    let all = sets.iter().map(|set| set.forms()).chain(pieces.iter().copied());
+    layers::find(text.as_bytes(), all.map(Needles::shortest).min().unwrap_or(usize::MAX), &|view, found| {
+        sets.iter().for_each(|set| set.forms().find(view, found));
+        let mut words = Ranges::new();
+        pieces.iter().for_each(|pieces| pieces.find(view, &mut words));
+        ranges::merge(&mut words);
+        shell::retain_whole_words(view, &mut words);
+        found.append(&mut words);
+    })
+}
+
+/// Where `text` has a secret as it is.
+pub(super) fn find_plain(sets: &[Arc<SecretSet>], text: &str) -> Ranges {
+    let mut found = Ranges::new();
+    sets.iter().for_each(|set| set.forms().find(text.as_bytes(), &mut found));
+    found
+}
+
+/// A character for a mask that can be no part of a secret.
+pub(super) fn unused_char(sets: &[Arc<SecretSet>]) -> Option<char> {
+    let texts = sets.iter().flat_map(|set| &set.values).flat_map(|value| value.utf8_chunks());
+    let used: HashSet<char> = texts.flat_map(|chunk| chunk.valid().chars()).collect();
+    ['*', '#'].into_iter().chain('█'..=char::MAX).find(|c| !used.contains(c))
 }
 
 /// `secret`, and what becomes of it in ways that decoding can't undo.
 fn forms(secret: &[u8]) -> Vec<Vec<u8>> {
-    // Secrets often end in a newline that their users strip.
+    // SecretSet often end in a newline that their users strip.
     let trimmed = secret.trim_ascii();
     let mut forms = shell::distinctive_pieces(trimmed);
     forms.push(secret.to_vec());

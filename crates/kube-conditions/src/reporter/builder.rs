@@ -190,7 +190,11 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
             resource,
             rules: self.rules,
             compute_fields: self.compute_fields,
-            children: Arc::new(ChildContext { cache, health_rules: self.health_rules }),
+            children: Arc::new(ChildContext {
+                cache,
+                health_rules: self.health_rules,
+                secrets: Default::default(),
+            }),
             operations: Arc::new(self.operations),
         };
         (context, self.is_paused)

@@ -5,7 +5,10 @@ use super::{
     state::{ObjectState, add_notices, snapshot},
 };
 use crate::{
-    model::names::{self, reason},
+    model::{
+        names::{self, reason},
+        started::Started,
+    },
     operations::StatusAccess,
     policy::{
         FailureClass, FailureSummary, Notice, Plan, PlanInput, Requester, Slot,
@@ -21,6 +24,7 @@ use crate::{
     },
 };
 use futures::future::BoxFuture;
+use serde_json::json;
 use std::time::Duration;
 
 /// Nothing tells a controller that its CRD has changed.
@@ -102,7 +106,7 @@ impl<S: ReportedStatus> ObjectState<S> {
         let mut plan = Plan::default();
         let propose = |versions: &Versions<S>, now| {
             keep_warnings(&mut plan);
-            let snapshot = &snapshot(versions.newest(), *paused_by_field);
+            let snapshot = &snapshot(versions.newest(), target, *paused_by_field);
             pending.observe(snapshot, &rules.timing, now);
             let has_finalizer =
                 write.finalizer.is_none_or(|name| versions.newest().metadata.has_finalizer(name));
@@ -202,6 +206,7 @@ impl<S: ReportedStatus> ObjectState<S> {
             reason: Some(reason::STATUS_SCHEMA_OUTDATED.into()),
             class: FailureClass::Terminal,
             retry_after: Some(SCHEMA_RECHECK),
+            had_no_effect: false,
             message: format!(
                 "the CRD {}.{} drops status.operation, so no operation can start: apply the CRD of this release",
                 resource.plural, resource.group,
@@ -271,7 +276,7 @@ impl<S: ReportedStatus> ObjectState<S> {
             let others = meta.finalizers.iter().filter(|finalizer| *finalizer != name).cloned();
             let finalizers: Vec<_> = others.chain(wanted.then(|| name.to_owned())).collect();
             removes_last = finalizers.is_empty() && meta.deletion_timestamp.is_some();
-            Ok(Proposal::Finalizers(finalizers))
+            Ok(Proposal::Metadata(json!({"finalizers": finalizers})))
         };
         if matches!(self.store.commit(propose).await?, Attempt::Stored) && removes_last {
             self.store.versions.mark_gone();
@@ -291,6 +296,23 @@ impl<S: ReportedStatus> StatusAccess<S> for ObjectState<S> {
 
     fn pending(&mut self) -> &mut PendingChanges {
         &mut self.pending
+    }
+
+    fn note_started(&mut self) -> BoxFuture<'_, Result<(), WriteError>> {
+        let Self { store, pending, target, .. } = self;
+        let propose = |versions: &Versions<S>, _| {
+            let mut started =
+                Started::read(versions.newest().metadata.annotations.started.as_deref(), &target.name);
+            let noted = started.operations.len();
+            started.operations.extend(pending.unsafe_names().cloned());
+            if started.operations.len() == noted {
+                return Ok(Proposal::Stop);
+            }
+            Ok(Proposal::Metadata(
+                json!({"annotations": {names::STARTED_ANNOTATION: json!(started).to_string()}}),
+            ))
+        };
+        Box::pin(async move { store.commit(propose).await.map(drop) })
     }
 
     fn store_pending<'a>(&'a mut self, write: Write<'a>) -> BoxFuture<'a, Result<(), WriteError>> {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     children::{Children, ParentState},
-    operations::{self, Permit},
+    operations::{self, Permit, StatusAccess},
     policy::{Failure, Plan, Requester, Slot, pace::Trigger, report::ObjectSnapshot},
     redact::Redactor,
     store::{WriteError, WriteErrorKind, status::Write, version::predates, versions::MAX_CACHE_LAG},
@@ -22,6 +22,7 @@ use std::{sync::Arc, time::Duration};
 
 /// A timer that fires a moment early would find nothing due.
 const SLACK: Duration = Duration::from_millis(2);
+const PAUSED_RETRY: Duration = Duration::from_secs(10);
 const SOON: Duration = Duration::from_millis(500);
 
 /// Which of the reconciler's methods a pass runs, if any.
@@ -142,7 +143,9 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         let start = state.pending.begin_pass(&snapshot, &context.rules.timing);
         let children = Children::new(self.object.children.clone(), self.parent_state(&snapshot));
         let status = state.newest().status.clone();
-        Ok((step, Pass::new(context.clone(), children, start, status, state.pending_status())))
+        let mut pass = Pass::new(context.clone(), children, start, status, state.pending_status());
+        state.secrets.add_to(&mut pass.redactor);
+        Ok((step, pass))
     }
 
     fn parent_state(&self, snapshot: &ObjectSnapshot) -> ParentState {
@@ -152,6 +155,7 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         ParentState {
             generation: snapshot.generation,
             is_deleting: snapshot.deleting,
+            is_paused: snapshot.is_paused(),
             is_new: snapshot.status.observed_generation().is_none(),
             synced: failure.map(|it| (it.reason().to_owned(), it.message().to_owned())),
         }
@@ -184,35 +188,38 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         if matches!(step, Step::Apply | Step::CleanUp) {
             pass.children.forget_unnamed(result.is_ok());
         }
-        let PassOutput { report, conditions, fields, notices, job, redactor } =
+        let PassOutput { mut report, mut conditions, fields, notices, job, redactor, secrets } =
             pass.finish(result, step == Step::Apply);
         let mut state = self.object.state.lock().await;
         if state.is_gone() {
             return Ok(Requeue(None));
         }
-        let requester = match step {
-            Step::Skip => return Ok(Requeue(Some(SOON))),
-            Step::Pause => Requester::Pause,
-            Step::Apply | Step::FinalizerRefused(_) | Step::CleanUp | Step::Wait => {
-                state.pending.add_report(
-                    report,
-                    conditions,
-                    &self.object.context.rules.timing,
-                    self.object.target.now(),
-                );
-                let may_wait = notices.is_empty() && state.pending.is_report_outdated(&state.snapshot());
-                // The pass began with the pending fields, so its own include them.
-                if let Some(fields) = fields {
-                    state.pending_fields = fields;
-                }
-                add_notices(&mut state.pending_notices, notices);
-                if may_wait {
-                    return Ok(Requeue(Some(SLACK)));
-                }
-                Requester::Pass
+        if step == Step::Skip {
+            return Ok(Requeue(Some(SOON)));
+        }
+        let (rules, now, snapshot) = (&self.object.context.rules, self.object.target.now(), state.snapshot());
+        state.secrets.remember(secrets);
+        state.unreached_gates.age(rules, &snapshot, &mut report, &mut conditions, now);
+        // The pass began with the pending fields, so its own include them.
+        if let Some(fields) = fields {
+            state.pending_fields = fields;
+        }
+        let has_notices = !notices.is_empty();
+        add_notices(&mut state.pending_notices, notices);
+        let (requester, look_again) = if step == Step::Pause {
+            // Status keeps the result of the last pass before the pause, so a failure now has no backoff.
+            let after_failure = report.left_early.then_some(PAUSED_RETRY);
+            state.pending.add_conditions(conditions);
+            (Requester::Pause, [report.poll, report.recheck, after_failure].into_iter().flatten().min())
+        } else {
+            state.pending.add_report(report, conditions, &rules.timing, now);
+            if !has_notices && state.pending.is_report_outdated(&snapshot) {
+                return Ok(Requeue(Some(SLACK)));
             }
+            (Requester::Pass, None)
         };
-        let stored = self.store_report(&mut state, requester, job.is_some(), &redactor).await;
+        let stored =
+            self.store_report(&mut state, requester, job.is_some() && step != Step::Pause, &redactor).await;
         let stored = match step {
             Step::CleanUp => self.remove_finalizer_if_done(&mut state, stored).await,
             _ => stored,
@@ -221,7 +228,7 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
             self.object.operations.signal_deletion();
             return Ok(Requeue(None));
         }
-        let (plan, permit) = match stored {
+        let (mut plan, permit) = match stored {
             Ok(stored) => stored,
             Err(error) => {
                 self.object.operations.leave_queue();
@@ -234,12 +241,23 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
                 };
             }
         };
+        plan.next_pass = look_again.map_or(plan.next_pass, |delay| delay.min(plan.next_pass));
         if !plan.queued {
             self.object.operations.leave_queue();
         }
         if let (Some(record), Some(job), Some(permit)) = (&plan.start, job, permit) {
             let hears_of_deletion = self.finalizer.is_some() || has_store;
             operations::start(&self.object.operations, job, record, redactor, permit, hears_of_deletion);
+        } else if step == Step::Apply
+            && state.pending.unsafe_names().any(|name| !snapshot.started.contains(name))
+        {
+            // It ran before there was such an annotation, or somebody has dropped that.
+            if let Err(error) = state.note_started().await {
+                tracing::warn!(
+                    "a restore without status would repeat unsafe work: {}",
+                    redactor.message(&error.to_string())
+                );
+            }
         }
 
         // If the cache never catches up, etcd was restored, and only another pass can find that out.

@@ -24,9 +24,8 @@ pub enum Outcome {
 impl Outcome {
     /// The object waits for something, and `Reconciling` says what.
     ///
-    /// The next pass comes on a trigger. If there will be none, ask for one with
-    /// [`Pass::recheck_after`](crate::Pass::recheck_after), or return [`Failure::waiting`](crate::Failure::waiting),
-    /// which is polled with the backoff.
+    /// The next pass comes on a trigger, or with the backoff unless you call
+    /// [`Pass::recheck_after`](crate::Pass::recheck_after). [`Failure::waiting`](crate::Failure::waiting) is the same through `?`.
     pub fn waiting(reason: impl Into<Reason>, message: impl Into<String>) -> Self {
         Self::Waiting { reason: reason.into(), message: message.into() }
     }

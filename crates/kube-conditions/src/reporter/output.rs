@@ -9,7 +9,7 @@ use crate::{
         operation::OperationRequest,
         report::{Explanation, ObservedCondition, PassReport, PassResult},
     },
-    redact::Redactor,
+    redact::{Redactor, SecretSet},
     store::{
         events::NOTE_LIMIT,
         lock,
@@ -17,6 +17,7 @@ use crate::{
         status::own_fields,
     },
 };
+use std::sync::Arc;
 
 /// All that a pass had to say, redacted. The lifecycle moves it into the object's state.
 pub(super) struct PassOutput<S> {
@@ -26,6 +27,8 @@ pub(super) struct PassOutput<S> {
     pub(super) notices: Vec<Notice>,
     pub(super) job: Option<Job<S>>,
     pub(super) redactor: Redactor,
+    /// Those that the pass itself has met, each with its source.
+    pub(super) secrets: Vec<(String, Arc<SecretSet>)>,
 }
 
 impl<K: ReportedKind> Pass<K> {
@@ -35,10 +38,12 @@ impl<K: ReportedKind> Pass<K> {
         result: Result<Outcome, Failure>,
         has_applied: bool,
     ) -> PassOutput<K::Status> {
-        std::mem::take(&mut self.children.summary().secrets)
-            .into_iter()
-            .for_each(|secret| self.redactor.add(secret));
-        let conditions = self.observed_conditions(result.is_err());
+        let (left_early, secrets) = (result.is_err(), self.secret_sets());
+        secrets.iter().for_each(|(_, set)| self.redactor.add_set(set.clone()));
+        if self.redactor.has_secrets() {
+            self.redactor.never_hide(self.children.names());
+        }
+        let conditions = self.observed_conditions(left_early);
         let named_types = (has_applied && result.is_ok()).then(|| self.named_types(&conditions));
         let (fields, unwritable) = match self.changed_fields() {
             Ok(fields) => (fields, None),
@@ -52,11 +57,12 @@ impl<K: ReportedKind> Pass<K> {
         let report = PassReport {
             start,
             result,
+            left_early,
+            keyed: self.keyed,
             named_types,
             unready_children: children.waits_for(&redactor).map(|text| redactor.message(&text)),
             request: job.as_ref().map(|Job { spec, .. }| OperationRequest {
-                name: spec.name.clone(),
-                unsafe_to_repeat: spec.unsafe_to_repeat,
+                operation: spec.operation.clone(),
                 new_id: context.backend.clock.new_id(),
             }),
             recheck,
@@ -68,10 +74,10 @@ impl<K: ReportedKind> Pass<K> {
             ..notice
         };
         let notices = self.notices.into_iter().map(shorten).collect();
-        PassOutput { report, conditions, fields, notices, job, redactor }
+        PassOutput { report, conditions, fields, notices, job, redactor, secrets }
     }
 
-    /// How the pass ended, and the wait that travelled through `?` if there was one.
+    /// How the pass ended, and its wait if that has to be polled.
     ///
     /// The author's own failure comes first. A child's failure comes before any wait.
     fn result(
@@ -91,7 +97,11 @@ impl<K: ReportedKind> Pass<K> {
             (Some(failure), _) => (PassResult::Failed(summarize(failure)), None),
             (None, Ok(Outcome::Done)) => (PassResult::Done, None),
             (None, Ok(Outcome::Waiting { reason, message })) => {
-                (PassResult::Waiting(Explanation { reason, message: self.redactor.message(&message) }), None)
+                // The end of an operation sets off a pass by itself.
+                let wait = lock(&self.job)
+                    .is_none()
+                    .then(|| FailureSummary { class: FailureClass::Waiting, ..Default::default() });
+                (PassResult::Waiting(Explanation { reason, message: self.redactor.message(&message) }), wait)
             }
             (None, Err(wait)) => {
                 let reason = wait.reason.clone().unwrap_or_else(|| reason::PROGRESSING.into());

@@ -7,12 +7,13 @@ use crate::{
     children::{Children, Complaint},
     model::{Observation, names::reason},
     operations::{Job, OperationHandle, OperationSpec},
-    policy::{Failure, Notice, panicked, report::PassStart},
-    redact::Redactor,
+    policy::{Failure, FailureClass, Notice, keys::OperationName, panicked, start::PassStart},
+    redact::{Redactor, SecretSet},
     store::lock,
 };
 use futures::FutureExt;
 use std::{
+    collections::BTreeSet,
     fmt,
     panic::AssertUnwindSafe,
     sync::{Arc, Mutex},
@@ -25,7 +26,10 @@ use std::{
 pub struct Pass<K: ReportedKind> {
     pub(super) context: Arc<ReporterContext>,
     pub(super) start: PassStart,
+    /// With the operator's secrets and those of earlier passes. This pass's own are added when it ends.
     pub(super) redactor: Redactor,
+    /// What the author gave to `redact`.
+    pub(super) secrets: BTreeSet<Vec<u8>>,
     pub(super) children: Children,
     /// The status as the pass found it, and with the changes to the author's fields.
     pub(super) stored: K::Status,
@@ -35,6 +39,9 @@ pub struct Pass<K: ReportedKind> {
     pub(super) recheck: Option<Duration>,
     /// In a mutex only so that a `&Pass` can be held across an `await`.
     pub(super) job: Mutex<Option<Job<K::Status>>>,
+    pub(super) keyed: Vec<OperationName>,
+    /// How `apply` ended, while `set_conditions` runs, and the failure of a child that it didn't return.
+    applied: Option<(Result<Outcome, Failure>, Option<Failure>)>,
 }
 
 /// What a pass has done to the declared conditions.
@@ -63,13 +70,16 @@ impl<K: ReportedKind> Pass<K> {
             notices: Vec::new(),
             recheck: None,
             job: Mutex::default(),
+            secrets: BTreeSet::new(),
+            keyed: Vec::new(),
+            applied: None,
         }
     }
 
     /// Runs `work`, and then `set_conditions` whatever became of it: an error, a wait or a panic.
     ///
-    /// Conditions that are set after a `?` freeze for as long as that fails, and `Ready` with them. So set
-    /// them in the second closure, from what [`get`](Self::get) reads. The first error is the pass's.
+    /// A gate that is set after a `?` becomes `Unknown` while that keeps failing. So set
+    /// gates in the second closure, from what [`get`](Self::get) reads. The first error is the pass's.
     ///
     /// ```no_run
     /// # use k8s_openapi::api::apps::v1::Deployment;
@@ -91,17 +101,52 @@ impl<K: ReportedKind> Pass<K> {
         set_conditions: impl AsyncFnOnce(&mut Self) -> Result<(), Failure>,
     ) -> Result<Outcome, Failure> {
         let worked = catching(async { work(self).await }).await;
-        if worked.is_err() {
+        self.begin_setting_conditions(worked);
+        let set = set_conditions(self).await;
+        self.end_setting_conditions(set)
+    }
+
+    pub(super) fn begin_setting_conditions(&mut self, applied: Result<Outcome, Failure>) {
+        if applied.is_err() {
             self.children.mark_failed();
         }
-        let set = set_conditions(self).await;
-        worked.and_then(|outcome| set.map(|()| outcome))
+        self.applied = Some((applied, self.children.summary().failure(&self.redactor_so_far())));
+    }
+
+    /// The first error is the pass's.
+    pub(super) fn end_setting_conditions(&mut self, set: Result<(), Failure>) -> Result<Outcome, Failure> {
+        let applied = self.applied.take().map_or(Ok(Outcome::Done), |(applied, _)| applied);
+        applied.and_then(|outcome| set.map(|()| outcome))
+    }
+
+    /// The redactor with the secrets that the pass has met so far.
+    fn redactor_so_far(&self) -> Redactor {
+        let mut redactor = self.redactor.clone();
+        self.secret_sets().into_iter().for_each(|(_, set)| redactor.add_set(set));
+        redactor
+    }
+
+    /// Each with the name of its source.
+    pub(super) fn secret_sets(&self) -> Vec<(String, Arc<SecretSet>)> {
+        let own = self.context.children.secrets.intern(self.secrets.clone()).map(|set| (String::new(), set));
+        self.children.summary().secrets.iter().cloned().chain(own).collect()
+    }
+
+    /// How `apply` ended, for `set_conditions` to read: for a `Degraded` that users rely on, say.
+    ///
+    /// A child that has failed counts as its error. `None` within `apply` itself, and while the object is paused.
+    pub fn apply_result(&self) -> Option<Result<&Outcome, &Failure>> {
+        Some(match self.applied.as_ref()? {
+            (Err(failure), _) if failure.class() != FailureClass::Waiting => Err(failure),
+            (_, Some(of_child)) => Err(of_child),
+            (applied, None) => applied.as_ref(),
+        })
     }
 
     /// Sets one of the declared conditions. One that a pass doesn't set keeps its value and its generation.
     ///
-    /// But if the pass ends with an error before it sets a gate, and has met a child that is unready,
-    /// that gate becomes `Unknown`. See [`finally`](Self::finally).
+    /// But a gate that failing passes don't reach becomes `Unknown`: after a minute, or at once if the pass has
+    /// met a child that is unready. So set gates in `set_conditions`, or see [`finally`](Self::finally).
     ///
     /// Of the types that are [named at run time](Observation::named), a pass that ends without an error
     /// removes those that it didn't set.
@@ -136,9 +181,10 @@ impl<K: ReportedKind> Pass<K> {
         self.edited.get_or_insert_with(|| self.stored.clone())
     }
 
-    /// Hides `secret` in all that this pass and the operation that it starts report, earlier or later.
+    /// Hides `secret` in all that this pass and the operation that it starts report, earlier or later,
+    /// and in later passes over this object.
     pub fn redact(&mut self, secret: impl AsRef<[u8]>) {
-        self.redactor.add(secret);
+        self.secrets.insert(secret.as_ref().to_vec());
     }
 
     /// Publishes an event once this pass's status is stored.
@@ -175,16 +221,16 @@ impl<K: ReportedKind> Pass<K> {
         F: FnOnce(OperationHandle<K::Status>) -> Fut + Send + 'static,
         Fut: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        lock(&self.job).get_or_insert_with(|| Job {
-            spec: spec.into(),
-            work: Box::new(|handle| Box::pin(work(handle))),
-        });
+        let spec = spec.into();
+        self.note_key(&spec);
+        lock(&self.job).get_or_insert_with(|| Job { spec, work: Box::new(|handle| Box::pin(work(handle))) });
         Outcome::waiting(reason::OPERATION_RUNNING, "")
     }
 
     /// Asks for a long operation that has nothing to look up, such as a Terraform apply or a delete.
     ///
-    /// It yields "waiting" until that name has succeeded for this generation, and [`Outcome::Done`]
+    /// It yields "waiting" until that name has succeeded for this generation, or with its
+    /// [key](OperationSpec::key), and [`Outcome::Done`]
     /// from then on. For several steps in a row, go on while each [is done](Outcome::is_done).
     pub fn operation_once<F, Fut>(&mut self, spec: impl Into<OperationSpec>, work: F) -> Outcome
     where
@@ -193,9 +239,16 @@ impl<K: ReportedKind> Pass<K> {
     {
         let spec = spec.into();
         match &self.start.record {
-            Some(record) if record.has_succeeded(&spec.name, &self.start) => Outcome::Done,
+            Some(record) if record.has_done(&spec.operation, &self.start) => {
+                self.note_key(&spec);
+                Outcome::Done
+            }
             _ => self.operation(spec, work),
         }
+    }
+
+    fn note_key(&mut self, spec: &OperationSpec) {
+        self.keyed.extend(spec.operation.key.is_some().then(|| spec.operation.clone()));
     }
 
     /// The name of an operation that failed and hasn't succeeded since.

@@ -38,13 +38,14 @@ pub(super) fn status_patch<S: ReportedStatus>(
     if !patch.is_empty() {
         change = change.max(Change::Detail);
     }
+    let replaces_lists_of = merge::keeps_list_items(&patch, &stored).then_some(stored);
     if common == CommonStatus::default() {
         // A first status goes whole, since the schema may require fields that are still at their defaults.
         patch.append(&mut wanted);
     }
     patch.append(&mut common_patch(&common, planned)?);
     let conditions = (common.conditions != planned.conditions).then(|| planned.conditions.clone());
-    Ok((Patch { fields: patch, conditions }, change))
+    Ok((Patch { fields: patch, conditions, replaces_lists_of }, change))
 }
 
 /// For all of the library's part but the list of conditions.

@@ -42,7 +42,8 @@ pub trait Reconciler: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Outcome, Failure>> + Send;
 
     /// Sets the declared conditions from what is there. It runs after `apply`, whatever became of
-    /// that, so a failure can't freeze them. Read children with [`Pass::get`].
+    /// that, and while the object is paused, so that they never freeze. Read children with [`Pass::get`].
+    /// In a pause the pass refuses to apply or delete.
     fn set_conditions(
         &self,
         object: Arc<Self::Kind>,

@@ -2,7 +2,11 @@
 
 use super::context::ReporterContext;
 use crate::{
-    policy::{Notice, pace::EventBudget, pending::PendingChanges, report::ObjectSnapshot},
+    model::started::Started,
+    policy::{
+        Notice, gates::UnreachedGates, pace::EventBudget, pending::PendingChanges, report::ObjectSnapshot,
+    },
+    redact::SecretHistory,
     store::{
         StatusStore,
         merge::{self, Fields},
@@ -31,6 +35,8 @@ pub(super) struct ObjectState<S> {
     /// Events to publish after the next write that succeeds.
     pub(super) pending_notices: Vec<Notice>,
     pub(super) event_budget: EventBudget,
+    pub(super) unreached_gates: UnreachedGates,
+    pub(super) secrets: SecretHistory,
     /// What the author's `pause_when` said at the last pass. No other write sees the spec.
     pub(super) paused_by_field: bool,
     /// When the requeue that the last pass asked for is due.
@@ -51,6 +57,8 @@ impl<S: ReportedStatus> ObjectState<S> {
             pending_fields: Fields::new(),
             pending_notices: Vec::new(),
             event_budget: EventBudget::default(),
+            unreached_gates: UnreachedGates::default(),
+            secrets: SecretHistory::default(),
             paused_by_field: false,
             next_pass: None,
             failed_writes: 0,
@@ -63,7 +71,7 @@ impl<S: ReportedStatus> ObjectState<S> {
     }
 
     pub(super) fn snapshot(&self) -> ObjectSnapshot {
-        snapshot(self.newest(), self.paused_by_field)
+        snapshot(self.newest(), &self.target, self.paused_by_field)
     }
 
     pub(super) fn is_gone(&self) -> bool {
@@ -90,7 +98,11 @@ pub(super) fn add_notices(pending: &mut Vec<Notice>, notices: impl IntoIterator<
     }
 }
 
-pub(super) fn snapshot<S: ReportedStatus>(version: &Version<S>, paused_by_field: bool) -> ObjectSnapshot {
+pub(super) fn snapshot<S: ReportedStatus>(
+    version: &Version<S>,
+    target: &Target,
+    paused_by_field: bool,
+) -> ObjectSnapshot {
     let meta = &version.metadata;
     ObjectSnapshot {
         generation: meta.generation.unwrap_or_default(),
@@ -98,6 +110,12 @@ pub(super) fn snapshot<S: ReportedStatus>(version: &Version<S>, paused_by_field:
         paused_by_annotation: meta.is_paused(),
         paused_by_field,
         retry: meta.annotations.retry.clone(),
+        started: meta
+            .annotations
+            .started
+            .as_deref()
+            .map(|text| Started::read(Some(text), &target.name).operations)
+            .unwrap_or_default(),
         status: version.status.common().retype(),
     }
 }

@@ -143,11 +143,12 @@ impl<K: ReportedKind> StatusReporter<K> {
             let result = match &step {
                 Step::Apply => {
                     let applied = catching(reconciler.apply(&mut pass)).await;
-                    if applied.is_err() {
-                        pass.children.mark_failed();
-                    }
+                    pass.begin_setting_conditions(applied);
                     let set = catching(reconciler.set_conditions(&mut pass)).await;
-                    applied.and_then(|outcome| set.map(|()| outcome))
+                    pass.end_setting_conditions(set)
+                }
+                Step::Pause if meta.deletion_timestamp.is_none() => {
+                    catching(reconciler.set_conditions(&mut pass)).await.map(|()| Outcome::Done)
                 }
                 Step::FinalizerRefused(message) => Err(Failure::retryable("FinalizerRefused", message)),
                 Step::CleanUp => catching(reconciler.clean_up(&mut pass)).await,
@@ -196,8 +197,17 @@ impl<K: ReportedKind> StatusReporter<K> {
     /// `grace` has its outcome stored. One that stops early, or is dropped after `grace`, is
     /// resumed by the next process. Storing may take up to ten seconds more.
     pub async fn shutdown(&self, grace: Duration) {
+        self.end_operations(grace).await;
+        self.store_last_results().await;
+    }
+
+    pub(crate) async fn end_operations(&self, grace: Duration) {
+        self.0.context.operations.shut_down(grace).await;
+    }
+
+    /// This also takes back the start of work that never began, whose pass was dropped in mid-write.
+    pub(crate) async fn store_last_results(&self) {
         let context = &self.0.context;
-        context.operations.shut_down(grace).await;
         let unstored = stream::iter(self.0.registry.all()).for_each_concurrent(16, async |object| {
             let slot = if object.operations.leave_queue() { Slot::Queued } else { Slot::Closed };
             let mut state = object.state.lock().await;

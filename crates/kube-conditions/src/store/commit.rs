@@ -2,7 +2,7 @@
 
 use super::{
     WriteError, WriteErrorKind,
-    merge::{self, Patch},
+    merge::{self, Fields, Patch},
     retry::RetryBudget,
     target::Target,
     version::Version,
@@ -15,6 +15,7 @@ use crate::{
         timing::Now,
     },
 };
+use serde_json::Value;
 use std::sync::Arc;
 
 /// What a caller wants done to the newest version of an object.
@@ -25,8 +26,8 @@ pub(crate) enum Proposal {
     Status { patch: Patch, change: Change, pacing: Option<Pacing> },
     /// Ask what the server would make of this patch of the status.
     DryRun(Patch),
-    /// Replace the finalizers.
-    Finalizers(Vec<String>),
+    /// Patch the metadata: the finalizers, or an annotation.
+    Metadata(Value),
 }
 
 /// What became of the last [`Proposal`].
@@ -101,7 +102,7 @@ impl<S: StoredStatus> StatusStore<S> {
     async fn carry_out(&mut self, proposal: Proposal) -> Result<Attempt<S>, WriteError> {
         match proposal {
             Proposal::Stop => Ok(Attempt::Stopped),
-            Proposal::Status { patch, change, pacing } => {
+            Proposal::Status { mut patch, change, pacing } => {
                 let backend = &self.target.backend;
                 if let Some(hold) =
                     pacing.and_then(|pacing| self.pacer.hold(change, pacing, self.target.now()))
@@ -113,6 +114,11 @@ impl<S: StoredStatus> StatusStore<S> {
                 if change == Change::Nothing {
                     backend.meter.write(WriteResult::Skipped);
                     return Ok(Attempt::Unchanged);
+                }
+                if let Some(typed) = patch.replaces_lists_of.take() {
+                    // If it has changed since, the write meets a conflict.
+                    let whole: Version<Fields> = Box::pin(self.target.read()).await?;
+                    merge::keep_unknown_fields(&mut patch.fields, &typed, &whole.status);
                 }
                 Box::pin(self.send_status(&patch)).await?;
                 if let Some(pacing) = pacing {
@@ -126,9 +132,9 @@ impl<S: StoredStatus> StatusStore<S> {
                 self.versions.write_had_no_effect();
                 Ok(Attempt::WouldStore(reply.status))
             }
-            Proposal::Finalizers(finalizers) => {
+            Proposal::Metadata(patch) => {
                 let lock = self.versions.begin_write();
-                let reply = Box::pin(self.target.patch_finalizers(&lock, &finalizers)).await;
+                let reply = Box::pin(self.target.patch_metadata(&lock, patch)).await;
                 self.versions.end_write(reply)?;
                 Ok(Attempt::Stored)
             }

@@ -14,11 +14,14 @@ pub(crate) struct Patch {
     /// The whole list, in place of one in `fields`. It is most of a patch, and costs far less to send than to turn into `Value`s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) conditions: Option<Conditions>,
+    /// The stored fields as their Rust type has them, if `fields` replaces a list and keeps some of its items.
+    #[serde(skip)]
+    pub(crate) replaces_lists_of: Option<Fields>,
 }
 
 impl From<Fields> for Patch {
     fn from(fields: Fields) -> Self {
-        Self { fields, conditions: None }
+        Self { fields, ..Self::default() }
     }
 }
 
@@ -57,6 +60,51 @@ pub(crate) fn apply(fields: &mut Fields, patch: &Fields) {
             }
             _ => drop(fields.insert(key.clone(), change.clone())),
         }
+    }
+}
+
+/// Whether `patch` replaces a list of `old`, and keeps an item that may have more fields than its Rust type knows.
+pub(crate) fn keeps_list_items(patch: &Fields, old: &Fields) -> bool {
+    patch.iter().any(|(key, new)| match (new, old.get(key)) {
+        (Value::Object(new), Some(Value::Object(old))) => keeps_list_items(new, old),
+        (Value::Array(new), Some(Value::Array(old))) => {
+            new.iter().any(|item| item.is_object() && old.contains(item))
+        }
+        _ => false,
+    })
+}
+
+/// In each list of `patch`, puts the stored item in place of one that is as its Rust type read it.
+pub(crate) fn keep_unknown_fields(patch: &mut Fields, typed: &Fields, stored: &Fields) {
+    for (key, new) in patch {
+        match (new, typed.get(key), stored.get(key)) {
+            (Value::Object(new), Some(Value::Object(typed)), Some(Value::Object(stored))) => {
+                keep_unknown_fields(new, typed, stored);
+            }
+            (Value::Array(new), Some(Value::Array(typed)), Some(Value::Array(stored))) => {
+                for item in new.iter_mut() {
+                    let Some(at) = typed.iter().position(|unchanged| unchanged == item) else { continue };
+                    // A set reads its items into another order.
+                    let same = stored.get(at).into_iter().chain(stored).find(|whole| agrees(whole, item));
+                    same.into_iter().for_each(|whole| item.clone_from(whole));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Whether no field that both have differs.
+fn agrees(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Object(a), Value::Object(b)) => {
+            a.iter().all(|(key, a)| b.get(key).is_none_or(|b| agrees(a, b)))
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| agrees(a, b))
+        }
+        (Value::Number(a), Value::Number(b)) => a.as_f64() == b.as_f64(),
+        _ => a == b || a.is_null() || b.is_null(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Backend, WriteError, WriteErrorKind as Kind, api, merge, version::Version};
 use crate::policy::timing::Now;
-use crate::redact::{Redactor, message};
+use crate::redact::Redactor;
 use kube::{
     api::{GetParams, ObjectMeta, Patch, PatchParams},
     core::{ApiResource, Request, request},
@@ -41,7 +41,7 @@ struct Lock<'a> {
 enum Step {
     Read,
     WriteStatus,
-    WriteFinalizers,
+    WriteMetadata,
 }
 
 impl Target {
@@ -94,13 +94,14 @@ impl Target {
         }
     }
 
-    pub(super) async fn patch_finalizers<S: DeserializeOwned + Default>(
+    pub(super) async fn patch_metadata<S: DeserializeOwned + Default>(
         &self,
         lock: &str,
-        finalizers: &[String],
+        mut metadata: serde_json::Value,
     ) -> Result<Version<S>, WriteError> {
-        let patch = Patch::Merge(json!({"metadata": {"resourceVersion": lock, "finalizers": finalizers}}));
-        self.send(Step::WriteFinalizers, self.request().patch(&self.name, &self.params(), &patch)).await
+        metadata["resourceVersion"] = lock.into();
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        self.send(Step::WriteMetadata, self.request().patch(&self.name, &self.params(), &patch)).await
     }
 
     fn request(&self) -> Request {
@@ -138,7 +139,7 @@ impl Target {
         let (doing, verb, subresource) = match step {
             Step::Read => ("read", "get", ""),
             Step::WriteStatus => ("write the status of", "patch", "/status"),
-            Step::WriteFinalizers => ("write the finalizers of", "patch", ""),
+            Step::WriteMetadata => ("write the metadata of", "patch", ""),
         };
         let (code, cause) = match &error {
             kube::Error::Api(status) => (status.code, status.message.clone()),
@@ -148,7 +149,8 @@ impl Target {
         let too_large = code == 413
             || (code >= 429 && ["too large", "larger than max"].iter().any(|text| cause.contains(text)));
         let was_denied = matches!(&error, kube::Error::Api(status) if api::is_denial(status));
-        let cause = Redactor::new().limit(message::MAX_LIMIT).message(&cause);
+        // It isn't cut, since only the caller knows the secrets that a cut could split.
+        let cause = Redactor::new().whole(&cause);
         let failed = format!("failed to {doing} {self}: {cause}");
         if too_large {
             let message = failed + ". Keep less in status: a whole object must fit in about 1.5 MB";

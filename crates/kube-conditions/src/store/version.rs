@@ -25,13 +25,15 @@ pub(crate) struct Meta {
     pub(crate) annotations: Annotations,
 }
 
-/// The annotations by which users steer the reporter.
+/// The annotations that the reporter reads.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub(crate) struct Annotations {
     #[serde(rename = "kube-conditions/paused")]
     paused: Option<String>,
     #[serde(rename = "kube-conditions/retry")]
     pub(crate) retry: Option<String>,
+    #[serde(rename = "kube-conditions/started")]
+    pub(crate) started: Option<String>,
 }
 
 impl Meta {
@@ -46,6 +48,7 @@ impl Meta {
             annotations: Annotations {
                 paused: annotation(names::PAUSED_ANNOTATION),
                 retry: annotation(names::RETRY_ANNOTATION),
+                started: annotation(names::STARTED_ANNOTATION),
             },
         }
     }

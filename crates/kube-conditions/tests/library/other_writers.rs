@@ -19,8 +19,7 @@ async fn charge_once(pass: &mut Pass<Widget>) -> Result<Outcome, Failure> {
 #[tokio::test]
 async fn an_older_status_that_is_written_back_is_no_take_over() -> Test {
     let bench = Bench::new().await?;
-    bench.end(bench.ask(charge()).await?, Ok(())).await?;
-    let older = bench.after(charge_once).await?;
+    let older = bench.end(bench.ask(charge().key("an earlier order")).await?, Ok(())).await?;
     bench.resize(2).await?;
     let mut running = bench.ask(charge()).await?;
     let op = running.op().await?;

@@ -66,5 +66,5 @@ impl Bench<'_> {
 }
 
 pub(crate) fn charge() -> OperationSpec {
-    OperationSpec::new("Charge").unsafe_to_repeat()
+    OperationSpec::new("Charge").unsafe_to_repeat("order 1")
 }

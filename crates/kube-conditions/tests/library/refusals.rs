@@ -82,7 +82,7 @@ fn counting(
     runs: &Arc<AtomicUsize>,
 ) -> impl AsyncFnOnce(&mut Pass<Widget>) -> Result<Outcome, Failure> + use<> {
     let runs = runs.clone();
-    let spec = kube_conditions::OperationSpec::new("Charge").unsafe_to_repeat();
+    let spec = kube_conditions::OperationSpec::new("Charge").unsafe_to_repeat("order 1");
     async move |pass| {
         Ok(pass.operation_once(spec, async move |_| {
             runs.fetch_add(1, Ordering::SeqCst);

@@ -5,6 +5,7 @@ use crate::workspace::WorkspaceSpec;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::{
+    collections::BTreeMap,
     fs::{self, DirBuilder, File},
     io::{ErrorKind, Write},
     os::unix::fs::DirBuilderExt,
@@ -24,6 +25,8 @@ pub(super) struct Journal {
     pub(super) applied: Option<WorkspaceSpec>,
     /// The object's spec when its clean-up began.
     pub(super) at_deletion: Option<WorkspaceSpec>,
+    /// What each Secret held when OpenTofu was last given it. The state beside it has such values too.
+    pub(super) variables: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 impl Journal {

@@ -54,7 +54,7 @@ fn has(block: &Value, key: &str) -> bool {
 pub(crate) struct Inputs {
     pub(super) config: Config,
     secret: Option<String>,
-    variables: BTreeMap<String, String>,
+    pub(super) variables: BTreeMap<String, String>,
 }
 
 impl Inputs {

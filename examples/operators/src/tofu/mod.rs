@@ -76,7 +76,12 @@ pub(crate) struct Session<'a> {
 impl Session<'_> {
     pub(crate) async fn apply(&self, inputs: &Inputs) -> Result<(), Failure> {
         self.prepare(inputs).await?;
-        self.folder.note(|journal| journal.attempted = Some(inputs.spec()))?;
+        self.folder.note(|journal| {
+            journal
+                .variables
+                .extend(inputs.spec().variables_secret.map(|name| (name, inputs.variables.clone())));
+            journal.attempted = Some(inputs.spec());
+        })?;
         let before = self.folder.state()?;
         let note_applied = || self.folder.note(|journal| journal.applied = Some(inputs.spec()));
         let applied = self.run(&["apply", "-auto-approve", LOCK_TIMEOUT], inputs, note_applied).await;
@@ -97,6 +102,13 @@ impl Session<'_> {
         }
         self.folder.note(|journal| _ = journal.at_deletion.get_or_insert_with(|| present.clone()))?;
         Ok(Some(self.folder.journal()?.spec_to_destroy(present).clone()))
+    }
+
+    /// What the Secret that `spec` names held at the last apply.
+    pub(crate) fn last_variables(&self, spec: &WorkspaceSpec) -> Result<Option<Variables>, Failure> {
+        let mut by_secret = self.folder.journal()?.variables;
+        let variables = spec.variables_secret.as_ref().and_then(|name| by_secret.remove(name));
+        Ok(variables.map(|all| all.into_iter().map(|(name, value)| (name, value.into_bytes())).collect()))
     }
 
     pub(crate) async fn destroy(&self, inputs: &Inputs) -> Result<(), Failure> {

@@ -158,3 +158,20 @@ async fn a_paused_object_is_left_alone_and_its_deletion_waits() -> Test {
     assert!(!scene.has_instance(ONE));
     scene.history().await.map(drop)
 }
+
+#[tokio::test]
+async fn a_database_whose_secret_and_instance_are_gone_is_not_ready() -> Test {
+    let scene = Scene::new("Database", Mode::Operator).await?;
+    let _operator = scene.operator()?;
+    scene.secret("login", json!({"password": "hunter2"})).await?;
+    scene.create(ONE, json!({"parameterGroup": "a", "passwordSecret": "login", "applyMillis": 0})).await?;
+    scene.wait(ONE).condition("Ready", "True").await?;
+    std::fs::remove_file(scene.instance_file(ONE))?;
+    scene.all::<k8s_openapi::api::core::v1::Secret>().delete("login", &Default::default()).await?;
+    let down = scene.wait(ONE).condition("Ready", "False").await?;
+    assert_eq!(
+        [&down.condition("Ready")["reason"], &down.condition("Synced")["reason"]],
+        ["NotCreated", "SecretMissing"]
+    );
+    Ok(())
+}

@@ -1,13 +1,14 @@
 //! Unsafe work runs once, whatever happens to the API server, the operator's rights and the status.
 
-use crate::scene::{Mode, PATIENCE, Scene, Test, in_both_modes, is_done};
+use crate::scene::{Mode, ONE, PATIENCE, Scene, Test, in_both_modes, is_done, says};
 use futures::future::try_join_all;
 use kube::{
-    api::Patch,
+    ResourceExt,
+    api::{DynamicObject, Patch},
     runtime::{WatchStreamExt, watcher},
 };
-use kube_conditions_testkit::{ControlPlane, eventually};
-use serde_json::{Value, json};
+use kube_conditions_testkit::{ControlPlane, ObjectVersion, eventually};
+use serde_json::{Value, from_value, json};
 use std::{collections::HashSet, pin::pin, time::Duration};
 
 in_both_modes!(
@@ -135,4 +136,155 @@ async fn no_step_runs_twice_while_another_controller_drops_the_record(mode: Mode
         failed = drop_records => failed,
         migrated = migrate => migrated,
     }
+}
+
+impl Scene<'_> {
+    /// The numbers of the steps that have run, in order.
+    fn numbers(&self) -> Test<String> {
+        Ok(self.steps()?.into_iter().map(|(_, number)| number).collect())
+    }
+
+    /// Asks for a retry, and waits until a pass has acted on that.
+    async fn retry(&self, name: &str) -> Test<ObjectVersion> {
+        let value = fastrand::u64(..).to_string();
+        self.patch(name, json!({"metadata": {"annotations": {"kube-conditions/retry": value}}})).await?;
+        Ok(self.wait(name).until("the retry", |it| it.status()["lastHandledRetry"] == value).await?)
+    }
+
+    /// Deletes the object, and makes it again as a backup tool does: with its annotations, and without status.
+    async fn restore(&self, backup: &DynamicObject) -> Test {
+        self.delete(ONE).await?;
+        let mut restored = backup.clone();
+        restored.metadata = from_value(json!({"name": ONE, "annotations": backup.annotations()}))?;
+        Ok(self.api.create(&Default::default(), &restored).await.map(drop)?)
+    }
+
+    async fn set_status(&self, name: &str, status: &Value) -> Test {
+        Ok(self
+            .api
+            .patch_status(name, &Default::default(), &Patch::Merge(json!({"status": status})))
+            .await
+            .map(drop)?)
+    }
+}
+
+#[tokio::test]
+async fn an_error_stalls_and_a_retry_goes_on_from_the_checkpoint() -> Test {
+    let scene = Scene::new("Migration", Mode::Operator).await?;
+    let _operator = scene.operator()?;
+    scene.create(ONE, json!({"steps": 4, "stepMillis": 1000})).await?;
+    scene.wait_for_calls(1).await?;
+    // A folder in the log's place makes the next step fail.
+    let (log, aside) = (scene.cloud.path().join("calls.jsonl"), scene.cloud.path().join("aside"));
+    std::fs::rename(&log, &aside).and_then(|()| std::fs::create_dir(&log))?;
+    let stalled = scene.wait(ONE).condition("Stalled", "True").await?;
+    assert!(
+        says(&stalled, "Stalled", "directory") && says(&stalled, "Stalled", "kube-conditions/retry"),
+        "{stalled}"
+    );
+    std::fs::remove_dir(&log).and_then(|()| std::fs::rename(&aside, &log))?;
+    scene.edit(ONE, json!({"stepMillis": 0})).await?;
+    scene.wait(ONE).condition("Stalled", "True").await?;
+    scene.retry(ONE).await?;
+    scene.wait(ONE).until("done", is_done).await?;
+    assert_eq!(scene.numbers()?, "0123");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_longer_timeout_and_a_retry_go_on_from_the_checkpoint() -> Test {
+    let scene = Scene::new("Migration", Mode::Operator).await?;
+    let _operator = scene.operator()?;
+    // It listens, so it ends the step that it is in.
+    scene
+        .create(ONE, json!({"steps": 4, "stepMillis": 600, "timeoutMillis": 700, "cancelOnChange": true}))
+        .await?;
+    scene.wait(ONE).condition("Stalled", "True").await?;
+    scene.edit(ONE, json!({"timeoutMillis": 600_000})).await?;
+    scene.wait(ONE).condition("Stalled", "True").await?;
+    scene.retry(ONE).await?;
+    scene.wait(ONE).until("done", is_done).await?;
+    assert_eq!(scene.numbers()?, "0123");
+    Ok(())
+}
+
+#[tokio::test]
+async fn only_a_change_of_its_key_runs_it_anew() -> Test {
+    let scene = Scene::new("Migration", Mode::Operator).await?;
+    let _operator = scene.operator()?;
+    scene.create(ONE, json!({"steps": 2, "stepMillis": 300})).await?;
+    scene.wait_for_calls(1).await?;
+    for edit in [json!({"suspend": false}), json!({"suspend": null, "stepMillis": 0}), json!({"steps": 3})] {
+        scene.edit(ONE, json!({"suspend": true})).await?;
+        scene
+            .wait(ONE)
+            .until("the pause", |it| it.is("Paused", "True") && says(it, "Ready", "Paused by spec.suspend"))
+            .await?;
+        scene.edit(ONE, json!({"suspend": false})).await?;
+        scene.edit(ONE, edit).await?;
+        scene.wait(ONE).until("done", is_done).await?;
+    }
+    assert_eq!(scene.numbers()?, "01012");
+    scene.history().await.map(drop)
+}
+
+#[tokio::test]
+async fn a_restore_stalls_until_its_status_or_a_retry_comes() -> Test {
+    let scene = Scene::new("Migration", Mode::Operator).await?;
+    let _operator = scene.operator()?;
+    scene.create(ONE, json!({"steps": 2, "stepMillis": 0})).await?;
+    scene.wait(ONE).until("done", is_done).await?;
+    scene.retry(ONE).await?;
+    let backup = scene.api.get(ONE).await?;
+    let is_unknown = |it: &ObjectVersion| it.condition("Stalled")["reason"] == "OutcomeUnknown";
+
+    scene.restore(&backup).await?;
+    scene.wait(ONE).until("the stall", is_unknown).await?;
+    scene.set_status(ONE, &backup.data["status"]).await?;
+    let is_adopted = |it: &ObjectVersion| is_done(it) && it.status()["operation"]["uid"] == it.uid();
+    scene.wait(ONE).until("the restored success", is_adopted).await?;
+    assert_eq!(scene.numbers()?, "01");
+
+    scene.restore(&backup).await?;
+    scene.wait(ONE).until("the stall", is_unknown).await?;
+    scene.retry(ONE).await?;
+    scene.wait(ONE).until("done", is_done).await?;
+    assert_eq!(scene.numbers()?, "0101");
+    Ok(())
+}
+
+/// The sample is what `3e529d5` stored.
+#[tokio::test]
+async fn migrations_of_format_1_stay_finished_and_stalled() -> Test {
+    let scene = Scene::new("Migration", Mode::Operator).await?;
+    let samples: Value = serde_json::from_str(include_str!("migrations-format-1.json"))?;
+    for (name, sample) in [("finished", "finished"), ("stalled", "stalled"), ("edited", "finished")] {
+        let mut sample = samples[sample].clone();
+        scene.create(name, sample["spec"].clone()).await?;
+        sample["status"]["operation"]["uid"] = scene.api.get(name).await?.uid().into();
+        scene.set_status(name, &sample["status"]).await?;
+    }
+    scene.edit("edited", json!({"stepMillis": 0})).await?;
+    let _operator = scene.operator()?;
+    for name in ["finished", "stalled"] {
+        let is_stamped = |it: &ObjectVersion| {
+            it.status()["operation"]["key"].is_string()
+                && it.json()["metadata"]["annotations"]["kube-conditions/started"].is_string()
+        };
+        let stamped = scene.wait(name).until("the key", is_stamped).await?;
+        assert_eq!(stamped.status()["conditions"], samples[name]["status"]["conditions"]);
+        scene.edit(name, json!({"stepMillis": 0, "timeoutMillis": null})).await?;
+    }
+    scene.wait("finished").until("done", is_done).await?;
+    for name in ["stalled", "edited"] {
+        assert_eq!(
+            scene.wait(name).condition("Stalled", "True").await?.condition("Stalled")["reason"],
+            "OutcomeUnknown"
+        );
+    }
+    assert_eq!(scene.numbers()?, "");
+    scene.retry("stalled").await?;
+    scene.wait("stalled").until("done", is_done).await?;
+    assert_eq!(scene.numbers()?, "123");
+    Ok(())
 }

@@ -226,6 +226,22 @@ async fn helm_makes_the_stateful_set_again_four_times_and_the_pods_stay() -> Tes
 }
 
 #[tokio::test]
+async fn a_paused_site_with_no_replica_is_not_ready() -> Test {
+    let (scene, kubelet) = site_scene!(Mode::Operator);
+    let _operator = scene.operator()?;
+    scene.create(ONE, json!({"image": "web:1"})).await?;
+    scene.wait(ONE).until("done", is_done).await?;
+    scene.edit(ONE, json!({"suspend": true})).await?;
+    scene.wait(ONE).condition("Paused", "True").await?;
+    for (behavior, ready) in [(PodBehavior::unready(), "False"), (PodBehavior::ready(), "True")] {
+        kubelet.set_default(behavior);
+        let seen = scene.wait(ONE).until(ready, |version| version.is("Ready", ready)).await?;
+        assert_eq!(seen.status()["observedGeneration"], 1);
+    }
+    scene.history().await.map(drop)
+}
+
+#[tokio::test]
 async fn a_change_of_storage_is_refused() -> Test {
     let (scene, _kubelet) = site_scene!(Mode::Operator);
     let _operator = scene.operator()?;

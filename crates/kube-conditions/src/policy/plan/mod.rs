@@ -39,6 +39,8 @@ pub(crate) enum Slot {
     Queued,
     /// One is held for the object's next pass.
     Reserved,
+    /// An operation of a deleted object of the same name still runs.
+    BehindNamesake,
     /// None may start: the process is shutting down, or the object has lost our finalizer.
     Closed,
 }
@@ -116,6 +118,10 @@ impl PendingChanges {
             // Only a checkpoint.
             plan.record = builder.put_record(record);
         }
+        if snapshot.is_paused() {
+            builder.put_declared(&self.conditions, snapshot.generation);
+            builder.put_ready_while_paused();
+        }
         builder.put_paused();
         plan.status = builder.status;
         plan
@@ -133,6 +139,7 @@ impl LocalOperation {
         let name = &self.record.name;
         Some(match &self.result.as_ref()?.0 {
             OperationResult::Succeeded => Notice::normal("OperationSucceeded", format!("{name} succeeded")),
+            OperationResult::NotBegun => return None,
             OperationResult::Cancelled => {
                 Notice::normal("OperationCancelled", format!("{name} was cancelled"))
             }

@@ -55,12 +55,22 @@ impl ReportPlanner<'_> {
         let row = table.row();
         let done = row == Row::Done;
         let (ready, explanation, ready_generation) = table.ready(rules, &row, last_done);
-        builder.put(names::READY, ready, explanation.reason.as_str(), &explanation.message, ready_generation);
+        if !snapshot.is_paused() {
+            builder.put(
+                names::READY,
+                ready,
+                explanation.reason.as_str(),
+                &explanation.message,
+                ready_generation,
+            );
+        }
         builder.put_synced(table.complaint(&row).as_ref(), generation);
         builder.put_row(&row, generation);
         plan.notices.extend(self.error_notice(table.error, builder));
 
-        if let Some(record) = record.as_mut().filter(|record| done && !record.closed) {
+        if let Some(record) =
+            record.as_mut().filter(|record| done && (!record.closed || record.failure.is_some()))
+        {
             Arc::make_mut(record).close();
         }
         builder.put_async_operation(record.as_deref(), progress);
@@ -87,6 +97,13 @@ impl ReportPlanner<'_> {
         // What the pass saw of the outside world may predate that operation's effect.
         let overlapped = report.start.running || record_has_moved;
         if let Some(record) = record {
+            if !report.keyed.is_empty() {
+                let mut stamped = Record::clone(record);
+                report.keyed.iter().for_each(|operation| stamped.stamp(operation, &report.start));
+                if stamped != **record {
+                    *record = Arc::new(stamped);
+                }
+            }
             if snapshot.deleting && !record.cleanup && record.failure.is_some() {
                 Arc::make_mut(record).failure = None;
             }
@@ -118,8 +135,14 @@ impl ReportPlanner<'_> {
         record: &mut Option<Arc<Record>>,
         plan: &mut Plan,
     ) -> OperationActivity {
-        let PlanInput { rules, now, .. } = self.input;
-        match request.decide(record.as_deref(), &self.report.start, now) {
+        let (PlanInput { rules, snapshot, now, .. }, pass) = (self.input, &self.report.start);
+        let name = &request.operation.name;
+        match request.decide(record.as_deref(), snapshot.started.contains(name), pass, now) {
+            StartDecision::Halted(halt) => {
+                let placeholder = || Arc::new(Record::placeholder(&self.pending.uid, name, pass.generation));
+                Arc::make_mut(record.get_or_insert_with(placeholder)).show_halt(name, halt, pass.generation);
+                OperationActivity::Held
+            }
             StartDecision::OutcomeUnknown => OperationActivity::Held,
             StartDecision::NotBefore(at) => {
                 plan.next_pass = plan.next_pass.min(now.until(at));
@@ -152,6 +175,10 @@ impl ReportPlanner<'_> {
         }
         match (slot, requester) {
             (Slot::Queued, _) => OperationActivity::Queued,
+            (Slot::BehindNamesake, _) => {
+                plan.next_pass = plan.next_pass.min(self.input.rules.timing.shortest);
+                OperationActivity::BehindNamesake
+            }
             (Slot::Reserved, _) => OperationActivity::NextInQueue,
             (Slot::Closed, _) | (_, Requester::Pause | Requester::Background) => OperationActivity::Due,
             (Slot::Unclaimed, Requester::Pass) => {

@@ -9,6 +9,7 @@ use crate::{
         record::{Record, State},
     },
     policy::{
+        gates::Gates,
         report::{Explanation, ObservedCondition},
         table::{AWAITING_FINALIZERS, Row},
     },
@@ -123,6 +124,39 @@ impl<'a> StatusBuilder<'a> {
         };
         self.put_or_remove(names::RECONCILING, reconciling, generation);
         self.put_or_remove(names::STALLED, stalled, generation);
+    }
+
+    /// A pause stops changes, and not the truth: `Ready` goes on following the gates. Its message tells of the
+    /// pause, since `kubectl get` shows that. Its generation stays behind, so that nobody takes an edit for live.
+    pub(super) fn put_ready_while_paused(&mut self) {
+        let PlanInput { snapshot, rules, .. } = self.input;
+        let (conditions, status) = (self.status.conditions.clone(), &self.status);
+        let (gates, stored) =
+            (Gates::read(rules, &conditions, snapshot.generation), conditions.get(names::READY));
+        let unfinished = conditions.get(names::STALLED).or(conditions.get(names::RECONCILING));
+        let may_be_ready = !snapshot.deleting
+            && gates.missing.is_none()
+            && !(rules.ready_follows_pass && unfinished.is_some());
+        let usable_since = status.last_done_generation.filter(|_| gates.any && may_be_ready);
+        let observed = status.observed_generation().unwrap_or(snapshot.generation).min(snapshot.generation);
+        let gate = gates.bad.or(gates.unknown).filter(|_| !snapshot.deleting && stored.is_some());
+        let (ready, reason, generation) = match (gate, usable_since, stored) {
+            (Some(gate), ..) => {
+                (if gates.bad.is_some() { False } else { Unknown }, gate.entry.reason(), observed)
+            }
+            (None, Some(done), _) => (True, reason::READY, done.min(snapshot.generation)),
+            (None, None, Some(stored)) => {
+                (stored.status(), stored.reason(), stored.observed_generation().unwrap_or(observed))
+            }
+            (None, None, None) => (Unknown, reason::PAUSED, observed),
+        };
+        let cause = if snapshot.paused_by_field { &*rules.pause_field } else { "an annotation" };
+        let detail = gate
+            .map(|gate| gate.message())
+            .filter(|it| !it.is_empty())
+            .or(unfinished.map(|it| it.message().to_owned()));
+        let detail = detail.filter(|it| !it.is_empty()).map(|it| format!("; {it}")).unwrap_or_default();
+        self.put(names::READY, ready, reason, &format!("Paused by {cause}{detail}"), generation);
     }
 
     pub(super) fn put_paused(&mut self) {

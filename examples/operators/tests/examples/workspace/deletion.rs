@@ -39,7 +39,7 @@ async fn a_broken_spec_is_destroyed_as_it_was_applied(mode: Mode) -> Test {
 }
 
 #[tokio::test]
-async fn a_missing_secret_holds_up_only_the_deletion_that_needs_it() -> Test {
+async fn a_deletion_ends_although_its_secret_went_first() -> Test {
     let Some(scene) = scene(Mode::Operator).await? else { return Ok(()) };
     let _operator = scene.operator()?;
     scene.secret("vars", json!({"size": "large"})).await?;
@@ -57,12 +57,10 @@ async fn a_missing_secret_holds_up_only_the_deletion_that_needs_it() -> Test {
     scene.delete(ONE).await?;
     scene.delete("other").await?;
     scene.wait("other").gone().await?;
-    let held = scene.wait(ONE).condition("LastAsyncOperation", "False").await?;
-    assert!(held.condition("Synced")["reason"] == "SecretMissing" && says(&held, "Synced", "vars"), "{held}");
-
-    scene.secret("vars", json!({"size": "large"})).await?;
     scene.wait(ONE).gone().await?;
-    assert_eq!(scene.log(), ["create one", "create other", "destroy other", "destroy one"]);
+    let mut log = scene.log();
+    log.sort();
+    assert_eq!(log, ["create one", "create other", "destroy one", "destroy other"]);
     Ok(())
 }
 

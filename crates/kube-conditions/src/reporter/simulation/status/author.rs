@@ -17,7 +17,10 @@ const STEPS: u32 = 2;
 
 #[derive(CustomResource, Serialize, Deserialize, Clone, Debug)]
 #[kube(group = "model.example.com", version = "v1", kind = "Thing", status = "Status", schema = "disabled")]
-pub(super) struct ThingSpec {}
+pub(super) struct ThingSpec {
+    /// The key of unsafe work. Some edits leave it as it is.
+    pub(super) key: i64,
+}
 
 pub(super) type Status = CommonStatus<Missing>;
 
@@ -51,6 +54,11 @@ pub(super) struct Style {
 }
 
 impl Style {
+    /// What makes an operation other work: its key, or else the generation.
+    pub(super) fn work_of(&self, thing: &Thing) -> i64 {
+        if self.unsafe_to_repeat { thing.spec.key } else { thing.metadata.generation.unwrap() }
+    }
+
     pub(super) fn random(rng: &mut Rng) -> Self {
         Self {
             gated: rng.bool(),
@@ -89,8 +97,8 @@ impl Author {
             return Ok(Outcome::waiting("Dependency", "waiting"));
         }
         Ok(match self.style.looks_up {
-            true if in_cloud == thing.metadata.generation => Outcome::Done,
-            true => pass.operation(self.spec("Apply"), self.work(thing, "Apply")),
+            true if in_cloud == Some(self.style.work_of(thing)) => Outcome::Done,
+            true => pass.operation(self.spec(thing, "Apply"), self.work(thing, "Apply")),
             false if self.once(thing, pass, "Prepare").is_done() => self.once(thing, pass, "Apply"),
             false => Outcome::waiting("Preparing", ""),
         })
@@ -112,12 +120,12 @@ impl Author {
     }
 
     fn once(&self, thing: &Thing, pass: &mut Pass<Thing>, name: &'static str) -> Outcome {
-        pass.operation_once(self.spec(name), self.work(thing, name))
+        pass.operation_once(self.spec(thing, name), self.work(thing, name))
     }
 
-    fn spec(&self, name: &str) -> OperationSpec {
+    fn spec(&self, thing: &Thing, name: &str) -> OperationSpec {
         let spec = OperationSpec::new(name).timeout(Duration::from_secs(20)).grace(Duration::from_secs(1));
-        let spec = if self.style.unsafe_to_repeat { spec.unsafe_to_repeat() } else { spec };
+        let spec = if self.style.unsafe_to_repeat { spec.unsafe_to_repeat(thing.spec.key) } else { spec };
         if self.style.cancel_on_change { spec.cancel_on_change() } else { spec }
     }
 
@@ -127,12 +135,10 @@ impl Author {
         operation: &'static str,
     ) -> impl FnOnce(OperationHandle<Status>) -> futures::future::BoxFuture<'static, Result<(), Failure>> + use<>
     {
-        let (author, object, generation) =
-            (self.clone(), thing.name_any(), thing.metadata.generation.unwrap());
+        let (author, object, work) = (self.clone(), thing.name_any(), self.style.work_of(thing));
         move |op| {
             Box::pin(async move {
-                let attempt =
-                    Attempt { object, operation, generation, id: op.id().into(), number: op.attempt() };
+                let attempt = Attempt { object, operation, work, id: op.id().into(), number: op.attempt() };
                 match author.killed.run_until_cancelled(author.run(attempt, op)).await {
                     Some(result) => result,
                     None => std::future::pending().await,
@@ -151,8 +157,10 @@ impl Author {
             op.progress(format!("step {step}"));
             self.outside.chance.delay(15).await;
             if self.outside.chance.unlucky(10) {
-                self.outside.lock().judge.failed_cleanly(&attempt);
-                return Err(self.failure());
+                // Safe work begins again after any error, so it has always undone its steps.
+                let is_undone = !self.style.unsafe_to_repeat || self.outside.chance.unlucky(50);
+                self.outside.lock().judge.failed(&attempt, is_undone.then_some(step));
+                return Err(if is_undone { self.failure().without_effect() } else { self.failure() });
             }
             let checkpoint = (step + 1).to_string();
             op.checkpoint(&checkpoint).await?;

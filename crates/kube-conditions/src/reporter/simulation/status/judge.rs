@@ -4,7 +4,9 @@ use super::{author::Style, server::Server, world::Hazard};
 use crate::model::{
     CommonStatus, ConditionList,
     ConditionStatus::{False, True},
-    names::{ASYNC_OPERATION, LAST_ASYNC_OPERATION, READY, RECONCILING, RETRY_ANNOTATION, STALLED, SYNCED},
+    names::{
+        ASYNC_OPERATION, LAST_ASYNC_OPERATION, PAUSED, READY, RECONCILING, RETRY_ANNOTATION, STALLED, SYNCED,
+    },
     record::State,
 };
 use serde::Deserialize;
@@ -21,7 +23,8 @@ use tokio::time::Instant;
 pub(super) struct Attempt {
     pub(super) object: String,
     pub(super) operation: &'static str,
-    pub(super) generation: i64,
+    /// Its key, or else its generation.
+    pub(super) work: i64,
     pub(super) id: String,
     pub(super) number: u32,
 }
@@ -43,7 +46,7 @@ pub(super) struct Judge {
     began: Instant,
     log: String,
     broken: Vec<String>,
-    /// The generation that each object's resource is at.
+    /// The work that each object's resource is at.
     pub(super) cloud: HashMap<String, i64>,
     /// Status writes, by process and object.
     pub(super) writes: HashMap<(usize, String), usize>,
@@ -90,14 +93,14 @@ impl Server {
             earlier.is_some_and(|it| it.handled_retry == handled_retry && retry == Some(&handled_retry));
         let keeps_its_id = earlier.is_none_or(|earlier| earlier.attempt.id == attempt.id);
         check!(judge, !(judge.style.unsafe_to_repeat && is_repeated_unasked));
-        check!(judge, keeps_its_id || judge.hazard == Hazard::RestoreOfEtcd);
+        check!(judge, keeps_its_id || judge.style.unsafe_to_repeat || judge.hazard.is_restore());
         judge.steps.push(Step { attempt: attempt.clone(), step, handled_retry });
     }
 }
 
 impl Attempt {
     fn is_like(&self, other: &Self) -> bool {
-        (&self.object, self.operation, self.generation) == (&other.object, other.operation, other.generation)
+        (&self.object, self.operation, self.work) == (&other.object, other.operation, other.work)
     }
 }
 
@@ -132,10 +135,11 @@ impl Judge {
         );
     }
 
-    /// The work has undone its steps, so they may run again.
-    pub(super) fn failed_cleanly(&mut self, attempt: &Attempt) {
-        self.log(format_args!("fails: {attempt:?}"));
-        self.steps.retain(|step| !step.attempt.is_like(attempt));
+    /// `undone` is the step that it has undone, which may run again. So may all steps of safe work.
+    pub(super) fn failed(&mut self, attempt: &Attempt, undone: Option<u32>) {
+        self.log(format_args!("fails: {attempt:?}, and has undone {undone:?}"));
+        let is_safe = !self.style.unsafe_to_repeat;
+        self.steps.retain(|it| !(it.attempt.is_like(attempt) && (is_safe || Some(it.step) == undone)));
     }
 
     pub(super) fn checkpoint_returned(&mut self, attempt: &Attempt, checkpoint: &str) {
@@ -145,7 +149,7 @@ impl Judge {
     pub(super) fn took_effect(&mut self, attempt: &Attempt) {
         self.log(format_args!("succeeds: {attempt:?}"));
         match attempt.operation {
-            "Apply" => drop(self.cloud.insert(attempt.object.clone(), attempt.generation)),
+            "Apply" => drop(self.cloud.insert(attempt.object.clone(), attempt.work)),
             "Delete" => drop(self.cloud.remove(&attempt.object)),
             _ => {}
         }
@@ -158,7 +162,12 @@ impl Judge {
         };
         let changed: Vec<_> =
             before.keys().filter(|name| generation(before, *name) != generation(backup, *name)).collect();
-        self.steps.retain(|step| !changed.contains(&&step.attempt.object));
+        self.steps.retain(|step| self.style.unsafe_to_repeat || !changed.contains(&&step.attempt.object));
+    }
+
+    /// A new object has taken a deleted one's name, and has nothing of its history.
+    pub(super) fn made_anew(&mut self, name: &str) {
+        self.cloud.remove(name);
     }
 
     pub(super) fn assert_paced(&mut self) {
@@ -184,7 +193,10 @@ impl Judge {
                 self.starts.insert(key, new["status"]["lastHandledRetry"].clone());
             }
         }
-        self.check_conditions(&before, &status, meta["generation"].as_i64());
+        let from_backup = before.observed_generation > meta["generation"].as_i64();
+        if !from_backup {
+            self.check_conditions(&before, &status, meta["generation"].as_i64());
+        }
         // These presume that the status before was ours, and whole.
         if self.hazard == Hazard::Restarts {
             self.check_history(name, &before, &status, !meta["deletionTimestamp"].is_null());
@@ -206,7 +218,9 @@ impl Judge {
         check!(self, matches!(unfinished, [None, None] | [Some(True), None] | [None, Some(True)]));
         let helm_would_succeed = unfinished == [None, None];
         let is_live = ready.status() == True && ready.observed_generation() == status.observed_generation;
-        check!(self, !helm_would_succeed || (is_live && list.is_true(SYNCED)));
+        // In a pause `Ready` follows the gates and all else stays, so Helm waits on `Ready` alone.
+        let is_unready_in_pause = list.is_true(PAUSED) && ready.status() != True;
+        check!(self, !helm_would_succeed || is_unready_in_pause || (is_live && list.is_true(SYNCED)));
     }
 
     fn check_history(&mut self, name: &str, before: &CommonStatus, status: &CommonStatus, deleting: bool) {
@@ -216,7 +230,12 @@ impl Judge {
         check!(self, status.last_done_generation >= before.last_done_generation);
         if ready.status() == True {
             check!(self, ready.observed_generation() == status.last_done_generation);
-            check!(self, self.cloud.get(name).copied() >= ready.observed_generation());
+            check!(
+                self,
+                self.cloud.get(name).is_some_and(
+                    |work| self.style.unsafe_to_repeat || Some(*work) >= ready.observed_generation()
+                )
+            );
         }
         let Some(record) = &status.operation else { return };
         let last = list.get(LAST_ASYNC_OPERATION).map(|last| (last.reason(), last.observed_generation()));
@@ -233,22 +252,23 @@ impl Judge {
     /// How an object has ended, long after the last fault.
     pub(super) fn end(&mut self, name: &str, object: Option<&Value>) -> &'static str {
         // A restore takes the object back, but not the cloud.
-        let knows_cloud = self.hazard != Hazard::RestoreOfEtcd;
+        let knows_cloud = !self.hazard.is_restore();
         let Some(object) = object else {
             check!(self, !(knows_cloud && self.cloud.contains_key(name)));
             return "gone";
         };
         let status: CommonStatus = CommonStatus::deserialize(&object["status"]).unwrap();
         let generation = object["metadata"]["generation"].as_i64();
+        let work = if self.style.unsafe_to_repeat { object["spec"]["key"].as_i64() } else { generation };
         check!(self, status.observed_generation == generation);
         if let Some(stalled) = status.conditions.get(STALLED) {
-            check!(self, self.style.unsafe_to_repeat && stalled.reason() == "OutcomeUnknown");
+            check!(self, self.style.unsafe_to_repeat && stalled.message().contains(RETRY_ANNOTATION));
             return "stalled";
         }
         check!(self, status.conditions.get(RECONCILING).is_none() || !knows_cloud && self.style.gated);
         check!(
             self,
-            !knows_cloud || (status.conditions.is_true(READY) && self.cloud.get(name).copied() == generation)
+            !knows_cloud || (status.conditions.is_true(READY) && self.cloud.get(name).copied() == work)
         );
         "done"
     }

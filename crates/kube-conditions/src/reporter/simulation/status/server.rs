@@ -87,6 +87,15 @@ impl Server {
         }
     }
 
+    /// Removes an object whatever its finalizers, and stores another of its name.
+    pub(super) fn replace(&mut self, name: &str, successor: Value) {
+        self.edit(name, |object| {
+            object["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+            object["metadata"]["finalizers"] = json!([]);
+        });
+        self.put(name, successor);
+    }
+
     /// Takes etcd back to a backup: the versions go backwards too.
     pub(super) fn restore(&mut self, backup: BTreeMap<String, Value>) {
         let versions = backup
@@ -125,10 +134,10 @@ impl Server {
     }
 }
 
-pub(super) fn new_object(name: &str) -> Value {
+pub(super) fn new_object(name: &str, key: i64) -> Value {
     json!({
-        "apiVersion": "model.example.com/v1", "kind": "Thing", "spec": {},
-        "metadata": {"name": name, "uid": name, "generation": 1},
+        "apiVersion": "model.example.com/v1", "kind": "Thing", "spec": {"key": key},
+        "metadata": {"name": name, "uid": format!("{name}-{key}"), "generation": 1},
         "status": {"observedGeneration": -1, "conditions": [{"type": "Foreign", "status": true}]},
     })
 }

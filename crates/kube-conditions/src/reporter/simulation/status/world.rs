@@ -26,7 +26,15 @@ pub(super) enum Hazard {
     /// An older status is written back, or the record is dropped.
     LostStatus,
     RestoreOfEtcd,
+    /// The object is deleted and made again under a new uid: from a backup with or without status, or afresh.
+    NewUid,
     SecondProcess,
+}
+
+impl Hazard {
+    pub(super) fn is_restore(self) -> bool {
+        matches!(self, Self::RestoreOfEtcd | Self::NewUid)
+    }
 }
 
 /// One run: two objects, the operator, and the dice that decide what happens to them.
@@ -44,10 +52,16 @@ pub(super) struct World {
 impl World {
     pub(super) fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let hazards = [Hazard::Restarts, Hazard::LostStatus, Hazard::RestoreOfEtcd, Hazard::SecondProcess];
+        let hazards = [
+            Hazard::Restarts,
+            Hazard::LostStatus,
+            Hazard::RestoreOfEtcd,
+            Hazard::NewUid,
+            Hazard::SecondProcess,
+        ];
         let (hazard, style) = (hazards[seed as usize % hazards.len()], Style::random(&mut rng));
         let outside = Outside::new(Chance::new(rng.fork()), Judge::new(seed, hazard, style));
-        NAMES.into_iter().for_each(|name| outside.lock().put(name, new_object(name)));
+        NAMES.into_iter().for_each(|name| outside.lock().put(name, new_object(name, 0)));
         let process = Process::start(&outside, style, Process::MAIN);
         let rival =
             (hazard == Hazard::SecondProcess).then(|| Process::start(&outside, style, Process::RIVAL));
@@ -68,7 +82,13 @@ impl World {
         let annotate =
             |key, value: Value| edit(&|object| object["metadata"]["annotations"][key] = value.clone());
         match self.rng.u8(..100) {
-            0..20 => edit(&bump),
+            0..10 => edit(&bump),
+            10..20 => edit(&|object| {
+                if object["metadata"]["deletionTimestamp"].is_null() {
+                    object["spec"]["key"] = dice.into();
+                }
+                bump(object);
+            }),
             20..28 => annotate(PAUSED_ANNOTATION, dice.is_multiple_of(3).to_string().into()),
             28..33 => annotate(RETRY_ANNOTATION, dice.to_string().into()),
             33..38 => annotate("touched", dice.to_string().into()),
@@ -102,7 +122,43 @@ impl World {
                 self.backups.truncate(self.backups.len() - age);
                 self.outside.lock().restore(backup);
             }
+            (Hazard::NewUid, _) => self.make_again(name, backup.get(name)),
             (Hazard::RestoreOfEtcd | Hazard::SecondProcess, _) => {}
+        }
+    }
+
+    fn make_again(&mut self, name: &str, backup: Option<&Value>) {
+        let mut server = self.outside.lock();
+        let mut successor = new_object(name, self.rng.u32(..).into());
+        let Some(live) =
+            server.objects.get(name).cloned().filter(|it| it["metadata"]["deletionTimestamp"].is_null())
+        else {
+            return;
+        };
+        if self.rng.u8(..4) == 0 {
+            server.judge.made_anew(name);
+            return server.replace(name, successor);
+        }
+        // A backup knows nothing of work that began after it, and one of work that has ended says all there is.
+        let knows_all = |it: &&Value| {
+            it["status"]["operation"]["id"] == live["status"]["operation"]["id"]
+                && it["spec"] == live["spec"]
+                && it["metadata"]["annotations"] == live["metadata"]["annotations"]
+        };
+        let backup = backup.filter(knows_all).unwrap_or(&live);
+        successor["spec"] = backup["spec"].clone();
+        if !backup["metadata"]["annotations"].is_null() {
+            successor["metadata"]["annotations"] = backup["metadata"]["annotations"].clone();
+        }
+        server.replace(name, successor);
+        let (outside, name, status) = (self.outside.clone(), name.to_owned(), backup["status"].clone());
+        match self.rng.u8(..3) {
+            0 => server.edit(&name, |object| object["status"] = status),
+            1 => drop(tokio::spawn(async move {
+                outside.chance.delay(13).await;
+                outside.lock().edit(&name, |object| object["status"] = status);
+            })),
+            _ => {}
         }
     }
 

@@ -1,0 +1,184 @@
+//! Work that is known by a key, and not by the generation: what stays true of it through edits, restores and upgrades.
+
+use super::start::PassStart;
+use crate::model::{
+    names::reason,
+    record::{EarlierAttempt, FailureKind, Halt, Record, State, UnresolvedFailure},
+};
+
+/// Which work an operation is.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct OperationName {
+    pub(crate) name: String,
+    /// The SHA-256 of the author's key. Work that is unsafe to repeat always has one.
+    pub(crate) key: Option<String>,
+    pub(crate) unsafe_to_repeat: bool,
+}
+
+impl Record {
+    /// The last attempt under each name, as far as it still counts for this pass.
+    pub(super) fn attempts(&self, pass: &PassStart) -> Vec<EarlierAttempt> {
+        let is_current = !self.closed && self.is_for(pass);
+        let mut all = self.all_attempts();
+        all.retain(|attempt| is_current || attempt.key.is_some() || attempt.unsafe_to_repeat);
+        for attempt in all.iter_mut().filter(|_| !is_current) {
+            attempt.retry_at = None;
+            if attempt.succeeded {
+                attempt.id = None;
+            }
+            if attempt.key.is_none() && !self.is_for(pass) {
+                (attempt.key, attempt.halted) = (Some(String::new()), Some(Halt::KeyUnknown));
+            }
+        }
+        all
+    }
+
+    fn all_attempts(&self) -> Vec<EarlierAttempt> {
+        let latest = EarlierAttempt {
+            name: self.name.clone(),
+            attempt: self.attempt,
+            id: (self.attempt > 0 && (self.state != State::Failed || self.resumable))
+                .then(|| self.id.clone()),
+            checkpoint: self.checkpoint.clone(),
+            retry_at: self.retry_at,
+            key: self.key.clone(),
+            succeeded: self.state == State::Succeeded && (self.key.is_some() || self.unsafe_to_repeat),
+            unsafe_to_repeat: self.unsafe_to_repeat,
+            halted: self.halted,
+        };
+        self.earlier.iter().cloned().chain([latest]).collect()
+    }
+
+    /// The names of the work in it that is unsafe to repeat.
+    pub(crate) fn unsafe_names(&self) -> impl Iterator<Item = &String> {
+        let earlier =
+            self.earlier.iter().filter(|attempt| attempt.unsafe_to_repeat).map(|attempt| &attempt.name);
+        earlier.chain(self.unsafe_to_repeat.then_some(&self.name))
+    }
+
+    /// With that key or, where there is none to compare, for this generation.
+    pub(crate) fn has_done(&self, operation: &OperationName, pass: &PassStart) -> bool {
+        let last = operation
+            .key
+            .as_ref()
+            .and_then(|_| self.attempts(pass).into_iter().find(|it| it.name == operation.name));
+        match last.filter(|last| last.key.is_some()) {
+            Some(last) => last.succeeded && last.key == operation.key,
+            None => self.has_succeeded(&operation.name, pass),
+        }
+    }
+
+    /// A pass has named this operation. What ran for its generation without a key ran with this one, and a
+    /// success that came from a backup is confirmed by it.
+    pub(super) fn stamp(&mut self, operation: &OperationName, pass: &PassStart) {
+        let OperationName { name, key, unsafe_to_repeat } = operation;
+        let (is_for_pass, has_succeeded) = (self.is_for(pass), self.has_succeeded(name, pass));
+        if self.name == *name {
+            if self.key.is_none() && is_for_pass {
+                (self.key, self.unsafe_to_repeat) = (key.clone(), *unsafe_to_repeat);
+                let failure = self.failure.as_mut().filter(|it| it.name == *name && *unsafe_to_repeat);
+                if let Some(failure) = failure.filter(|_| self.state == State::Failed && !self.resumable) {
+                    (failure.kind, self.halted) = (FailureKind::AwaitsRetry, Some(Halt::Failed));
+                }
+            }
+            self.halted.take_if(|_| self.state == State::Succeeded && self.key == *key);
+            return;
+        }
+        if has_succeeded && self.earlier.iter().all(|attempt| attempt.name != *name) {
+            self.earlier.push(EarlierAttempt { name: name.clone(), attempt: 1, ..EarlierAttempt::default() });
+        }
+        let Some(attempt) = self.earlier.iter_mut().find(|attempt| attempt.name == *name) else { return };
+        if attempt.key.is_none() && is_for_pass {
+            (attempt.key, attempt.unsafe_to_repeat, attempt.succeeded) =
+                (key.clone(), *unsafe_to_repeat, has_succeeded);
+        }
+        attempt.halted.take_if(|_| attempt.succeeded && attempt.key == *key);
+    }
+
+    /// Stands in where an operation has to stall and there is no record. Its `attempt` is 0, so any real one is newer.
+    pub(super) fn placeholder(uid: &str, name: &str, generation: i64) -> Self {
+        let (uid, name) = (uid.to_owned(), name.to_owned());
+        Self {
+            uid,
+            name,
+            generation,
+            state: State::Failed,
+            unsafe_to_repeat: true,
+            closed: true,
+            ..Self::default()
+        }
+    }
+
+    /// Makes status show that `name` waits for a retry, and notes that where the retry will find it.
+    pub(super) fn show_halt(&mut self, name: &str, halt: Halt, generation: i64) {
+        if self.name != name && self.earlier.iter().all(|attempt| attempt.name != name) {
+            self.earlier.push(EarlierAttempt {
+                name: name.to_owned(),
+                unsafe_to_repeat: true,
+                ..EarlierAttempt::default()
+            });
+        }
+        let (key, halted) = match self.earlier.iter_mut().find(|attempt| attempt.name == name) {
+            Some(attempt) => (&mut attempt.key, &mut attempt.halted),
+            None => (&mut self.key, &mut self.halted),
+        };
+        key.get_or_insert_default();
+        *halted = Some(halt);
+        let shown = self.failure.take().filter(|it| it.name == name && it.kind == FailureKind::AwaitsRetry);
+        let (kind, what) = match halt {
+            Halt::Failed => (FailureKind::AwaitsRetry, "has failed"),
+            Halt::Interrupted => (FailureKind::Unknown, "was interrupted"),
+            Halt::Restored => (FailureKind::Unknown, "may have run further than the restored status says"),
+            Halt::RecordLost => {
+                (FailureKind::Unknown, "has started before, and its record is lost, as after a restore")
+            }
+            Halt::KeyUnknown => {
+                (FailureKind::Unknown, "ran for another generation, and its key was not recorded")
+            }
+        };
+        let reason = (kind == FailureKind::Unknown).then(|| reason::OUTCOME_UNKNOWN.to_owned());
+        let new = || UnresolvedFailure {
+            name: name.to_owned(),
+            generation,
+            kind,
+            reason,
+            message: format!("{name} {what}"),
+        };
+        self.failure = Some(UnresolvedFailure {
+            generation,
+            ..shown.filter(|_| halt == Halt::Failed).unwrap_or_else(new)
+        });
+    }
+
+    /// What still counts of a record that came from a backup, or that a restore of etcd has undone: its unsafe work.
+    pub(super) fn restored(&self, uid: &str, generation: i64) -> Option<Self> {
+        self.unsafe_names().next()?;
+        let mut record =
+            Self { uid: uid.to_owned(), generation, cleanup: false, succeeded: Vec::new(), ..self.clone() };
+        (record.closed, record.failure, record.retry_at) = (true, None, None);
+        if record.state == State::Running {
+            (record.state, record.resumable) = (State::Failed, true);
+        }
+        (record.key, record.halted) = match record.unsafe_to_repeat {
+            true => (Some(record.key.unwrap_or_default()), Some(Halt::Restored)),
+            false => (None, None),
+        };
+        record.earlier.retain(|attempt| attempt.unsafe_to_repeat);
+        for attempt in &mut record.earlier {
+            attempt.key.get_or_insert_default();
+            attempt.halted = Some(Halt::Restored);
+        }
+        Some(record)
+    }
+
+    /// Takes in the unsafe work of a [`restored`](Self::restored) record that came late, where we have run none of that name.
+    pub(super) fn inherit(&mut self, restored: &Self) {
+        for theirs in restored.all_attempts().into_iter().filter(|it| it.unsafe_to_repeat && it.attempt > 0) {
+            if self.all_attempts().iter().all(|ours| ours.name != theirs.name || ours.attempt == 0) {
+                self.failure.take_if(|failure| failure.name == theirs.name);
+                self.earlier.retain(|ours| ours.name != theirs.name);
+                self.earlier.push(theirs);
+            }
+        }
+    }
+}
