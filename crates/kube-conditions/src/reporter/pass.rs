@@ -110,7 +110,8 @@ impl<K: ReportedKind> Pass<K> {
         if applied.is_err() {
             self.children.mark_failed();
         }
-        self.applied = Some((applied, self.children.summary().failure(&self.redactor_so_far())));
+        let redactor = self.redactor_so_far();
+        self.applied = Some((applied, self.children.summary().failure(&redactor)));
     }
 
     /// The first error is the pass's.
