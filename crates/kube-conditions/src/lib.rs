@@ -61,8 +61,8 @@
 //! | `derive` (default) | [`macro@ConditionType`], [`macro@HasCommonStatus`], [`macro@FailureReason`] | declaring conditions and reasons once |
 //! | `client` (default) | [`StatusWriter`], [`KeyedList`] | one safe status write, on any object or in a list that others share, and events |
 //! | `runtime` (default) | [`StatusReporter`], [`Pass`], [`Failure`], [`OperationSpec`] | all of status for a reconciler, children, and long operations |
-//! | `operator` | [`Operator`], [`Reconciler`] | a whole operator in one call: watches, the Lease, probes, metrics and shutdown |
-//! | `metrics` | [`StatusReporterBuilder::metrics`] | Prometheus metrics |
+//! | `operator` (default) | [`Operator`], [`Reconciler`] | a whole operator in one call: watches, the Lease, probes, metrics and shutdown |
+//! | `metrics` (default) | [`StatusReporterBuilder::metrics`] | Prometheus metrics |
 //!
 //! Your crate chooses the Kubernetes version of `k8s-openapi` and the TLS stack of `kube`. The
 //! manual is under `docs/` in the repository.

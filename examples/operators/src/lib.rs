@@ -1,6 +1,7 @@
 //! The example operators of kube-conditions. Each is one file of business logic on the public API.
 
 pub mod broker;
+pub mod bundle;
 pub mod cloud;
 pub mod database;
 pub mod gate;

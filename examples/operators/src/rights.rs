@@ -70,7 +70,7 @@ impl Kind {
     }
 }
 
-/// What `--lease` needs besides.
+/// What each needs besides, unless it runs with `--no-lease`.
 pub fn lease_rights() -> RbacRule {
     RbacRule::new("coordination.k8s.io", &["leases"], &["get", "create", "patch"])
 }

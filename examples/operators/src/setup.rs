@@ -28,6 +28,15 @@ pub enum Mode {
     Streams,
 }
 
+/// Which Lease the operator works under.
+#[derive(Clone)]
+pub enum Lease {
+    /// The one that the library names after the operator.
+    Default,
+    Named(String),
+    None,
+}
+
 #[derive(Clone)]
 pub struct Setup {
     pub client: Client,
@@ -40,7 +49,7 @@ pub struct Setup {
     pub controller_name: String,
     /// In place of the default resync interval.
     pub resync: Option<Duration>,
-    pub lease: Option<String>,
+    pub lease: Lease,
     /// Where to serve metrics and probes.
     pub address: Option<SocketAddr>,
     /// Whether the metrics have the series of single objects.
@@ -61,7 +70,7 @@ impl Setup {
             mode: Mode::Operator,
             controller_name: String::new(),
             resync: None,
-            lease: None,
+            lease: Lease::None,
             address: None,
             object_metrics: true,
             registry: None,
@@ -80,9 +89,11 @@ impl Setup {
         if let Some(interval) = self.resync {
             operator = operator.resync(interval);
         }
-        if let Some(name) = &self.lease {
-            operator = operator.lease(name);
-        }
+        operator = match &self.lease {
+            Lease::Default => operator,
+            Lease::Named(name) => operator.lease(name),
+            Lease::None => operator.without_lease(),
+        };
         if let Some(address) = self.address {
             operator = operator.serve(address);
         }

@@ -2,6 +2,7 @@
 
 mod objects;
 mod outcome;
+mod ready;
 
 use crate::{ObjectVersion, lock};
 use futures::{
@@ -9,7 +10,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 use k8s_openapi::{ClusterResourceScope, jiff::Timestamp};
-use kube::{Resource, runtime::watcher::Event};
+use kube::{Client, Resource, client::Body, runtime::watcher::Event};
 use kube_conditions::{
     __private::{self as library, TestEnvironment, Work},
     Failure, Reconciler, StatusReporter,
@@ -36,9 +37,10 @@ const MANAGER: &str = "operator";
 /// Use it in a `#[tokio::test(start_paused = true)]`, so that delays take no time. A fixture needs no
 /// uid, and is in the namespace `default` unless it names one.
 ///
-/// It imitates no API server beyond storing what it is sent: nothing is validated or defaulted, no
-/// selector is applied, and no controller gives a child a status. Say what the server would refuse with
-/// [`refuse`](Self::refuse), and [`put`](Self::put) a child's status yourself.
+/// It imitates no API server beyond storing what it is sent: nothing is validated or defaulted, and no
+/// controller gives a child a status. Say what the server would refuse with [`refuse`](Self::refuse), and give a
+/// child its status with [`make_ready`](Self::make_ready) or [`put`](Self::put). The client of a pass or an
+/// operation reaches the same objects, but can't watch them, and its lists ignore selectors.
 ///
 /// # Panics
 ///
@@ -86,6 +88,26 @@ impl TestEnvironment for World {
         let seconds =
             query(request, "timeoutSeconds").and_then(|seconds| seconds.parse().ok()).unwrap_or(u64::MAX);
         lock(&self.objects).watch(request).take_until(sleep(Duration::from_secs(seconds))).boxed()
+    }
+
+    fn client(self: Arc<Self>) -> Client {
+        let answer = move |request: http::Request<Body>| {
+            let world = self.clone();
+            async move {
+                let (parts, body) = request.into_parts();
+                let request = http::Request::from_parts(parts, body.collect_bytes().await?.to_vec());
+                let (code, body) = match world.answer(&request) {
+                    Ok(body) => (200, body),
+                    Err(kube::Error::Api(status)) => (status.code, json!(status).to_string()),
+                    Err(error) => return Err(error),
+                };
+                http::Response::builder()
+                    .status(code)
+                    .body(Body::from(body.into_bytes()))
+                    .map_err(kube::Error::HttpError)
+            }
+        };
+        Client::new(tower::service_fn(answer), "default")
     }
 
     fn now(&self) -> Timestamp {
@@ -198,6 +220,16 @@ impl<R: Reconciler<Kind: Serialize + DeserializeOwned>> PassTester<R> {
     /// A live object in the namespace of the object under test.
     pub fn get<C: Resource<DynamicType = ()> + DeserializeOwned + 'static>(&self, name: &str) -> Option<C> {
         lock(&self.world.objects).get(&self.path_of::<C>(None, name)).map(parse)
+    }
+
+    /// Gives such an object the status of one that is rolled out and healthy, as its controller would.
+    ///
+    /// A workload has all its replicas, a Job is complete, a claim is bound, and anything else is `Ready`.
+    pub fn make_ready<C: Resource<DynamicType = ()> + 'static>(&mut self, name: &str) {
+        let (path, mut objects) = (self.path_of::<C>(None, name), lock(&self.world.objects));
+        let mut object = objects.get(&path).unwrap_or_else(|| panic!("there is no {path}")).clone();
+        object["status"] = ready::status(&object, self.world.now());
+        objects.put(&path, object);
     }
 
     /// Deletes such an object.

@@ -11,6 +11,8 @@ use std::collections::BTreeMap;
 #[derive(Default)]
 pub(super) struct Objects {
     by_path: BTreeMap<String, Value>,
+    /// The last that was applied at each path.
+    manifests: BTreeMap<String, Value>,
     version: u64,
     pub(super) log: Log,
     /// Every watch event so far, with the object's path. The one of version `n` is at `n - 1`.
@@ -94,11 +96,14 @@ impl Objects {
         let is_apply =
             request.headers().get("content-type").is_some_and(|it| it == "application/apply-patch+yaml");
         match *request.method() {
+            Method::GET if query(request, "watch").is_some() => {
+                Err(refusal(405, path, "a PassTester's client can't watch"))
+            }
             Method::GET if is_collection(path) => Ok(self.list(path)),
             Method::GET => self.get(path).cloned().ok_or_else(missing),
             Method::POST if path.ends_with("/events") => Ok(self.log.events.push_mut(body).clone()),
-            // A pass creates only as a dry run.
-            Method::POST => Ok(body),
+            Method::POST if query(request, "dryRun").is_some() => Ok(body),
+            Method::POST => self.create(path, body),
             Method::DELETE => {
                 let deleted = self.delete(path, now).ok_or_else(missing)?;
                 Ok(self.log.deleted.push_mut(deleted).clone())
@@ -113,6 +118,7 @@ impl Objects {
                 Ok(object)
             }
             _ if is_apply => Ok(self.apply(path, body)),
+            Method::PUT if self.get(path).is_some() => Ok(self.put(path, body)),
             _ => {
                 let mut object = self.get(path).ok_or_else(missing)?.clone();
                 merge(&mut object, body);
@@ -121,18 +127,42 @@ impl Objects {
         }
     }
 
+    fn create(&mut self, collection: &str, mut object: Value) -> kube::Result<Value> {
+        let meta = &mut object["metadata"];
+        let generated = || format!("{}{}", meta["generateName"].as_str().unwrap_or_default(), self.version);
+        let name = meta["name"].as_str().map_or_else(generated, str::to_owned);
+        let path = format!("{collection}/{name}");
+        if self.get(&path).is_some() {
+            return Err(refusal(409, &path, "it exists already"));
+        }
+        meta["name"] = name.into();
+        if let Some((namespace, _)) =
+            collection.split_once("/namespaces/").and_then(|(_, rest)| rest.split_once('/'))
+        {
+            meta["namespace"] = namespace.into();
+        }
+        Ok(self.put(&path, object))
+    }
+
     fn list(&self, collection: &str) -> Value {
         let items = self.by_path.iter().filter(|(path, _)| is_in(path, collection)).map(|(_, object)| object);
         json!({"metadata": {"resourceVersion": self.version.to_string()}, "items": Vec::from_iter(items)})
     }
 
-    /// The manifest replaces all but the status and the finalizers.
+    /// The manifest replaces all but the status and the finalizers, unless it is the last one again and the object has it.
     fn apply(&mut self, path: &str, mut manifest: Value) -> Value {
         if let Some(meta) = manifest["metadata"].as_object_mut() {
             meta.retain(|key, _| key != "uid" && key != "resourceVersion");
         }
         self.log.applied.push(manifest.clone());
         let stored = self.get(path).cloned().unwrap_or_default();
+        let is_repeated =
+            self.manifests.insert(path.to_owned(), manifest.clone()).as_ref() == Some(&manifest);
+        let mut merged = stored.clone();
+        merge(&mut merged, manifest.clone());
+        if is_repeated && merged == stored {
+            return stored;
+        }
         let managers = json!([{"manager": super::MANAGER, "operation": "Apply"}]);
         let finalizers =
             stored["metadata"].get("finalizers").or(manifest["metadata"].get("finalizers")).cloned();
@@ -183,7 +213,7 @@ fn merge(target: &mut Value, patch: Value) {
 
 pub(super) fn refusal(code: u16, path: &str, message: &str) -> kube::Error {
     let name = path.trim_end_matches("/status").rsplit('/').next();
-    let mut status = Status::failure(message, "").with_code(code);
+    let mut status = Status::failure(message, if code == 404 { "NotFound" } else { "" }).with_code(code);
     status.details = serde_json::from_value::<StatusDetails>(json!({"name": name})).ok();
     kube::Error::Api(status.boxed())
 }

@@ -3,8 +3,9 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, OwnerReference, Time};
 use kube::api::{ApiResource, ObjectMeta};
 use serde::Deserialize;
+use std::collections::BTreeMap;
 
-/// An object of any kind, as its identity, its owners and the names of its field managers.
+/// An object of any kind, as its identity, its labels, its owners and the names of its field managers.
 ///
 /// kube's `PartialObjectMeta` would also build the managed fields and the annotations, which may be
 /// as large as the object. This skips them.
@@ -25,6 +26,7 @@ struct WireMeta {
     uid: Option<String>,
     resource_version: Option<String>,
     deletion_timestamp: Option<Time>,
+    labels: Option<BTreeMap<String, String>>,
     owner_references: Option<Vec<OwnerReference>>,
     managed_fields: Option<Vec<Manager>>,
 }
@@ -51,6 +53,7 @@ impl From<Wire> for Metadata {
             uid: metadata.uid,
             resource_version: metadata.resource_version,
             deletion_timestamp: metadata.deletion_timestamp,
+            labels: metadata.labels,
             owner_references: metadata.owner_references,
             managed_fields: Some(metadata.managed_fields.into_iter().flatten().map(entry).collect()),
             ..ObjectMeta::default()

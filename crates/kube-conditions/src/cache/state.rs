@@ -1,6 +1,10 @@
 //! What is known of the objects of one kind, and which parents a change wakes. No I/O.
 
 use super::name::ObjectName;
+use kube::{
+    api::ObjectMeta,
+    core::{Selector, SelectorExt},
+};
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -11,6 +15,9 @@ const UNKNOWN_VERSION: u64 = u64::MAX;
 
 /// A parent that wants to hear of changes. Two subscribers are the same only if they are one allocation.
 pub(super) type Subscriber = Arc<ObjectName>;
+
+/// Names a subscription by label: its namespace unless it covers all, and a serial number.
+pub(super) type SelectionKey = (Option<String>, u64);
 
 /// What the cache says of one object.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -52,6 +59,9 @@ pub(super) struct KindState {
     controlled: ControlledIndex,
     /// The parents that prune or list the kind, by the address of the subscriber.
     kind_subscribers: BTreeMap<usize, Subscriber>,
+    /// The parents that want to hear of each object with certain labels.
+    selections: BTreeMap<SelectionKey, (Selector, Subscriber)>,
+    selections_made: u64,
     listing: Listing,
 }
 
@@ -116,13 +126,49 @@ impl KindState {
         }
     }
 
+    pub(super) fn select(
+        &mut self,
+        namespace: Option<String>,
+        selector: Selector,
+        parent: &Subscriber,
+    ) -> SelectionKey {
+        self.selections_made += 1;
+        let key = (namespace, self.selections_made);
+        self.selections.insert(key.clone(), (selector, parent.clone()));
+        key
+    }
+
+    pub(super) fn unselect(&mut self, key: &SelectionKey) {
+        self.selections.remove(key);
+    }
+
+    /// The parents that select this object, and haven't named it yet. The others hear of it by its name.
+    pub(super) fn newly_selecting(&self, object: &ObjectMeta) -> Vec<Subscriber> {
+        if self.selections.is_empty() {
+            return Vec::new();
+        }
+        let (has_named, no_labels) = (self.subscribers_of(&ObjectName::of(object)), BTreeMap::new());
+        let within =
+            |namespace: Option<String>| self.selections.range((namespace.clone(), 0)..=(namespace, u64::MAX));
+        let selections =
+            within(None).chain(object.namespace.clone().into_iter().flat_map(|it| within(Some(it))));
+        selections
+            .map(|(_, selection)| selection)
+            .filter(|(selector, parent)| {
+                selector.matches(object.labels.as_ref().unwrap_or(&no_labels)) && !has_named.contains(parent)
+            })
+            .map(|(_, parent)| parent.clone())
+            .collect()
+    }
+
     pub(super) fn subscribers_of(&self, name: &ObjectName) -> Vec<Subscriber> {
         self.named.get(name).map(|named| named.subscribers.clone()).unwrap_or_default()
     }
 
     pub(super) fn all_subscribers(&self) -> Vec<Subscriber> {
         let of_objects = self.named.values().flat_map(|named| &named.subscribers);
-        distinct(of_objects.chain(self.kind_subscribers.values()).cloned())
+        let selecting = self.selections.values().map(|(_, parent)| parent);
+        distinct(of_objects.chain(self.kind_subscribers.values()).chain(selecting).cloned())
     }
 
     pub(super) fn get(&self, name: &ObjectName) -> Cached {

@@ -5,11 +5,14 @@ use super::{
     name::ObjectName,
     problems::{Problems, explain},
     source::{Change, Obstacle, Source},
-    state::{Cached, Controlled, KindState, Sighting, Subscriber},
+    state::{Cached, Controlled, KindState, SelectionKey, Sighting, Subscriber},
     wakeups::Wakeups,
 };
 use crate::store::{Backend, lock};
-use kube::api::{ApiResource, ObjectMeta};
+use kube::{
+    api::{ApiResource, ObjectMeta},
+    core::Selector,
+};
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, Weak},
@@ -59,11 +62,17 @@ pub(crate) struct KindWatch {
     _stands_in_for: Option<Arc<KindWatch>>,
 }
 
-/// A parent's interest in one object, or in a whole kind. It keeps the watch running.
+/// A parent's interest in one object, or in many. It keeps the watch running.
 pub(crate) struct Subscription {
     watch: Arc<KindWatch>,
-    name: Option<ObjectName>,
+    interest: Interest,
     parent: Subscriber,
+}
+
+enum Interest {
+    Object(ObjectName),
+    Kind,
+    Selection(Box<SelectionKey>),
 }
 
 /// A request about a watched object. However it ends, what the watch has shown meanwhile is acted on.
@@ -111,7 +120,19 @@ impl KindWatch {
         parent: &Subscriber,
     ) -> Subscription {
         lock(&self.state).subscribe(name, parent);
-        Subscription { watch: self.clone(), name: name.cloned(), parent: parent.clone() }
+        let interest = name.cloned().map_or(Interest::Kind, Interest::Object);
+        Subscription { watch: self.clone(), interest, parent: parent.clone() }
+    }
+
+    /// To the objects with these labels, in one namespace or in all.
+    pub(crate) fn select(
+        self: &Arc<Self>,
+        namespace: Option<String>,
+        selector: Selector,
+        parent: &Subscriber,
+    ) -> Subscription {
+        let interest = Interest::Selection(Box::new(lock(&self.state).select(namespace, selector, parent)));
+        Subscription { watch: self.clone(), interest, parent: parent.clone() }
     }
 
     pub(super) fn subscribers_of(&self, name: &ObjectName) -> Vec<Subscriber> {
@@ -159,8 +180,11 @@ impl KindWatch {
                 .follow(|change: Change<Metadata>| match change {
                     Change::ListBegan => lock(&self.state).begin_list(),
                     Change::Listed(page) => {
-                        page.iter()
-                            .for_each(|object| lock(&self.state).on_listed(self.sighting(&object.0, true)));
+                        for Metadata(object) in &page {
+                            let state = &mut *lock(&self.state);
+                            state.on_listed(self.sighting(object, true));
+                            self.wake(state.newly_selecting(object));
+                        }
                         self.availability.send_modify(|_| {});
                     }
                     Change::ListEnded => {
@@ -220,8 +244,9 @@ impl KindWatch {
     }
 
     fn on_event(&self, object: &ObjectMeta, exists: bool) {
-        let woken = lock(&self.state).on_event(self.sighting(object, exists));
-        self.wake(woken);
+        let state = &mut *lock(&self.state);
+        self.wake(state.on_event(self.sighting(object, exists)));
+        self.wake(state.newly_selecting(object));
     }
 
     fn sighting(&self, object: &ObjectMeta, exists: bool) -> Sighting {
@@ -259,7 +284,12 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        lock(&self.watch.state).unsubscribe(self.name.as_ref(), &self.parent);
+        let mut state = lock(&self.watch.state);
+        match &self.interest {
+            Interest::Object(name) => state.unsubscribe(Some(name), &self.parent),
+            Interest::Kind => state.unsubscribe(None, &self.parent),
+            Interest::Selection(key) => state.unselect(key),
+        }
     }
 }
 

@@ -23,11 +23,12 @@ pub(crate) struct Address {
     pub(super) name: ObjectName,
 }
 
-/// The objects of one kind in one namespace, or in all.
+/// The objects of one kind in one namespace, or in all, and maybe only those with certain labels.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Collection {
     pub(super) kind: Arc<ApiResource>,
     pub(super) namespace: Option<String>,
+    pub(super) labels: Option<String>,
 }
 
 /// Each parent remembers its children's addresses, so they share one description of each kind.
@@ -129,7 +130,23 @@ impl Collection {
     /// Where the objects of this kind are that the parent may control.
     pub(crate) fn around<C: Resource<Scope: 'static>>(kind: &C::DynamicType, parent: &Target) -> Self {
         let namespace = parent.namespace.clone().filter(|_| !has_scope::<C, ClusterResourceScope>());
-        Self { kind: shared_kind::<C>(kind), namespace }
+        Self { kind: shared_kind::<C>(kind), namespace, labels: None }
+    }
+
+    pub(crate) fn of<C: Resource<Scope: 'static>>(
+        kind: &C::DynamicType,
+        namespace: Option<&str>,
+    ) -> Result<Self, Failure> {
+        match namespace.filter(|_| !has_scope::<C, ClusterResourceScope>()) {
+            Some(namespace) if !is_one_segment(namespace) => {
+                Err(Failure::terminal(INVALID_CHILD, format!("no namespace can be named {namespace:?}")))
+            }
+            namespace => Ok(Self {
+                kind: shared_kind::<C>(kind),
+                namespace: namespace.map(str::to_owned),
+                labels: None,
+            }),
+        }
     }
 
     pub(super) fn address(&self, name: ObjectName) -> Address {

@@ -4,11 +4,11 @@
 //! hands, or puts back an owner reference that the garbage collector has just removed.
 
 use super::{
-    address::INVALID_CHILD,
+    address::{Address, INVALID_CHILD},
     contest::{Contest, Move},
     decide::{ApplyStep, Updates, apply_step},
     fields,
-    live::{LiveObject, version_of},
+    live::{LiveObject, parse, version_of},
     manifest::Manifest,
     memory::{Applied, RememberedObject},
     options::ChildOptions,
@@ -24,7 +24,11 @@ use crate::{
     policy::{Failure, FailureClass},
     store::api,
 };
-use kube::api::{Patch, PatchParams};
+use kube::{
+    Resource,
+    api::{Patch, PatchParams},
+};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
@@ -35,7 +39,23 @@ const ABSENT: &str = "1";
 
 impl Children {
     /// Gives the child as the server has it afterwards, and lets its health count.
-    pub(crate) async fn apply(
+    pub(crate) async fn apply<C: Resource<Scope: 'static> + Serialize + DeserializeOwned>(
+        &self,
+        child: &C,
+        kind: &C::DynamicType,
+        options: &ChildOptions,
+        updates: Updates,
+    ) -> Result<C, Failure> {
+        let applied = async {
+            let address = Address::of(child, kind, self.parent())?;
+            self.spare(&address);
+            let manifest = Manifest::new(child, address, self.parent(), options)?;
+            parse(&manifest.address, &self.apply_manifest(&manifest, options, updates).await?)
+        };
+        self.note_failure(applied.await)
+    }
+
+    async fn apply_manifest(
         &self,
         manifest: &Manifest,
         options: &ChildOptions,

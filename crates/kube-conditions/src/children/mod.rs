@@ -36,7 +36,6 @@ pub(crate) use address::{Address, Collection};
 pub(crate) use decide::Updates;
 pub(crate) use health_rules::HealthRules;
 pub(crate) use live::parse;
-pub(crate) use manifest::Manifest;
 pub(crate) use memory::{ChildContext, ChildMemory};
 pub use options::ChildOptions;
 pub(crate) use pass::{Children, ParentState};

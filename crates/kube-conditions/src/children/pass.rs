@@ -16,7 +16,7 @@ use crate::{
     policy::Failure,
     store::{WriteErrorKind, api, lock, target::Target},
 };
-use kube::core::request;
+use kube::core::{Selector, request};
 use serde::de::IgnoredAny;
 use std::{
     sync::{Arc, Mutex, MutexGuard, atomic::Ordering},
@@ -127,13 +127,23 @@ impl Children {
         Some(watch)
     }
 
-    pub(super) async fn subscribe_to_all(&self, collection: &Collection) -> Arc<KindWatch> {
+    pub(super) async fn subscribe_to_all(
+        &self,
+        collection: &Collection,
+        selector: Option<&Selector>,
+    ) -> Arc<KindWatch> {
         self.summary().collections.insert(collection.clone());
         let watch =
             self.memory.context.cache.covering(&collection.kind, collection.namespace.as_deref()).await;
         let known = &mut self.memory.lock().collections;
         if !known.get(collection).is_some_and(|it| it.is_to(&watch)) {
-            known.insert(collection.clone(), watch.subscribe(None, &self.memory.subscriber));
+            let subscription = match selector {
+                Some(selector) => {
+                    watch.select(collection.namespace.clone(), selector.clone(), &self.memory.subscriber)
+                }
+                None => watch.subscribe(None, &self.memory.subscriber),
+            };
+            known.insert(collection.clone(), subscription);
         }
         self.poll_if_down(&watch);
         watch

@@ -16,12 +16,20 @@ use crate::{
         retry::{RetryBudget, Setback},
     },
 };
-use kube::api::{GetParams, ListParams};
-use serde::de::DeserializeOwned;
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::{
+    api::{GetParams, ListParams},
+    core::{Selector, SelectorExt},
+};
 use serde_json::Value;
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 const PAGE_SIZE: u32 = 500;
+const MAX_CONCURRENT_READS: usize = 8;
 
 impl Children {
     /// The object's JSON, or `None` if there is none.
@@ -84,13 +92,43 @@ impl Children {
         Ok(children)
     }
 
+    /// The objects whose labels match, by name.
+    ///
+    /// The list only says where to look. Each is then read as any dependency is, so that its changes are heard.
+    pub(crate) async fn selected(
+        &self,
+        collection: Collection,
+        selector: &LabelSelector,
+    ) -> Result<Vec<(Address, Arc<str>)>, Failure> {
+        let selector = Selector::try_from(selector.clone())
+            .map_err(|error| Failure::terminal("InvalidSelector", error.to_string()))?;
+        let collection = Collection { labels: Some(selector.to_string()), ..collection };
+        self.subscribe_to_all(&collection, Some(&selector)).await;
+        let mut names = BTreeSet::new();
+        self.list(&collection, |Metadata(meta)| names.extend([ObjectName::of(&meta)])).await?;
+        let reads = names.into_iter().map(|name| self.get_if_selected(collection.address(name), &selector));
+        let found: Vec<_> =
+            stream::iter(Vec::from_iter(reads)).buffered(MAX_CONCURRENT_READS).try_collect().await?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    async fn get_if_selected(
+        &self,
+        address: Address,
+        selector: &Selector,
+    ) -> Result<Option<(Address, Arc<str>)>, Failure> {
+        let Some(json) = self.get(&address).await? else { return Ok(None) };
+        let Metadata(meta) = serde_json::from_str(&json)?;
+        Ok(selector.matches(&meta.labels.unwrap_or_default()).then_some((address, json)))
+    }
+
     /// What the parent may control, each with whether this operator seems to have applied it and it isn't being
     /// deleted. It may be out of date, so it only says where to look.
     pub(super) async fn candidates(
         &self,
         collection: &Collection,
     ) -> Result<BTreeMap<ObjectName, bool>, Failure> {
-        let (watch, parent) = (self.subscribe_to_all(collection).await, self.parent());
+        let (watch, parent) = (self.subscribe_to_all(collection, None).await, self.parent());
         let mut found = BTreeMap::new();
         if is_up(&watch) {
             found.extend(
@@ -106,7 +144,7 @@ impl Children {
                     found.insert(ObjectName::of(&meta), is_live && is_applied_by(&meta, self.manager()));
                 }
             };
-            self.list(collection, ListParams::default(), true, note).await?;
+            self.list(collection, note).await?;
         }
         // The watch may not have shown what we have just applied.
         for (address, known) in &self.memory.lock().objects {
@@ -119,21 +157,17 @@ impl Children {
     }
 
     /// Asks the server, page by page. A kind that isn't installed has no objects.
-    async fn list<T: DeserializeOwned>(
-        &self,
-        Collection { kind, namespace }: &Collection,
-        params: ListParams,
-        only_metadata: bool,
-        mut each: impl FnMut(T),
-    ) -> Result<(), Failure> {
-        let (collection, mut params) = (api::collection(kind, namespace.as_deref()), params.limit(PAGE_SIZE));
+    async fn list(&self, collection: &Collection, mut each: impl FnMut(Metadata)) -> Result<(), Failure> {
+        let Collection { kind, namespace, labels } = collection;
+        let mut params =
+            ListParams { label_selector: labels.clone(), ..ListParams::default() }.limit(PAGE_SIZE);
+        let role = if labels.is_some() { "Dependency" } else { "Child" };
         loop {
-            let request =
-                if only_metadata { collection.list_metadata(&params) } else { collection.list(&params) };
-            let page: Page<T> = match self.send(request, &ChildOptions::new()).await {
+            let request = api::collection(kind, namespace.as_deref()).list_metadata(&params);
+            let page: Page<Metadata> = match self.send(request, &ChildOptions::new()).await {
                 Ok(json) => serde_json::from_str(&json)?,
                 Err(kube::Error::Api(status)) if status.code == 404 => return Ok(()),
-                Err(error) => return Err(refusal::of_list(kind, error)),
+                Err(error) => return Err(refusal::of_list(kind, role, error)),
             };
             page.items.into_iter().flatten().for_each(&mut each);
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());

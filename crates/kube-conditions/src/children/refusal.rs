@@ -86,8 +86,8 @@ pub(super) fn of_dependency(address: &Address, error: kube::Error) -> Failure {
         .into_retryable()
 }
 
-pub(super) fn of_list(kind: &ApiResource, error: kube::Error) -> Failure {
-    explain(&format!("failed to list {}", kind.plural), "Child", error, |status| status.message.clone())
+pub(super) fn of_list(kind: &ApiResource, role: &str, error: kube::Error) -> Failure {
+    explain(&format!("failed to list {}", kind.plural), role, error, |status| status.message.clone())
         .into_retryable()
 }
 

@@ -3,6 +3,7 @@
 use super::{Measure, Meter, WriteResult};
 use crate::model::{
     CommonStatus, ConditionEntry, Declaration, Reason, is_valid_type,
+    names::{ASYNC_OPERATION, LAST_ASYNC_OPERATION, PAUSED, READY, RECONCILING, STALLED},
     record::{Record, State},
 };
 use k8s_openapi::jiff::Timestamp;
@@ -150,15 +151,33 @@ impl Series {
         labels
     }
 
+    /// Other writers may use any number of types, so theirs have no series that outlive the object.
+    fn is_ours(&self, entry: &ConditionEntry) -> bool {
+        let of_library = [
+            READY,
+            self.declaration.synced(),
+            RECONCILING,
+            STALLED,
+            PAUSED,
+            ASYNC_OPERATION,
+            LAST_ASYNC_OPERATION,
+        ];
+        of_library.contains(&entry.type_()) || self.declaration.find(entry.type_()).is_some()
+    }
+
     fn count_transitions(&self, before: &CommonStatus, after: &CommonStatus) {
         if before.conditions == after.conditions {
             return;
         }
         let status = |status: &CommonStatus, type_| status.conditions.get(type_).map(ConditionEntry::status);
-        for new in labelled(after).filter(|new| status(before, new.type_()) != Some(new.status())) {
+        for new in labelled(after)
+            .filter(|new| self.is_ours(new) && status(before, new.type_()) != Some(new.status()))
+        {
             self.transitions.get_or_create(&self.lasting_labels(new)).inc();
         }
-        for old in labelled(before).filter(|old| status(after, old.type_()) != Some(old.status())) {
+        for old in labelled(before)
+            .filter(|old| self.is_ours(old) && status(after, old.type_()) != Some(old.status()))
+        {
             let left = after.conditions.get(old.type_()).and_then(ConditionEntry::last_transition_time);
             if let Some(entered) = old.last_transition_time() {
                 let series = self.transition_seconds.get_or_create(&self.lasting_labels(old)[..2].to_vec());

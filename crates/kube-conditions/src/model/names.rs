@@ -23,6 +23,8 @@ pub const RETRY_ANNOTATION: &str = "kube-conditions/retry";
 pub const STARTED_ANNOTATION: &str = "kube-conditions/started";
 /// On a child: the parent that it belongs to. A person sets it to hand an object over.
 pub const PARENT_ANNOTATION: &str = "kube-conditions/parent";
+/// On a Lease: what its holder reconciles, as in `Site.example.com,Database.example.com`.
+pub const KINDS_ANNOTATION: &str = "kube-conditions/kinds";
 /// On a child that was deleted and made again: a digest of the manifest for which that was done.
 pub(crate) const RECREATED_ANNOTATION: &str = "kube-conditions/recreated";
 /// On a CRD: its [`Declaration`](crate::Declaration), as JSON.

@@ -1,5 +1,6 @@
 use super::{cancellation::Cancellation, object::ObjectOperations};
 use crate::{
+    children::{ChildOptions, Children, ParentState, Updates},
     model::{names::reason, record::Record},
     policy::Failure,
     redact::Redactor,
@@ -10,6 +11,8 @@ use crate::{
         status::{ReportedStatus, Write, own_fields},
     },
 };
+use kube::{Client, Resource};
+use serde::{Serialize, de::DeserializeOwned};
 use std::{
     fmt,
     sync::{
@@ -128,6 +131,43 @@ impl<S: ReportedStatus> OperationHandle<S> {
             self.persist(None, Some(merge::diff(&before, &own_fields(&status)?))).await
         };
         self.note_failure(stored.await)
+    }
+
+    /// Applies a child, as [`Pass::apply`](crate::Pass::apply) does: a Secret with what the work has been issued, say.
+    ///
+    /// Passes should [read](crate::Pass::get) it by name. That tells them whether the work is needed, and keeps
+    /// [`prune`](crate::Pass::prune) away from it.
+    pub async fn apply<C>(&self, child: &C) -> Result<C, Failure>
+    where
+        C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned,
+    {
+        self.apply_with(child, ChildOptions::new()).await
+    }
+
+    /// As [`apply`](Self::apply), with options.
+    pub async fn apply_with<C>(&self, child: &C, options: ChildOptions) -> Result<C, Failure>
+    where
+        C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned,
+    {
+        let RunningOperation { object, record, redactor, has_ended, .. } = &*self.0;
+        let is_deleting = {
+            let status = object.status.lock().await;
+            status.is_deleting() || status.is_gone()
+        };
+        if has_ended.load(Ordering::SeqCst) {
+            return Err("the operation has ended, so its handle applies nothing".into());
+        }
+        // A pause lets work that has begun come to its end.
+        let parent = ParentState { generation: record.generation, is_deleting, ..ParentState::default() };
+        let children = Children::new(object.children.clone(), parent);
+        let applied = children.apply(child, &(), &options, Updates::Always).await;
+        children.summary().secrets.iter().for_each(|(_, set)| lock(redactor).add_set(set.clone()));
+        applied
+    }
+
+    /// The operator's client, for requests of your own.
+    pub fn client(&self) -> Client {
+        self.0.object.target.backend.api.client()
     }
 
     fn note_failure(&self, stored: Result<(), Failure>) -> Result<(), Failure> {

@@ -5,6 +5,7 @@ use super::{
     pool::OperationPool,
 };
 use crate::{
+    children::ChildMemory,
     policy::{pending::PendingChanges, report::ObjectSnapshot},
     store::{WriteError, lock, status::Write, target::Target},
 };
@@ -19,6 +20,8 @@ pub(crate) trait StatusAccess<S>: Send {
 
     fn is_gone(&self) -> bool;
 
+    fn is_deleting(&self) -> bool;
+
     fn pending(&mut self) -> &mut PendingChanges;
 
     /// Makes the object's annotation name all unsafe work that has started.
@@ -32,6 +35,7 @@ pub(crate) trait StatusAccess<S>: Send {
 pub(crate) struct ObjectOperations<S> {
     pub(super) pool: Arc<OperationPool>,
     pub(super) target: Arc<Target>,
+    pub(super) children: Arc<ChildMemory>,
     /// It is locked for as long as a write takes, which may be long.
     pub(super) status: Arc<tokio::sync::Mutex<dyn StatusAccess<S>>>,
     /// Never locked over an `await`.
@@ -58,9 +62,10 @@ impl<S> ObjectOperations<S> {
     pub(crate) fn new(
         pool: Arc<OperationPool>,
         target: Arc<Target>,
+        children: Arc<ChildMemory>,
         status: Arc<tokio::sync::Mutex<dyn StatusAccess<S>>>,
     ) -> Self {
-        Self { pool, target, status, signals: Mutex::default() }
+        Self { pool, target, children, status, signals: Mutex::default() }
     }
 
     /// Tells the operation that a pass begins. Returns whether one has ended since the last pass.

@@ -1,60 +1,31 @@
-//! One kind: its watch, the echo filter, kube's scheduler, and the reporter.
+//! One kind: its watches, its reporter and its scheduler, wired up.
 
-use super::{Environment, Part, Running, readable::Watched, unreadable::UnreadableReporter};
+use super::{
+    environment::{Environment, Part, Running},
+    queue::Queue,
+    readable::Watched,
+    scheduler::{Passes, Report, Scheduler},
+    unreadable::UnreadableReporter,
+};
 use crate::{
-    cache::{Change, Item, Obstacle, Source, explain},
-    reporter::{ReconcileError, Reconciler, StatusReporter, error_policy},
-    store::{Backend, WriteErrorKind, fence::Fence, lock},
+    cache::{Change, Obstacle, Source, explain},
+    reporter::{Reconciler, ReportedKind, StatusReporter},
+    store::{Backend, fence::Fence, lock},
 };
 use futures::{
     FutureExt, StreamExt,
-    future::{BoxFuture, join_all, ready},
-    stream,
+    channel::mpsc,
+    future::{BoxFuture, join_all},
+    stream::select_all,
 };
 use k8s_openapi::ClusterResourceScope;
-use kube::{
-    Resource,
-    api::{ApiResource, ObjectMeta},
-    runtime::{
-        WatchStreamExt, applier,
-        controller::{Action, Config, trigger_self},
-        reflector::{self, ObjectRef},
-        watcher::{self, Event},
-    },
-};
+use kube::{Resource, api::ApiResource};
 use serde::de::DeserializeOwned;
-use std::{
-    any::TypeId,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
-use tokio::{
-    sync::Semaphore,
-    time::{Instant, sleep},
-};
-use tokio_util::task::AbortOnDropHandle;
-
-/// How long the passes that are under way at shutdown may take to end.
-const PASS_GRACE: Duration = Duration::from_secs(3);
-
-/// Longer than the longest backoff, by default.
-const REFUSAL_COUNTS_FOR: Duration = Duration::from_secs(360);
+use std::{any::TypeId, sync::Arc};
+use tokio::time::{Instant, sleep};
 
 /// A reconciler that an operator was given, until it starts.
 pub(super) struct KindController<R>(R);
-
-/// What the passes of one kind share, across its namespaces.
-struct Passes<R: Reconciler> {
-    environment: Arc<Environment>,
-    reconciler: R,
-    reporter: StatusReporter<R::Kind>,
-    unreadable: UnreadableReporter<R::Kind>,
-    /// kube's limit counts each namespace's passes by themselves.
-    places: Semaphore,
-    fence: Fence,
-    /// The uid of the last object whose status we were not allowed to write, and when.
-    refused: Mutex<Option<(Option<String>, Instant)>>,
-}
 
 impl<R: Reconciler<Kind: DeserializeOwned>> KindController<R> {
     pub(super) fn new(reconciler: R) -> Self {
@@ -70,10 +41,8 @@ impl<R: Reconciler<Kind: DeserializeOwned>> KindController<R> {
             namespace,
             labels: environment.options.labels.clone(),
         };
-        let is_cluster_scoped =
-            TypeId::of::<<R::Kind as Resource>::Scope>() == TypeId::of::<ClusterResourceScope>();
         match &environment.options.namespaces {
-            namespaces if namespaces.is_empty() || is_cluster_scoped => vec![source(None)],
+            namespaces if namespaces.is_empty() || is_cluster_scoped::<R::Kind>() => vec![source(None)],
             namespaces => namespaces.iter().cloned().map(Some).map(source).collect(),
         }
     }
@@ -95,6 +64,10 @@ impl<R: Reconciler<Kind: DeserializeOwned>> KindController<R> {
 }
 
 impl<R: Reconciler<Kind: DeserializeOwned>> Part for KindController<R> {
+    fn kind(&self) -> Option<ApiResource> {
+        Some(ApiResource::erase::<R::Kind>(&()))
+    }
+
     fn check(&self, environment: &Arc<Environment>) -> BoxFuture<'static, ()> {
         let checks =
             Self::sources(environment).into_iter().map(|source| until_watchable(source, environment.clone()));
@@ -102,112 +75,31 @@ impl<R: Reconciler<Kind: DeserializeOwned>> Part for KindController<R> {
     }
 
     fn start(self: Box<Self>, environment: &Arc<Environment>, fence: &Fence) -> Running {
-        let passes = Arc::new(Passes {
-            reporter: self.reporter(environment, fence),
-            unreadable: UnreadableReporter::new(
-                environment.client.clone(),
-                &environment.options.name,
-                fence.clone(),
-            ),
-            places: Semaphore::new(environment.options.concurrency.into()),
-            environment: environment.clone(),
-            reconciler: self.0,
-            fence: fence.clone(),
-            refused: Mutex::default(),
-        });
-        let controllers: Vec<_> =
-            Self::sources(environment).into_iter().map(|source| passes.clone().control(source)).collect();
+        let Environment { options, client, triggers, .. } = &**environment;
+        let (reporter, kind) = (self.reporter(environment, fence), ApiResource::erase::<R::Kind>(&()));
+        let mut wakeups =
+            select_all(lock(triggers).extract_if(.., |(of, _)| *of == kind).map(|(_, names)| names));
+        wakeups.push(reporter.woken_names().boxed());
+        let unreadable = UnreadableReporter::new(client.clone(), &options.name, fence.clone());
+        let passes = Passes { reconciler: self.0, reporter, unreadable, fence: fence.clone() };
+        let has_many_namespaces = options.namespaces.len() != 1 && !is_cluster_scoped::<R::Kind>();
+        let queue = Queue::new(options.concurrency.into(), has_many_namespaces);
+        let (mut scheduler, environment) = (Scheduler::new(passes, queue, environment), environment.clone());
         Box::pin(async move {
-            let environment = &passes.environment;
-            tokio::select! {
-                _ = join_all(controllers) => {}
-                () = environment.stop.cancelled().then(|()| sleep(PASS_GRACE)) => {}
-            }
-            passes.reporter.shutdown(environment.options.grace).await;
+            let (sender, reports) = mpsc::unbounded();
+            let watches =
+                Self::sources(&environment).into_iter().map(|it| watch(it, &environment, sender.clone()));
+            let work =
+                futures::future::join(join_all(watches.collect::<Vec<_>>()), scheduler.run(reports, wakeups));
+            environment.stop.run_until_cancelled(work).await;
+            scheduler.shut_down(environment.options.grace).await;
             Ok(())
         })
     }
 }
 
-impl<R: Reconciler<Kind: DeserializeOwned>> Passes<R> {
-    /// Runs the passes of one namespace, or of all, until shutdown.
-    fn control(self: Arc<Self>, source: Source) -> BoxFuture<'static, ()> {
-        let (store, writer) = reflector::store::<Watched<R::Kind>>();
-        self.reporter.use_store_of(store.clone());
-        let options = &self.environment.options;
-        let namespace = source.namespace.clone();
-        let events = events(source, self.environment.clone());
-        let changes =
-            trigger_self(self.reporter.filter_echoes_of(events.reflect(writer), Watched::readable), ());
-        let wakeups = self
-            .reporter
-            .wakeups()
-            .filter(move |object| ready(namespace.is_none() || object.namespace == namespace));
-        let wakeups = wakeups.map(|object| {
-            let mut key = ObjectRef::new(&object.name);
-            key.namespace = object.namespace;
-            Ok(key.into())
-        });
-        let triggers =
-            stream::select(changes, wakeups).take_until(self.environment.stop.clone().cancelled_owned());
-        let config = Config::default().concurrency(options.concurrency);
-        let reconcile = |object, passes: Arc<Self>| {
-            // A task of its own, so that a pass that computes for long holds up neither the watch nor other passes.
-            let task = AbortOnDropHandle::new(tokio::spawn(passes.fence.clone().guard(passes.pass(object))));
-            task.map(|joined| joined.unwrap_or(Ok(Action::requeue(PASS_GRACE))))
-        };
-        // The reporter has logged the errors of passes, and the probe those of the watch.
-        applier(reconcile, error_policy, self, store, triggers, config).for_each(|_| ready(())).boxed()
-    }
-
-    fn pass(
-        self: Arc<Self>,
-        object: Arc<Watched<R::Kind>>,
-    ) -> BoxFuture<'static, Result<Action, ReconcileError>> {
-        Box::pin(async move {
-            let _place = self.places.acquire().await;
-            let ended = match &*object {
-                Watched::Readable(object) => {
-                    self.reporter.reconcile_with(&self.reconciler, object.clone()).await
-                }
-                Watched::Unreadable(object) => {
-                    Box::pin(self.unreadable.report(&self.reporter, object, R::FINALIZER)).await
-                }
-            };
-            self.note_write(object.meta(), &ended);
-            ended
-        })
-    }
-
-    /// A missing verb or subresource stops every object, so it makes the operator unready.
-    ///
-    /// A pass that had nothing to write proves nothing. So it takes the same object to get through, or a long silence.
-    fn note_write(&self, object: &ObjectMeta, ended: &Result<Action, ReconcileError>) {
-        let (plural, group) = (R::Kind::plural(&()), R::Kind::group(&()));
-        let subject = || format!("writing the status of {plural}");
-        let mut refused = lock(&self.refused);
-        let problem = match ended.as_ref().err().and_then(ReconcileError::write_error_kind) {
-            Some(WriteErrorKind::Forbidden) => format!(
-                "the operator may not write the status of {plural}: grant it `patch` on `{plural}/status`, \
-                 and `get` on `{plural}`, in the API group \"{group}\". It keeps trying"
-            ),
-            Some(WriteErrorKind::NoStatusSubresource) => format!(
-                "{plural} have no status subresource: apply the CRD that kube_conditions::crd generates. The operator keeps trying"
-            ),
-            Some(_) => return,
-            None => {
-                if refused
-                    .take_if(|(uid, at)| *uid == object.uid || at.elapsed() > REFUSAL_COUNTS_FOR)
-                    .is_some()
-                {
-                    self.environment.problems.clear(&subject());
-                }
-                return;
-            }
-        };
-        *refused = Some((object.uid.clone(), Instant::now()));
-        self.environment.problems.set(&subject(), problem, "");
-    }
+fn is_cluster_scoped<K: ReportedKind>() -> bool {
+    TypeId::of::<<K as Resource>::Scope>() == TypeId::of::<ClusterResourceScope>()
 }
 
 fn report_obstacle(source: &Source, obstacle: &Obstacle, environment: &Environment) {
@@ -225,24 +117,16 @@ async fn until_watchable(source: Source, environment: Arc<Environment>) {
     environment.problems.clear(&source.subject());
 }
 
-fn events<T: Item>(
+async fn watch<K: ReportedKind + DeserializeOwned>(
     source: Source,
-    environment: Arc<Environment>,
-) -> impl futures::Stream<Item = watcher::Result<Event<T>>> {
-    let (sender, events) = futures::channel::mpsc::unbounded();
-    let follow = async move {
-        let send = |event| drop(sender.unbounded_send(Ok(event)));
-        source
-            .follow(|change| match change {
-                Change::ListBegan => send(Event::Init),
-                Change::Listed(page) => page.into_iter().map(Event::InitApply).for_each(send),
-                Change::ListEnded => send(Event::InitDone),
-                Change::Watching => environment.problems.clear(&source.subject()),
-                Change::Applied(object) => send(Event::Apply(object)),
-                Change::Deleted(object) => send(Event::Delete(object)),
-                Change::Blocked(obstacle) => report_obstacle(&source, &obstacle, &environment),
-            })
-            .await;
+    environment: &Environment,
+    scheduler: mpsc::UnboundedSender<Report<K>>,
+) {
+    let namespace = source.namespace.as_deref().map(Arc::from);
+    let report = |change: Change<Watched<K>>| match change {
+        Change::Watching => environment.problems.clear(&source.subject()),
+        Change::Blocked(obstacle) => report_obstacle(&source, &obstacle, environment),
+        change => drop(scheduler.unbounded_send((namespace.clone(), change))),
     };
-    events.take_until(follow)
+    source.follow(report).await;
 }

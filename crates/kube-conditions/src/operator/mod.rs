@@ -1,9 +1,16 @@
-//! An operator in one call. kube does the scheduling and the watching, and this wires them up.
+//! An operator in one call: the Lease, watches, a queue, probes and shutdown around a reporter.
 
 mod controller;
+mod election;
+mod environment;
 mod error;
-mod lease;
+mod lead;
+mod metrics;
+mod objects;
+mod queue;
 mod readable;
+mod refusals;
+mod scheduler;
 mod server;
 mod text;
 mod unreadable;
@@ -11,15 +18,19 @@ mod unreadable;
 pub use error::OperatorError;
 
 use crate::{
-    cache::{ObjectName, Problems},
-    reporter::Reconciler,
+    cache::ObjectName,
+    reporter::{Reconciler, ReportedKind},
     store::{fence::Fence, lock},
 };
+use election::LeaseTiming;
+use environment::{Environment, Options, Part, Running, Triggers};
 use futures::{
-    FutureExt,
+    FutureExt, Stream, StreamExt,
     future::{BoxFuture, pending},
 };
-use kube::Client;
+use kube::{Client, api::ApiResource, runtime::reflector::ObjectRef};
+use lead::LeaseChoice;
+use metrics::ControllerMetrics;
 use prometheus_client::registry::Registry;
 use serde::de::DeserializeOwned;
 use std::{
@@ -29,22 +40,19 @@ use std::{
     sync::{Arc, Mutex},
     time::Duration,
 };
-use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-
-type Running = BoxFuture<'static, Result<(), OperatorError>>;
 
 /// Runs one or more [`Reconciler`]s until the process is told to stop.
 ///
 /// It watches each kind, and each kind of child or dependency from the first pass that names one. An
-/// object that its Rust type can't read says so in its status, and stops no other.
+/// object that its Rust type can't read says so in its status, and stops no other. Of its processes, only
+/// the one that holds [a Lease](Self::lease) works.
 ///
 /// ```no_run
 /// # use kube_conditions::{Operator, OperatorError, Reconciler};
 /// # async fn example(sites: impl Reconciler<Kind: serde::de::DeserializeOwned>) -> Result<(), OperatorError> {
 /// Operator::new("site-operator")
 ///     .reconciler(sites)
-///     .lease("site-operator")
 ///     .serve(([0, 0, 0, 0], 8080))
 ///     .run()
 ///     .await
@@ -62,48 +70,22 @@ type Running = BoxFuture<'static, Result<(), OperatorError>>;
 pub struct Operator {
     options: Options,
     client: Option<Client>,
-    lease: Option<ObjectName>,
+    lease: LeaseChoice,
+    lease_timing: LeaseTiming,
+    triggers: Triggers,
     address: Option<SocketAddr>,
     shutdown: Option<BoxFuture<'static, ()>>,
     parts: Vec<Box<dyn Part>>,
-}
-
-/// The options that hold for all kinds of one operator.
-struct Options {
-    name: String,
-    /// Empty: all.
-    namespaces: Vec<String>,
-    labels: Option<String>,
-    concurrency: u16,
-    resync: Option<Duration>,
-    grace: Duration,
-    registry: Arc<Mutex<Registry>>,
-    metrics: bool,
-    object_metrics: bool,
-}
-
-/// What the parts of a running operator share.
-struct Environment {
-    options: Options,
-    client: Client,
-    problems: Arc<Problems>,
-    /// The process is to shut down.
-    stop: CancellationToken,
-}
-
-/// A reconciler with its controller, or a task of the author's. The operator owns them until it runs.
-trait Part: Send {
-    /// Returns once it could work. A standby does this too, so that it is unready for the same causes as the leader.
-    fn check(&self, environment: &Arc<Environment>) -> BoxFuture<'static, ()>;
-
-    /// Works until it has shut down.
-    fn start(self: Box<Self>, environment: &Arc<Environment>, fence: &Fence) -> Running;
 }
 
 /// A future of the author's, which is given the signal to shut down.
 struct Task(Box<dyn FnOnce(BoxFuture<'static, ()>) -> Running + Send>);
 
 impl Part for Task {
+    fn kind(&self) -> Option<ApiResource> {
+        None
+    }
+
     fn check(&self, _: &Arc<Environment>) -> BoxFuture<'static, ()> {
         async {}.boxed()
     }
@@ -128,12 +110,33 @@ impl Operator {
             metrics: false,
             object_metrics: true,
         };
-        Self { options, client: None, lease: None, address: None, shutdown: None, parts: Vec::new() }
+        Self {
+            options,
+            client: None,
+            lease: LeaseChoice::Default,
+            lease_timing: LeaseTiming::default(),
+            triggers: Vec::new(),
+            address: None,
+            shutdown: None,
+            parts: Vec::new(),
+        }
     }
 
     /// Adds a kind.
     pub fn reconciler(mut self, reconciler: impl Reconciler<Kind: DeserializeOwned>) -> Self {
         self.parts.push(Box::new(controller::KindController::new(reconciler)));
+        self
+    }
+
+    /// Runs a pass over each object of the kind `K` that `objects` names: for a queue, a webhook or a watch of your own.
+    ///
+    /// It is read only while this process holds the Lease. A name that no object has is ignored.
+    pub fn triggers<K: ReportedKind>(
+        mut self,
+        objects: impl Stream<Item = ObjectRef<K>> + Send + 'static,
+    ) -> Self {
+        let names = objects.map(|object| ObjectName { namespace: object.namespace, name: object.name });
+        self.triggers.push((ApiResource::erase::<K>(&()), names.boxed()));
         self
     }
 
@@ -175,6 +178,8 @@ impl Operator {
     }
 
     /// At most `limit` passes of each kind run at once: 32 by default, and at least one.
+    ///
+    /// Where it works in several namespaces, an eighth of these places is kept for namespaces in which no pass runs.
     pub fn concurrency(mut self, limit: u16) -> Self {
         self.options.concurrency = limit.max(1);
         self
@@ -186,11 +191,32 @@ impl Operator {
         self
     }
 
-    /// Works only while it holds this Lease. Needs `get`, `create` and `patch` on `leases` in `coordination.k8s.io`.
+    /// Names the Lease. By default it has the operator's name, with a digest of its [namespaces](Self::namespaces)
+    /// and [labels](Self::labels) if it has any. Needs `get`, `create` and `patch` on `leases` in `coordination.k8s.io`.
     ///
     /// A plain name is in the operator's one namespace if it has just one, and otherwise in the client's default namespace.
     pub fn lease(mut self, name: impl Into<ObjectName>) -> Self {
-        self.lease = Some(name.into());
+        self.lease = LeaseChoice::Named(name.into());
+        self
+    }
+
+    /// Works at once, with no Lease. It is then for you to see that two processes never run side by side, as they do in a rolling update.
+    pub fn without_lease(mut self) -> Self {
+        self.lease = LeaseChoice::None;
+        self
+    }
+
+    /// client-go's three durations, each shorter than the one before: 15 s, 10 s and 2 s by default.
+    ///
+    /// A standby takes over when the Lease hasn't changed for `duration`. A leader gives up `renew_deadline` after
+    /// its last renewal. Both try every `retry_period`.
+    pub fn lease_timing(
+        mut self,
+        duration: Duration,
+        renew_deadline: Duration,
+        retry_period: Duration,
+    ) -> Self {
+        self.lease_timing = LeaseTiming { duration, renew_deadline, retry_period };
         self
     }
 
@@ -226,7 +252,8 @@ impl Operator {
 
     /// Runs until it has shut down, as [`StatusReporter::shutdown`](crate::StatusReporter::shutdown) does.
     pub async fn run(self) -> Result<(), OperatorError> {
-        let Self { options, client, lease, address, shutdown, parts } = self;
+        self.validate()?;
+        let Self { options, client, lease, lease_timing, triggers, address, shutdown, parts } = self;
         let shutdown = shutdown.map_or_else(termination, Ok)?;
         let client = match client {
             Some(client) => client,
@@ -237,12 +264,16 @@ impl Operator {
                 )
             })?,
         };
+        let controller_metrics = ControllerMetrics::register(&mut lock(&options.registry));
         let environment = Arc::new(Environment {
+            controller_metrics,
+            triggers: Mutex::new(triggers),
             options,
             client,
             problems: Arc::default(),
             stop: CancellationToken::new(),
         });
+        let candidate = lead::candidate(&environment, lease, lease_timing, &parts);
         let readiness = Arc::new(server::Readiness::new(environment.problems.clone()));
         let _server = match address {
             Some(address) => {
@@ -257,45 +288,19 @@ impl Operator {
             pending().await
         };
         tokio::select! {
-            ended = lead_and_work(&environment, lease, parts, &readiness) => ended,
+            ended = lead::lead_and_work(&environment, candidate, parts, &readiness) => ended,
             never = relay_shutdown => never,
         }
     }
-}
 
-async fn lead_and_work(
-    environment: &Arc<Environment>,
-    lease: Option<ObjectName>,
-    parts: Vec<Box<dyn Part>>,
-    readiness: &server::Readiness,
-) -> Result<(), OperatorError> {
-    let checks =
-        futures::future::join_all(parts.iter().map(|part| part.check(environment)).collect::<Vec<_>>());
-    let elected = async {
-        checks.await;
-        *lock(&readiness.phase) = server::Phase::Standby;
-        match lease {
-            Some(name) => Some(lease::acquire(environment, name).await),
-            None => None,
-        }
-    };
-    let Some(lease) = environment.stop.run_until_cancelled(elected).await else { return Ok(()) };
-    *lock(&readiness.phase) = server::Phase::Working;
-    let fence = lease.as_ref().map(lease::HeldLease::fence).unwrap_or_default();
-    // As tasks, since a future on the main thread would have to be woken from a worker for each event.
-    let mut running: JoinSet<_> = parts.into_iter().map(|part| part.start(environment, &fence)).collect();
-    let work = async {
-        let mut ended = Ok(());
-        while let Some(joined) = running.join_next().await {
-            let result =
-                joined.unwrap_or_else(|error| Err(OperatorError::caused_by("a controller panicked", error)));
-            ended = ended.and(result.inspect_err(|_| environment.stop.cancel()));
-        }
-        ended
-    };
-    match lease {
-        Some(lease) => lease.hold_during(work).await,
-        None => work.await,
+    fn validate(&self) -> Result<(), OperatorError> {
+        let is_reconciled = |kind| self.parts.iter().any(|part| part.kind().as_ref() == Some(kind));
+        let problem = match self.triggers.iter().find(|(kind, _)| !is_reconciled(kind)) {
+            Some((kind, _)) => format!("there are triggers for {}, and no reconciler: add one", kind.kind),
+            None if self.lease_timing.is_valid() => return Ok(()),
+            None => "`lease_timing` needs: a day > duration > renew deadline > retry period > 0".to_owned(),
+        };
+        Err(OperatorError::new(problem))
     }
 }
 

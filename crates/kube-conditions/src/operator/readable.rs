@@ -2,10 +2,10 @@
 
 use super::text::without_managed_fields;
 use crate::{cache::Item, model::HasCommonStatus, reporter::ReportedKind};
-use kube::{Resource, api::ObjectMeta, core::DynamicResourceScope};
+use kube::api::ObjectMeta;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
-use std::{borrow::Cow, fmt, sync::Arc};
+use std::sync::Arc;
 
 /// An object of the kind `K`, as the operator's cache holds it: without its managed fields, and even if `K` can't read it.
 ///
@@ -14,11 +14,10 @@ use std::{borrow::Cow, fmt, sync::Arc};
 #[derive(Clone)]
 pub(super) enum Watched<K: ReportedKind> {
     Readable(Arc<K>),
-    Unreadable(Box<Unreadable<K>>),
+    Unreadable(Arc<Unreadable<K>>),
 }
 
 /// What can be had of an object that doesn't fit its Rust type.
-#[derive(Clone)]
 pub(super) struct Unreadable<K: ReportedKind> {
     pub(super) metadata: ObjectMeta,
     /// It begins with the field.
@@ -27,7 +26,6 @@ pub(super) struct Unreadable<K: ReportedKind> {
 }
 
 /// The status of an [`Unreadable`] object.
-#[derive(Clone)]
 pub(super) enum UnreadableStatus<S: HasCommonStatus> {
     /// Only the spec is at fault.
     Whole(Option<S>),
@@ -45,6 +43,13 @@ struct Parts<'a> {
 }
 
 impl<K: ReportedKind> Watched<K> {
+    pub(super) fn meta(&self) -> &ObjectMeta {
+        match self {
+            Self::Readable(object) => object.meta(),
+            Self::Unreadable(object) => &object.metadata,
+        }
+    }
+
     pub(super) fn readable(&self) -> Option<&K> {
         match self {
             Self::Readable(object) => Some(object),
@@ -69,7 +74,7 @@ impl<K: ReportedKind + DeserializeOwned> Watched<K> {
             |_| UnreadableStatus::CommonPart(serde_json::from_str(status).unwrap_or_default()),
             UnreadableStatus::Whole,
         );
-        Ok(Self::Unreadable(Box::new(Unreadable {
+        Ok(Self::Unreadable(Arc::new(Unreadable {
             metadata: serde_json::from_str(parts.metadata.get())?,
             error,
             status,
@@ -95,54 +100,5 @@ impl<K: ReportedKind + DeserializeOwned> Item for Watched<K> {
 
     fn version(&self) -> Option<&str> {
         self.meta().resource_version.as_deref()
-    }
-}
-
-/// The four names of a kind, as `K` has them.
-macro_rules! names_of {
-    ($kind:ty) => {
-        fn kind(_: &()) -> Cow<'_, str> {
-            <$kind>::kind(&())
-        }
-
-        fn group(_: &()) -> Cow<'_, str> {
-            <$kind>::group(&())
-        }
-
-        fn version(_: &()) -> Cow<'_, str> {
-            <$kind>::version(&())
-        }
-
-        fn plural(_: &()) -> Cow<'_, str> {
-            <$kind>::plural(&())
-        }
-    };
-}
-pub(super) use names_of;
-
-impl<K: ReportedKind> Resource for Watched<K> {
-    type DynamicType = ();
-    type Scope = DynamicResourceScope;
-
-    names_of!(K);
-
-    fn meta(&self) -> &ObjectMeta {
-        match self {
-            Self::Readable(object) => object.meta(),
-            Self::Unreadable(object) => &object.metadata,
-        }
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        match self {
-            Self::Readable(object) => Arc::make_mut(object).meta_mut(),
-            Self::Unreadable(object) => &mut object.metadata,
-        }
-    }
-}
-
-impl<K: ReportedKind> fmt::Debug for Watched<K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Watched").field(&self.meta().name).finish()
     }
 }

@@ -1,6 +1,6 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use super::OperatorError;
+use super::error::OperatorError;
 use crate::{cache::Problems, store::lock};
 use http::{Method, Request, Response, StatusCode, header::CONTENT_TYPE};
 use hyper::{server::conn::http1, service::service_fn};

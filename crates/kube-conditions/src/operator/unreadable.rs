@@ -1,6 +1,6 @@
 //! Telling the user of an object that its Rust type can't read.
 
-use super::readable::{Unreadable, UnreadableStatus, names_of};
+use super::readable::{Unreadable, UnreadableStatus};
 use crate::{
     model::{CommonStatus, HasCommonStatus},
     policy::Failure,
@@ -9,7 +9,7 @@ use crate::{
     },
     store::fence::Fence,
 };
-use kube::{Client, Resource, api::ObjectMeta, core::object::HasStatus, runtime::controller::Action};
+use kube::{Client, Resource, api::ObjectMeta, core::object::HasStatus};
 use std::borrow::Cow;
 
 type CommonPart<K> = CommonStatus<<<K as HasStatus>::Status as HasCommonStatus>::Condition>;
@@ -37,7 +37,7 @@ impl<K: ReportedKind> UnreadableReporter<K> {
         reporter: &StatusReporter<K>,
         object: &Unreadable<K>,
         finalizer: Option<&str>,
-    ) -> Result<Action, ReconcileError> {
+    ) -> Result<Requeue, ReconcileError> {
         let Unreadable { metadata, error, status } = object;
         // No clean-up could run for it, so a finalizer is not added. One that is there stays.
         let finalizer = finalizer.filter(|name| metadata.finalizers.iter().flatten().any(|it| it == name));
@@ -59,19 +59,32 @@ async fn stall<K: ReportedKind>(
     status: Option<&K::Status>,
     finalizer: Option<&str>,
     message: &str,
-) -> Result<Action, ReconcileError> {
+) -> Result<Requeue, ReconcileError> {
     let fail = async |_: &mut Pass<K>| Err::<Outcome, _>(Failure::terminal("Unreadable", message));
     reporter
         .run(CachedObject { meta: metadata, status, whole: None }, finalizer, FromClosures::new(fail, fail))
         .await
-        .map(Requeue::action)
 }
 
 impl<K: ReportedKind> Resource for Bare<K> {
     type DynamicType = ();
     type Scope = K::Scope;
 
-    names_of!(K);
+    fn kind(_: &()) -> Cow<'_, str> {
+        K::kind(&())
+    }
+
+    fn group(_: &()) -> Cow<'_, str> {
+        K::group(&())
+    }
+
+    fn version(_: &()) -> Cow<'_, str> {
+        K::version(&())
+    }
+
+    fn plural(_: &()) -> Cow<'_, str> {
+        K::plural(&())
+    }
 
     fn meta(&self) -> &ObjectMeta {
         &self.metadata

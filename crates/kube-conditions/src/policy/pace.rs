@@ -83,15 +83,15 @@ pub(crate) struct Pacing {
 /// Why a write is held back, and until when.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Hold {
-    /// It follows from nothing but our own last write.
-    Loop { until: Timestamp },
+    /// It follows from nothing but our own last write. `again`: so did the one before, so it is no chance.
+    Loop { until: Timestamp, again: bool },
     /// We have answered other writers too often. `first`: this begins a fight over what we write.
     Contested { until: Timestamp, first: bool },
 }
 
 impl Hold {
     pub(crate) fn delay(self, now: Now) -> Duration {
-        let (Self::Loop { until } | Self::Contested { until, .. }) = self;
+        let (Self::Loop { until, .. } | Self::Contested { until, .. }) = self;
         now.until(until)
     }
 }
@@ -114,7 +114,7 @@ pub(crate) struct Pacer {
 impl Pacer {
     pub(crate) fn hold(&mut self, change: Change, pacing: Pacing, now: Now) -> Option<Hold> {
         if let Some(until) = self.echoes.hold(change, pacing.trigger, now) {
-            return Some(Hold::Loop { until });
+            return Some(Hold::Loop { until, again: self.echoes.delays > 1 });
         }
         self.fight_reported &= !self.answers.is_full(now);
         let interference = pacing.interference.filter(|_| change != Change::Nothing)?;

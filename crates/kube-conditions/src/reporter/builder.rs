@@ -28,6 +28,7 @@ pub struct StatusReporterBuilder<K> {
     pub(super) rules: StatusRules,
     pub(super) operations: OperationPool,
     health_rules: HealthRules,
+    pass_timeout: Duration,
     /// The operator is confined to some namespaces, and watches children only there.
     pub(crate) watches_by_namespace: bool,
     compute_fields: Option<ComputeFields>,
@@ -47,6 +48,7 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
             },
             operations: OperationPool::default(),
             health_rules: HealthRules::default(),
+            pass_timeout: Duration::from_secs(300),
             watches_by_namespace: false,
             compute_fields: None,
             is_paused: None,
@@ -98,6 +100,14 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
     /// How often a terminal failure is tried again all the same: about every 10 min by default.
     pub fn retry_stalled(mut self, interval: Duration) -> Self {
         self.rules.timing.stalled = interval.clamp(SHORTEST_DELAY, LONGEST_DELAY);
+        self
+    }
+
+    /// How long a pass may take: 5 min by default. Then it is dropped, and is the retryable error `PassTimedOut`.
+    ///
+    /// `set_conditions` still runs. For longer work there are [operations](crate::Pass::operation).
+    pub fn pass_timeout(mut self, limit: Duration) -> Self {
+        self.pass_timeout = limit.clamp(SHORTEST_DELAY, LONGEST_DELAY);
         self
     }
 
@@ -189,6 +199,7 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
             backend,
             resource,
             rules: self.rules,
+            pass_timeout: self.pass_timeout,
             compute_fields: self.compute_fields,
             children: Arc::new(ChildContext {
                 cache,

@@ -9,13 +9,14 @@ use crate::{
     store::Backend,
 };
 use kube::api::ApiResource;
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 /// The settings of one reporter, and what its objects compete for. It doesn't depend on the kind's Rust type.
 pub(super) struct ReporterContext {
     pub(super) backend: Arc<Backend>,
     pub(super) resource: Arc<ApiResource>,
     pub(super) rules: StatusRules,
+    pub(super) pass_timeout: Duration,
     pub(super) compute_fields: Option<ComputeFields>,
     pub(super) children: Arc<ChildContext>,
     pub(super) operations: Arc<OperationPool>,

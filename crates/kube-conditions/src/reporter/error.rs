@@ -15,7 +15,7 @@ pub struct ReconcileError {
     message: String,
     reason: Option<Reason>,
     write_error: Option<WriteErrorKind>,
-    pub(super) retry_after: Duration,
+    pub(crate) retry_after: Duration,
 }
 
 impl ReconcileError {

@@ -294,6 +294,10 @@ impl<S: ReportedStatus> StatusAccess<S> for ObjectState<S> {
         self.store.versions.is_gone()
     }
 
+    fn is_deleting(&self) -> bool {
+        self.newest().metadata.deletion_timestamp.is_some()
+    }
+
     fn pending(&mut self) -> &mut PendingChanges {
         &mut self.pending
     }

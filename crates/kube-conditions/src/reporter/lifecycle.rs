@@ -51,7 +51,7 @@ impl Step {
 }
 
 /// When the next pass is due, if one is. kube's `Action` says the same, but can't be read.
-pub(crate) struct Requeue(pub(super) Option<Duration>);
+pub(crate) struct Requeue(pub(crate) Option<Duration>);
 
 impl Requeue {
     pub(crate) fn action(self) -> Action {

@@ -27,13 +27,15 @@ impl<S: ReportedStatus> TrackedObject<S> {
     pub(super) fn new(context: Arc<ReporterContext>, target: Target) -> Self {
         let target = Arc::new(target);
         let state = Arc::new(Mutex::new(ObjectState::new(context.clone(), target.clone())));
+        let children = Arc::new(ChildMemory::new(context.children.clone(), target.clone()));
         Self {
             operations: Arc::new(ObjectOperations::new(
                 context.operations.clone(),
                 target.clone(),
+                children.clone(),
                 state.clone(),
             )),
-            children: Arc::new(ChildMemory::new(context.children.clone(), target.clone())),
+            children,
             context,
             target,
             state,

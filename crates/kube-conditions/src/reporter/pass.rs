@@ -188,6 +188,11 @@ impl<K: ReportedKind> Pass<K> {
         self.secrets.insert(secret.as_ref().to_vec());
     }
 
+    /// The operator's client, for requests of your own. Nothing that it sends is checked, watched or held back by a pause.
+    pub fn client(&self) -> kube::Client {
+        self.context.backend.api.client()
+    }
+
     /// Publishes an event once this pass's status is stored.
     pub fn publish(&mut self, notice: Notice) {
         self.notices.push(notice);

@@ -6,12 +6,13 @@ use super::{
 };
 use crate::{
     cache::ObjectName,
-    children::{Address, ChildOptions, Collection, Manifest, Updates, parse},
+    children::{Address, ChildOptions, Collection, Updates, parse},
     health::{Health, ObjectView, Verdict},
     model::{ConditionStatus, ConditionType, Observation},
     policy::{Failure, FailureClass},
 };
 use futures::{StreamExt, stream};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{
     Resource,
     api::{ApiResource, DynamicObject},
@@ -43,7 +44,7 @@ impl<K: ReportedKind> Pass<K> {
     where
         C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned,
     {
-        self.apply_as(child, &(), &ChildOptions::new(), Updates::Always).await
+        self.children.apply(child, &(), &ChildOptions::new(), Updates::Always).await
     }
 
     /// As [`apply`](Self::apply), with options.
@@ -51,7 +52,7 @@ impl<K: ReportedKind> Pass<K> {
     where
         C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned,
     {
-        self.apply_as(child, &(), &options, Updates::Always).await
+        self.children.apply(child, &(), &options, Updates::Always).await
     }
 
     /// As [`apply`](Self::apply) for each child, eight at a time. Each is tried, and the gravest error is returned.
@@ -73,8 +74,9 @@ impl<K: ReportedKind> Pass<K> {
         {
             self.children.spare(&address);
         }
-        let applies =
-            Vec::from_iter(children.iter().map(|child| self.apply_as(child, &(), &options, Updates::Always)));
+        let applies = Vec::from_iter(
+            children.iter().map(|child| self.children.apply(child, &(), &options, Updates::Always)),
+        );
         let mut results: Vec<_> = stream::iter(applies).buffered(MAX_CONCURRENT_APPLIES).collect().await;
         // The sort is stable, so the children stay in order, and the same error comes first each time.
         results.sort_by_key(|result| match result.as_ref().map_err(Failure::class) {
@@ -93,7 +95,7 @@ impl<K: ReportedKind> Pass<K> {
         kind: &ApiResource,
         options: ChildOptions,
     ) -> Result<DynamicObject, Failure> {
-        self.apply_as(child, kind, &options, Updates::Always).await
+        self.children.apply(child, kind, &options, Updates::Always).await
     }
 
     /// Makes a child if there is none, never updates it, and returns the live one. It is for a generated password or key.
@@ -104,23 +106,7 @@ impl<K: ReportedKind> Pass<K> {
     where
         C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned,
     {
-        self.apply_as(child, &(), &ChildOptions::new(), Updates::Never).await
-    }
-
-    async fn apply_as<C: Resource<Scope: 'static> + Serialize + DeserializeOwned>(
-        &self,
-        child: &C,
-        kind: &C::DynamicType,
-        options: &ChildOptions,
-        updates: Updates,
-    ) -> Result<C, Failure> {
-        let applied = async {
-            let address = Address::of(child, kind, self.children.parent())?;
-            self.children.spare(&address);
-            let manifest = Manifest::new(child, address, self.children.parent(), options)?;
-            parse(&manifest.address, &self.children.apply(&manifest, options, updates).await?)
-        };
-        self.children.note_failure(applied.await)
+        self.children.apply(child, &(), &ChildOptions::new(), Updates::Never).await
     }
 
     /// Reads an object as it lives: a child, to set conditions from it, or a dependency that is optional.
@@ -132,11 +118,75 @@ impl<K: ReportedKind> Pass<K> {
     where
         C: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
     {
+        self.get_as(name.into(), &()).await
+    }
+
+    /// As [`get`](Self::get), for a kind that is known only at run time. `namespace` is `None` for a cluster-scoped kind.
+    pub async fn get_dynamic(
+        &self,
+        kind: &ApiResource,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<DynamicObject>, Failure> {
+        self.get_as(ObjectName { namespace: namespace.map(str::to_owned), name: name.to_owned() }, kind).await
+    }
+
+    async fn get_as<C: Resource<Scope: 'static> + DeserializeOwned>(
+        &self,
+        name: ObjectName,
+        kind: &C::DynamicType,
+    ) -> Result<Option<C>, Failure> {
         let read = async {
-            let address = self.read_by_name::<C>(name.into(), &())?;
+            let address = self.read_by_name::<C>(name, kind)?;
             self.children.get(&address).await?.map(|json| parse(&address, &json)).transpose()
         };
         self.children.note_failure(read.await)
+    }
+
+    /// The objects in the parent's namespace whose labels match, in the order of their names. Needs `list` and `watch`.
+    ///
+    /// They are dependencies: a match that comes, changes or goes sets off a pass, and a Secret's values are
+    /// redacted. An empty selector matches all. A cluster-scoped parent gets those of all namespaces.
+    pub async fn list<C>(&self, selector: &LabelSelector) -> Result<Vec<C>, Failure>
+    where
+        C: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
+    {
+        self.list_in(self.children.parent().namespace.as_deref(), selector).await
+    }
+
+    /// As [`list`](Self::list), in this namespace, or with `None` in all.
+    pub async fn list_in<C>(
+        &self,
+        namespace: Option<&str>,
+        selector: &LabelSelector,
+    ) -> Result<Vec<C>, Failure>
+    where
+        C: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
+    {
+        self.list_as(&(), namespace, selector).await
+    }
+
+    /// As [`list_in`](Self::list_in), for a kind that is known only at run time.
+    pub async fn list_dynamic(
+        &self,
+        kind: &ApiResource,
+        namespace: Option<&str>,
+        selector: &LabelSelector,
+    ) -> Result<Vec<DynamicObject>, Failure> {
+        self.list_as(kind, namespace, selector).await
+    }
+
+    async fn list_as<C: Resource<Scope: 'static> + DeserializeOwned>(
+        &self,
+        kind: &C::DynamicType,
+        namespace: Option<&str>,
+        selector: &LabelSelector,
+    ) -> Result<Vec<C>, Failure> {
+        let list = async {
+            let selected = self.children.selected(Collection::of::<C>(kind, namespace)?, selector).await?;
+            selected.iter().map(|(address, json)| parse(address, json)).collect()
+        };
+        self.children.note_failure(list.await)
     }
 
     /// Reads an object that the parent depends on and doesn't own. Needs `get`.
@@ -237,6 +287,11 @@ impl<K: ReportedKind> Pass<K> {
     /// It deletes nothing if an apply or a dependency of this pass has failed, even if you went on.
     pub async fn prune<C: Resource<DynamicType = (), Scope: 'static>>(&self) -> Result<(), Failure> {
         self.children.prune(&Collection::around::<C>(&(), self.children.parent())).await
+    }
+
+    /// As [`prune`](Self::prune), for a kind that is known only at run time.
+    pub async fn prune_dynamic(&self, kind: &ApiResource) -> Result<(), Failure> {
+        self.children.prune(&Collection::around::<DynamicObject>(kind, self.children.parent())).await
     }
 
     /// Lets the health of an object that you read yourself count in this pass, as [`apply`](Self::apply) does.

@@ -95,7 +95,11 @@ impl<K: ReportedKind> Registry<K> {
             let cached = store.get(&object_ref(target.namespace.clone(), &target.name));
             cached.is_some_and(|object| object.meta().uid.as_ref() == Some(&target.uid))
         };
-        lock(&self.entries).stores.push(Box::new(has));
+        self.add_lookup(Box::new(has));
+    }
+
+    pub(super) fn add_lookup(&self, contains: Contains) {
+        lock(&self.entries).stores.push(contains);
     }
 
     pub(super) fn has_store(&self) -> bool {

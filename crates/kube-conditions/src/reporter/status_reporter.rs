@@ -20,10 +20,13 @@ use kube::{
     runtime::{controller::Action, reflector::Store},
 };
 use std::{fmt, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::DropGuard;
 use tracing::Instrument;
 
 const LAST_WRITES: Duration = Duration::from_secs(3);
+/// What `set_conditions` still gets when `apply` has used up the pass's time.
+const CONDITIONS_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Runs each pass of a reconciler, and makes the object's status tell the truth about it.
 ///
@@ -140,18 +143,24 @@ impl<K: ReportedKind> StatusReporter<K> {
             })?;
             let mut lifecycle = Lifecycle::new(object, cached, finalizer);
             let (step, mut pass) = lifecycle.begin(is_paused.as_ref()).await?;
+            let limit = context.pass_timeout;
             let result = match &step {
                 Step::Apply => {
-                    let applied = catching(reconciler.apply(&mut pass)).await;
+                    let began = Instant::now();
+                    let applied = within(limit, reconciler.apply(&mut pass)).await;
                     pass.begin_setting_conditions(applied);
-                    let set = catching(reconciler.set_conditions(&mut pass)).await;
+                    let set = within(
+                        limit.min(CONDITIONS_TIMEOUT).max(limit.saturating_sub(began.elapsed())),
+                        reconciler.set_conditions(&mut pass),
+                    )
+                    .await;
                     pass.end_setting_conditions(set)
                 }
                 Step::Pause if meta.deletion_timestamp.is_none() => {
-                    catching(reconciler.set_conditions(&mut pass)).await.map(|()| Outcome::Done)
+                    within(limit, reconciler.set_conditions(&mut pass)).await.map(|()| Outcome::Done)
                 }
                 Step::FinalizerRefused(message) => Err(Failure::retryable("FinalizerRefused", message)),
-                Step::CleanUp => catching(reconciler.clean_up(&mut pass)).await,
+                Step::CleanUp => within(limit, reconciler.clean_up(&mut pass)).await,
                 Step::Wait | Step::Pause | Step::Skip => Ok(Outcome::Done),
             };
             let ended = lifecycle.end(step, pass, result, registry.has_store()).await;
@@ -179,11 +188,8 @@ impl<K: ReportedKind> StatusReporter<K> {
     }
 
     #[cfg(feature = "operator")]
-    pub(crate) fn use_store_of<T: kube::Resource<DynamicType = ()> + Clone + Send + Sync + 'static>(
-        &self,
-        store: Store<T>,
-    ) {
-        self.0.registry.add_store(store);
+    pub(crate) fn use_lookup(&self, exists: impl Fn(&crate::store::target::Target) -> bool + Send + 'static) {
+        self.0.registry.add_lookup(Box::new(exists));
     }
 
     /// How many objects the reporter holds state for.
@@ -217,9 +223,16 @@ impl<K: ReportedKind> StatusReporter<K> {
                     .ok();
             }
         });
-        tokio::time::timeout(LAST_WRITES, unstored).await.ok();
+        timeout(LAST_WRITES, unstored).await.ok();
         context.backend.events.flush(Duration::from_secs(2)).await;
     }
+}
+
+/// Runs a method of the reconciler, and drops it after `limit`.
+async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    timeout(limit, catching(work)).await.unwrap_or_else(|_| {
+        Err(Failure::retryable("PassTimedOut", "the operator's work on this object didn't end in time"))
+    })
 }
 
 impl<K: ReportedKind> Clone for StatusReporter<K> {

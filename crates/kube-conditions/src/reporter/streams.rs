@@ -1,12 +1,11 @@
 //! What connects the reporter to the watches of an author's own `Controller`.
 
-use super::{
-    kind::ReportedKind, object::TrackedObject, registry::object_ref, status_reporter::StatusReporter,
-};
+use super::{kind::ReportedKind, registry::object_ref, status_reporter::StatusReporter};
 use crate::cache::ObjectName;
 use futures::{FutureExt, Stream, StreamExt, future::ready, stream};
 use kube::{
     Resource,
+    api::ObjectMeta,
     runtime::{
         reflector::ObjectRef,
         watcher::{self, Event},
@@ -34,48 +33,48 @@ impl<K: ReportedKind> StatusReporter<K> {
     where
         S: Stream<Item = watcher::Result<Event<K>>> + Send,
     {
-        self.filter_echoes_of(events, |object| Some(object))
-    }
-
-    /// The same for a wrapper of `K`. One that has no `K` in it always gets through.
-    pub(crate) fn filter_echoes_of<T, S>(
-        &self,
-        events: S,
-        inner: fn(&T) -> Option<&K>,
-    ) -> impl Stream<Item = watcher::Result<T>> + Send + use<K, T, S>
-    where
-        T: Resource + Send + Sync + 'static,
-        S: Stream<Item = watcher::Result<Event<T>>> + Send,
-    {
         let reporter = self.clone();
         in_step_with_the_store(events)
-            .map(move |event| finish_apart(reporter.clone().unless_echo(event, inner)))
+            .map(move |event| finish_apart(reporter.clone().unless_echo(event)))
             // A trigger is only a name, so their order doesn't matter. At most one waits for each object.
             .buffer_unordered(usize::MAX)
             .filter_map(ready)
     }
 
-    async fn unless_echo<T: Resource>(
-        self,
-        event: watcher::Result<Event<T>>,
-        inner: fn(&T) -> Option<&K>,
-    ) -> Option<watcher::Result<T>> {
-        let registry = &self.0.registry;
+    async fn unless_echo(self, event: watcher::Result<Event<K>>) -> Option<watcher::Result<K>> {
         match event {
-            Ok(Event::Apply(object)) => {
-                match object.meta().uid.as_deref().and_then(|uid| registry.get(uid)).zip(inner(&object)) {
-                    Some((tracked, copy)) if is_echo(&tracked, copy).await => None,
-                    _ => Some(Ok(object)),
-                }
-            }
+            Ok(Event::Apply(object)) => (!self.is_echo(&object).await).then_some(Ok(object)),
             Ok(Event::InitApply(object)) => Some(Ok(object)),
             Ok(Event::Delete(object)) => {
-                object.meta().uid.iter().for_each(|uid| registry.remove(uid));
+                self.forget(object.meta());
                 None
             }
             Ok(Event::Init | Event::InitDone) => None,
             Err(error) => Some(Err(error)),
         }
+    }
+
+    /// Whether this version from the watch is one that we wrote.
+    ///
+    /// The event often comes before the reply that tells us the version. The object's state is locked
+    /// until then, so it waits. A second event doesn't wait with it, but counts as somebody else's: that
+    /// may cost a pass, and a write that hangs collects no backlog.
+    pub(crate) async fn is_echo(&self, copy: &K) -> bool {
+        let Some(tracked) = copy.meta().uid.as_deref().and_then(|uid| self.0.registry.get(uid)) else {
+            return false;
+        };
+        tracked.children.on_parent(copy.meta());
+        if tracked.event_waits.swap(true, Ordering::SeqCst) {
+            return false;
+        }
+        let mut state = tracked.state.lock().await;
+        tracked.event_waits.store(false, Ordering::SeqCst);
+        state.store.versions.observe(copy.meta(), || copy.status().cloned().unwrap_or_default())
+    }
+
+    /// Frees the state of an object that is deleted.
+    pub(crate) fn forget(&self, object: &ObjectMeta) {
+        object.uid.iter().for_each(|uid| self.0.registry.remove(uid));
     }
 
     /// The mapper for `Controller::watches`: from an object to those whose last pass read it with
@@ -113,25 +112,13 @@ impl<K: ReportedKind> StatusReporter<K> {
     /// controller needs no `owns` and no `watches`, and an apply or a read that would bring nothing new sends no
     /// request. An operation's success is stored by the pass that it wakes, which saves a write.
     pub fn wakeups(&self) -> impl Stream<Item = ObjectRef<K>> + Send + use<K> {
-        let context = &self.0.context;
-        context.children.cache.turn_on();
-        context.operations.wakeups.listen().map(|parent| object_ref(parent.namespace, &parent.name))
+        self.woken_names().map(|parent| object_ref(parent.namespace, &parent.name))
     }
-}
 
-/// Whether this version from the watch is one that we wrote.
-///
-/// The event often comes before the reply that tells us the version. The object's state is locked
-/// until then, so it waits. A second event doesn't wait with it, but counts as somebody else's: that
-/// may cost a pass, and a write that hangs collects no backlog.
-async fn is_echo<K: ReportedKind>(tracked: &TrackedObject<K::Status>, copy: &K) -> bool {
-    tracked.children.on_parent(copy.meta());
-    if tracked.event_waits.swap(true, Ordering::SeqCst) {
-        return false;
+    pub(crate) fn woken_names(&self) -> impl Stream<Item = ObjectName> + Send + use<K> {
+        self.0.context.children.cache.turn_on();
+        self.0.context.operations.wakeups.listen()
     }
-    let mut state = tracked.state.lock().await;
-    tracked.event_waits.store(false, Ordering::SeqCst);
-    state.store.versions.observe(copy.meta(), || copy.status().cloned().unwrap_or_default())
 }
 
 /// Holds the objects of a later list back until it is complete, since only then does the reflector's store have them.

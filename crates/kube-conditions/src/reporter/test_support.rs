@@ -25,6 +25,9 @@ pub trait TestEnvironment: Send + Sync + 'static {
     /// The events of a watch, each as JSON.
     fn watch(&self, request: &http::Request<Vec<u8>>) -> BoxStream<'static, String>;
 
+    /// A client whose requests get the same answers.
+    fn client(self: Arc<Self>) -> kube::Client;
+
     /// The wall clock.
     fn now(&self) -> Timestamp;
 
@@ -42,6 +45,10 @@ impl<E: TestEnvironment> Api for Adapter<E> {
 
     fn watch(&self, request: Request) -> Reply<'_, Lines> {
         Box::pin(std::future::ready(Ok(self.0.watch(&request).map(Ok).boxed())))
+    }
+
+    fn client(&self) -> kube::Client {
+        self.0.clone().client()
     }
 }
 

@@ -26,6 +26,9 @@ pub(crate) trait Api: Send + Sync {
     fn request(&self, request: Request) -> Reply<'_>;
 
     fn watch(&self, request: Request) -> Reply<'_, Lines>;
+
+    /// For the author's own requests to the same server.
+    fn client(&self) -> Client;
 }
 
 impl Api for Client {
@@ -35,6 +38,10 @@ impl Api for Client {
 
     fn watch(&self, request: Request) -> Reply<'_, Lines> {
         Box::pin(async { Ok(self.request_stream(request).await?.lines().boxed()) })
+    }
+
+    fn client(&self) -> Client {
+        self.clone()
     }
 }
 

@@ -167,8 +167,9 @@ impl<S: StoredStatus> StatusStore<S> {
                  Look for a second process of this operator, or a controller that replaces the whole status",
                 fields.join(", "),
             ),
-            Hold::Contested { first: false, .. } => {}
-            Hold::Loop { .. } => {
+            // A child may well have changed between our write and its echo.
+            Hold::Contested { first: false, .. } | Hold::Loop { again: false, .. } => {}
+            Hold::Loop { again: true, .. } => {
                 // A message that changes is ordinary. The author's own field is what needs mending.
                 fields.retain(|field| field != "status.conditions");
                 if !fields.is_empty() {

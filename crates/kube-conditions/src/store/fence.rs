@@ -66,4 +66,8 @@ impl Api for Fenced {
     fn watch(&self, request: Request) -> Reply<'_, Lines> {
         self.0.watch(request)
     }
+
+    fn client(&self) -> kube::Client {
+        self.0.client()
+    }
 }

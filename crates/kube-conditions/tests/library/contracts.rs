@@ -147,7 +147,10 @@ fn is_in_step(version: &ObjectVersion) -> bool {
 async fn ready_follows_an_external_gate_which_the_reporter_never_writes() -> Test {
     let scene = Scene::new().await?;
     let recorder = HistoryRecorder::all(&scene.api).await?;
-    let operator = Operator::new("operator").client(scene.operator.client()).namespaces([&scene.namespace]);
+    let operator = Operator::new("operator")
+        .without_lease()
+        .client(scene.operator.client())
+        .namespaces([&scene.namespace]);
     let operator = tokio::spawn(operator.reconciler(Clusters).shutdown_on(std::future::pending()).run());
     let first = scene.wait().condition("Ready", "Unknown").await?;
     assert_eq!((message(&first, "Ready"), first.is("Seeded", "absent")), ("Seeded was not set yet", true));

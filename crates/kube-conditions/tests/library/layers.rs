@@ -22,7 +22,7 @@ const LAYERS: [&str; 13] = [
     "operator",
 ];
 const PURE: usize = 5;
-const WITH_CIRCLES: [&str; 6] = ["model", "policy", "health", "store", "writer", "operator"];
+const WITH_CIRCLES: [&str; 5] = ["model", "policy", "health", "store", "writer"];
 
 type ModulePath = Vec<String>;
 

@@ -10,6 +10,7 @@ mod edits;
 mod entries;
 mod failures;
 mod layers;
+mod open;
 mod operations;
 mod other_writers;
 mod ownership;

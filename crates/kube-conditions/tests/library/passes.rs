@@ -168,10 +168,11 @@ async fn a_field_that_changes_on_every_echo_is_paced_named_in_the_log_and_stored
     bench.pass(shuffle).await??;
     let held = bench.pass(shuffle).await?;
     assert!(delay(&held) <= Duration::from_millis(2010) && bench.writes("status")? == 1);
-    assert!(log.text().contains("status.nodes changed on the echo"), "{}", log.text());
+    assert!(!log.text().contains("on the echo"), "once may be a rollout: {}", log.text());
     tokio::time::sleep(delay(&held)).await;
     assert_eq!(bench.after(done).await?.status()["nodes"], json!(["1", "0"]));
     assert!(delay(&bench.pass(shuffle).await?) > Duration::from_millis(2010));
+    assert!(log.text().contains("status.nodes changed on the echo"), "{}", log.text());
     bench.reporter.shutdown(Duration::ZERO).await;
     assert_eq!(bench.stored().await?.status()["nodes"], json!(["2", "1", "0"]));
     Ok(())

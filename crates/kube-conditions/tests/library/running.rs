@@ -83,7 +83,7 @@ impl Bench<'_> {
         let operator =
             Operator::new(MANAGER).client(self.operator_client.clone()).namespaces([&self.namespace]);
         AbortOnDropHandle::new(tokio::spawn(
-            operator.reconciler(reconciler).shutdown_on(std::future::pending()).run(),
+            operator.without_lease().reconciler(reconciler).shutdown_on(std::future::pending()).run(),
         ))
     }
 

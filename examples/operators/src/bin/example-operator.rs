@@ -4,7 +4,7 @@ use anyhow::Context;
 use clap::Parser;
 use example_operators::{
     Kind,
-    setup::{Mode, Setup},
+    setup::{Lease, Mode, Setup},
 };
 use std::{
     io::{IsTerminal, Write},
@@ -50,10 +50,13 @@ struct Run {
     /// Leaves out the series that have an object's name as a label.
     #[arg(long, requires = "metrics")]
     no_object_metrics: bool,
-    /// Works only while it holds this Lease, and exits with an error if it loses it. The Lease is
-    /// in --namespace, or else in the kubeconfig's.
+    /// Names the Lease, without which it does no work. Give each kind that runs at the same time its own.
+    /// It is in --namespace, or else in the kubeconfig's [default: after the operator].
     #[arg(long, value_name = "NAME")]
     lease: Option<String>,
+    /// Works at once, with no Lease.
+    #[arg(long, conflicts_with = "lease")]
+    no_lease: bool,
 }
 
 #[tokio::main]
@@ -90,7 +93,11 @@ async fn run(options: Run) -> anyhow::Result<()> {
         controller_name: options.controller_name.unwrap_or_default(),
         namespace: options.namespace,
         resync: options.resync.map(Duration::from_secs),
-        lease: options.lease,
+        lease: match options.lease {
+            Some(name) => Lease::Named(name),
+            None if options.no_lease => Lease::None,
+            None => Lease::Default,
+        },
         address: options.metrics,
         object_metrics: !options.no_object_metrics,
         ..Setup::new(client, options.cloud.unwrap_or_default())

@@ -3,9 +3,11 @@
 mod adoption;
 mod audit;
 mod broker;
+mod bundle;
 mod chaos;
 mod database;
 mod demo;
+mod election;
 mod gate;
 mod image;
 mod metrics;

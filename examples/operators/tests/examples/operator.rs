@@ -9,6 +9,7 @@ use example_operators::{
     Kind,
     cloud::Cloud,
     database::{Database, Databases},
+    lease_rights,
     migration::Migrations,
 };
 use kube::api::Patch;
@@ -62,7 +63,7 @@ impl Probed {
 #[tokio::test]
 async fn it_waits_for_the_api_server_its_rights_and_its_crd_and_says_which() -> Test {
     let (plane, cloud) = (ControlPlane::start().await?, tempfile::tempdir()?);
-    let user = plane.user("operator", Kind::Database.rights()).await?;
+    let user = plane.user("operator", Kind::Database.rights().into_iter().chain([lease_rights()])).await?;
     plane.revoke(&user).await?;
     plane.stop_api_server().await?;
     let operator =
@@ -95,10 +96,11 @@ async fn a_port_in_use_ends_it_and_a_missing_verb_for_status_or_the_lease_makes_
     let operator = Probed::start(scene.command().env("KUBECONFIG", user.kubeconfig())).await?;
     scene.create(ONE, json!({})).await?;
     operator.waits_for("grant it `patch` on `migrations/status`").await?;
-    let candidate =
-        Probed::start(scene.command().args(["--lease", "leader"]).env("KUBECONFIG", user.kubeconfig()))
-            .await?;
-    candidate.waits_for("needs `get`, `create` and `patch` on `leases`").await
+    let candidate = Probed::start(scene.command_with_lease().env("KUBECONFIG", user.kubeconfig())).await?;
+    candidate.waits_for("needs `get`, `create` and `patch` on `leases`").await?;
+    candidate.waits_for("`without_lease()`").await?;
+    scene.delete(ONE).await?;
+    answers(&operator.address, "/readyz", 200, "ok").await
 }
 
 #[tokio::test]
@@ -191,6 +193,7 @@ async fn one_process_runs_two_kinds_in_some_namespaces_by_label() -> Test {
     let cloud = Cloud::open(databases.cloud.path().into())?;
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
     let operator = Operator::new("both")
+        .without_lease()
         .client(user.client())
         .namespaces([&databases.namespace, &migrations.namespace])
         .labels("shard=a")

@@ -28,7 +28,7 @@ fn slow(group: &str) -> Value {
 }
 
 async fn start(scene: &Scene<'_>, says: &str) -> Test<Process> {
-    let process = Process::spawn(scene.command().args(LEASE))?;
+    let process = Process::spawn(scene.command_with_lease().args(LEASE))?;
     process.wait_for_output(says).await?;
     Ok(process)
 }
@@ -124,7 +124,8 @@ async fn a_leader_exits_when_its_lease_is_taken() -> Test {
 async fn a_leader_that_is_cut_off_exits_in_mid_operation() -> Test {
     let scene = Scene::new("Database", Mode::Operator).await?;
     let proxy = scene.proxy().await?;
-    let leader = Process::spawn(scene.command().args(LEASE).env("KUBECONFIG", proxy.kubeconfig()))?;
+    let leader =
+        Process::spawn(scene.command_with_lease().args(LEASE).env("KUBECONFIG", proxy.kubeconfig()))?;
     scene.create(ONE, json!({"parameterGroup": "a", "applyMillis": 3_600_000})).await?;
     scene.wait_for_calls(1).await?;
     proxy.set_rates(FaultRates::default().delay(1.0, Duration::from_secs(1_000_000)));
@@ -147,7 +148,8 @@ async fn a_leader_that_was_frozen_past_its_lease_begins_nothing_when_it_thaws() 
     scene.create("later", quick("a")).await?;
 
     let other = Scene::new("Database", Mode::Operator).await?;
-    let standby = Process::spawn(scene.command().args(LEASE).env("KUBECONFIG", other.user.kubeconfig()))?;
+    let standby =
+        Process::spawn(scene.command_with_lease().args(LEASE).env("KUBECONFIG", other.user.kubeconfig()))?;
     standby.wait_for_output(LEADS).await?;
     scene.wait("later").until("done", is_done).await?;
     let audit = scene.plane.audit_log().starting_now()?;

@@ -107,8 +107,14 @@ impl<'a> Scene<'a> {
         Ok(Self { plane, client, user, namespace, cloud: TempDir::new()?, api, kind, mode, recorder })
     }
 
-    /// What starts the operator for this namespace.
+    /// What starts the operator for this namespace. It has no Lease, so that it works at once after a kill.
     pub fn command(&self) -> tokio::process::Command {
+        let mut command = self.command_with_lease();
+        command.arg("--no-lease");
+        command
+    }
+
+    pub fn command_with_lease(&self) -> tokio::process::Command {
         let mut command = self.user.command(OPERATOR);
         command
             .args(["run", &self.kind.to_lowercase(), "--namespace", &self.namespace, "--cloud"])

@@ -1,6 +1,7 @@
 //! What the walk reads of custom objects, and of the Leases of their operators.
 
 use kube_conditions::health::{ObjectView, Verdict};
+use kube_conditions::names::KINDS_ANNOTATION;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -10,9 +11,6 @@ use crate::cause::{
     links::{self, Link},
     text,
 };
-
-/// Lists the kinds that the holder of a Lease reconciles, as `Site.example.com,Database.example.com`.
-const KINDS_ANNOTATION: &str = "kube-conditions/kinds";
 
 #[derive(Default)]
 pub(in crate::cause) struct Custom {

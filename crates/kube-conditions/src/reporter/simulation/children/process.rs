@@ -48,6 +48,10 @@ pub(super) struct Connection {
 }
 
 impl Api for Connection {
+    fn client(&self) -> kube::Client {
+        unreachable!("the model's reconciler sends no request of its own")
+    }
+
     fn request(&self, request: Request) -> Reply<'_> {
         let parent = PARENT.try_with(String::clone).unwrap_or_default();
         let answer = move || Ok(lock(&self.cluster).answer(&request, &parent, self.webhook)?.to_string());

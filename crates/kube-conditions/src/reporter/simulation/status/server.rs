@@ -150,6 +150,10 @@ pub(super) struct Connection {
 }
 
 impl Api for Connection {
+    fn client(&self) -> kube::Client {
+        unreachable!("the model's reconciler sends no request of its own")
+    }
+
     fn request(&self, request: Request) -> Reply<'_> {
         let handle = move || self.outside.lock().handle(self.process, &request);
         Box::pin(self.outside.chance.exchange(&self.killed, handle))
