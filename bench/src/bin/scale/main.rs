@@ -6,6 +6,7 @@ mod growth;
 mod idle;
 mod operator;
 mod readers;
+mod restart;
 mod stage;
 mod storm;
 mod strangers;
@@ -58,6 +59,8 @@ enum Part {
     Growth,
     /// Memory for 40 objects that read one Secret of 900 KB.
     Readers,
+    /// How long an edit waits during a restart over half of `--many` objects.
+    Restart,
     /// Retries and events when all objects fail at once.
     Storm,
     /// Memory beside 200 MB of Secrets and ConfigMaps that no pass names.
@@ -94,6 +97,7 @@ async fn main() -> anyhow::Result<ExitCode> {
             Part::Growth => growth::measure(&programs, &options, &mut board).await?,
             Part::Strangers => strangers::measure(&programs, &mut board).await?,
             Part::Readers => readers::measure(&programs, &mut board).await?,
+            Part::Restart => restart::measure(&programs, &options, &mut board).await?,
             Part::Storm => storm::measure(&programs, &options, &mut board).await?,
         }
     }

@@ -28,7 +28,7 @@ pub struct Stage<'a> {
     /// The operator's, which tells its requests from ours.
     pub user: User,
     cloud: TempDir,
-    databases: Api<DynamicObject>,
+    pub databases: Api<DynamicObject>,
 }
 
 impl<'a> Stage<'a> {
@@ -111,9 +111,11 @@ impl<'a> Stage<'a> {
         Ok(self.plane.audit_log().starting_now()?)
     }
 
-    /// The operator's requests in `log`, whatever their answer.
+    /// The operator's requests in `log`, whatever their answer. Those for its Lease go by time, and are left out.
     pub fn requests(&self, log: &AuditLog) -> Result<Vec<AuditEntry>> {
-        Ok(log.entries()?.into_iter().filter(|entry| entry.user() == self.user.name()).collect())
+        let counts =
+            |entry: &AuditEntry| entry.user() == self.user.name() && entry.resource() != Some("leases");
+        Ok(log.entries()?.into_iter().filter(counts).collect())
     }
 }
 

@@ -294,3 +294,56 @@ fn read_event<T: Item>(line: &str, version: &mut Option<String>) -> kube::Result
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::{
+        api::{Api, Reply, Request},
+        clock::SystemClock,
+    };
+    use futures::stream;
+    use k8s_openapi::api::core::v1::Secret;
+    use serde_json::json;
+    use std::sync::atomic::{AtomicU64, Ordering};
+
+    /// It has no objects, and breaks each watch off after ten seconds.
+    struct Server {
+        version: AtomicU64,
+    }
+
+    impl Api for Server {
+        fn request(&self, _: Request) -> Reply<'_> {
+            let version = self.version.load(Ordering::SeqCst).to_string();
+            Box::pin(async move { Ok(json!({"metadata": {"resourceVersion": version}}).to_string()) })
+        }
+
+        fn watch(&self, _: Request) -> Reply<'_, Lines> {
+            let broken =
+                stream::once(sleep(Duration::from_secs(10))).map(|()| Err(std::io::Error::other("reset")));
+            Box::pin(async { Ok(broken.boxed()) })
+        }
+
+        fn client(&self) -> kube::Client {
+            unreachable!("a watch needs no client")
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_broken_watch_lists_again_only_if_etcd_has_gone_back() {
+        for (later_version, expected_lists) in [(120, 1), (100, 1), (80, 2)] {
+            let server = Arc::new(Server { version: 100.into() });
+            let backend = Arc::new(Backend::with(server.clone(), Arc::new(SystemClock), "test".into()));
+            let kind = Arc::new(ApiResource::erase::<Secret>(&()));
+            let (source, mut lists) = (Source { backend, kind, namespace: None, labels: None }, 0);
+            let follow = source.follow(|change: Change<Metadata>| {
+                if let Change::ListEnded = change {
+                    lists += 1;
+                    server.version.store(later_version, Ordering::SeqCst);
+                }
+            });
+            timeout(Duration::from_secs(120), follow).await.unwrap_err();
+            assert_eq!(lists, expected_lists, "at version {later_version}");
+        }
+    }
+}

@@ -16,7 +16,7 @@ pub(crate) trait Clock: Send + Sync {
 }
 
 /// The real [`Clock`].
-pub(super) struct SystemClock;
+pub(crate) struct SystemClock;
 
 impl Clock for SystemClock {
     fn now(&self) -> Now {

@@ -48,6 +48,7 @@ impl Reconciler for Talkative {
             0 => Ok(Outcome::waiting("Waiting", text)),
             1 => Err(text.into()),
             2 => pass.apply(&config(json!({}))).await.map(|_| Outcome::Done),
+            3 => Ok(Outcome::Done),
             _ => Ok(pass.operation("Apply", async move |op| {
                 op.progress(&text);
                 tokio::time::sleep(std::time::Duration::from_secs(1)).await;
@@ -75,7 +76,7 @@ async fn all_that_is_said(text: &str, limit: usize) -> String {
     tester.put::<Pod>(&child("web-1", pod));
     tester.put(&Deployment { status: serde_json::from_value(json!({"observedGeneration": 1})).ok(), ..web });
     let mut said = String::new();
-    for size in 0..4 {
+    for size in 0..5 {
         tester.edit(|widget| widget.spec.size = size);
         let pass = tester.pass().await;
         said += &format!("{} {:?} {:?}", pass.object().status(), pass.events(), pass.error());

@@ -130,6 +130,10 @@ impl<'a> StatusBuilder<'a> {
     /// pause, since `kubectl get` shows that. Its generation stays behind, so that nobody takes an edit for live.
     pub(super) fn put_ready_while_paused(&mut self) {
         let PlanInput { snapshot, rules, .. } = self.input;
+        // Generations that came with a backup would vouch for an edit that is yet to be made.
+        for generation in [&mut self.status.observed_generation, &mut self.status.last_done_generation] {
+            *generation = generation.map(|stored| stored.min(snapshot.generation));
+        }
         let (conditions, status) = (self.status.conditions.clone(), &self.status);
         let (gates, stored) =
             (Gates::read(rules, &conditions, snapshot.generation), conditions.get(names::READY));
@@ -138,13 +142,13 @@ impl<'a> StatusBuilder<'a> {
             && gates.missing.is_none()
             && !(rules.ready_follows_pass && unfinished.is_some());
         let usable_since = status.last_done_generation.filter(|_| gates.any && may_be_ready);
-        let observed = status.observed_generation().unwrap_or(snapshot.generation).min(snapshot.generation);
+        let observed = status.observed_generation().unwrap_or(snapshot.generation);
         let gate = gates.bad.or(gates.unknown).filter(|_| !snapshot.deleting && stored.is_some());
         let (ready, reason, generation) = match (gate, usable_since, stored) {
             (Some(gate), ..) => {
                 (if gates.bad.is_some() { False } else { Unknown }, gate.entry.reason(), observed)
             }
-            (None, Some(done), _) => (True, reason::READY, done.min(snapshot.generation)),
+            (None, Some(done), _) => (True, reason::READY, done),
             (None, None, Some(stored)) => {
                 (stored.status(), stored.reason(), stored.observed_generation().unwrap_or(observed))
             }
@@ -163,7 +167,7 @@ impl<'a> StatusBuilder<'a> {
         let PlanInput { snapshot, rules, .. } = self.input;
         let held = if snapshot.deleting { "Deletion waits" } else { "Nothing is reconciled" };
         let (annotation, field) = (names::PAUSED_ANNOTATION, &rules.pause_field);
-        // The plugin knows a pause that `resume` can't end by the words "pauses it".
+        // The plugin reads from this whether the annotation pauses it, and whether a field does.
         let message = match (snapshot.paused_by_annotation, snapshot.paused_by_field) {
             (false, false) => None,
             (true, false) => Some(format!("{held} until the annotation {annotation} is removed")),

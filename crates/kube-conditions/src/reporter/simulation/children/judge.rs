@@ -1,6 +1,9 @@
 //! The guarantees for children, checked against who really made each object.
 
-use super::author::{FROZEN, PASSWORD, ParentSpec, SHARED};
+use super::{
+    author::{FROZEN, PASSWORD, ParentSpec, SHARED},
+    requests::MANAGER,
+};
 use crate::model::{
     CommonStatus, ConditionList,
     names::{READY, RECONCILING, STALLED},
@@ -147,10 +150,11 @@ impl Judge {
         }
         self.check(conditions.is_true(READY) && (frozen_is_overruled || !is_overruled), "a parent is done");
         for child in children.iter().filter(|child| child["metadata"]["ownerReferences"][0]["uid"] == *uid) {
-            self.check(
-                spec.children.contains(child["metadata"]["name"].as_str().unwrap()),
-                "unwanted children go",
-            );
+            let child_name = child["metadata"]["name"].as_str().unwrap();
+            // What is made once isn't applied again after a restore, so nothing says that this operator made it.
+            let is_unproven =
+                child_name == PASSWORD && child["metadata"]["managedFields"][0]["manager"] != MANAGER;
+            self.check(spec.children.contains(child_name) || is_unproven, "unwanted children go");
         }
         "done"
     }
