@@ -38,13 +38,17 @@
 //!     type Kind = Bucket;
 //!
 //!     async fn apply(&self, bucket: Arc<Bucket>, pass: &mut Pass<Bucket>) -> Result<Outcome, Failure> {
-//!         let url = look_up(&bucket).await?;
-//!         pass.set(BucketCondition::Available.when(url.is_some(), "Created", "NotCreated"));
-//!         pass.status_mut().url = url.clone();
-//!         if url.is_some() {
+//!         if look_up(&bucket).await?.is_some() {
 //!             return Ok(Outcome::Done);
 //!         }
 //!         Ok(pass.operation("Create", async move |op| Ok(create(&bucket, op.id()).await?)))
+//!     }
+//!
+//!     async fn set_conditions(&self, bucket: Arc<Bucket>, pass: &mut Pass<Bucket>) -> Result<(), Failure> {
+//!         let url = look_up(&bucket).await?;
+//!         pass.set(BucketCondition::Available.when(url.is_some(), "Created", "NotCreated"));
+//!         pass.status_mut().url = url;
+//!         Ok(())
 //!     }
 //! }
 //!

@@ -107,7 +107,7 @@ impl Children {
     }
 
     /// Has the parent woken when this object changes. A pass does so before its request, so that it misses nothing.
-    pub(super) async fn subscribe(
+    pub(crate) async fn subscribe(
         &self,
         address: &Address,
         options: &ChildOptions,

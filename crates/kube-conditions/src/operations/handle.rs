@@ -68,7 +68,7 @@ impl<S: ReportedStatus> OperationHandle<S> {
         &self.0.record.id
     }
 
-    /// Counts from 1, for this name and generation and since the last done pass.
+    /// Counts from 1, for this name and key. Without a key: for this generation, and since the last done pass.
     pub fn attempt(&self) -> u32 {
         self.0.record.attempt
     }

@@ -195,6 +195,7 @@ impl Operator {
     /// and [labels](Self::labels) if it has any. Needs `get`, `create` and `patch` on `leases` in `coordination.k8s.io`.
     ///
     /// A plain name is in the operator's one namespace if it has just one, and otherwise in the client's default namespace.
+    /// Roll a change of the Lease's name out with `strategy: Recreate`, since the old process knows only the old one.
     pub fn lease(mut self, name: impl Into<ObjectName>) -> Self {
         self.lease = LeaseChoice::Named(name.into());
         self

@@ -96,7 +96,7 @@ impl Failure {
     /// Says that the work has changed nothing since its last checkpoint, as when it failed to connect.
     ///
     /// Only such an error of work that is [unsafe to repeat](crate::OperationSpec::unsafe_to_repeat) is tried again
-    /// without a person's leave.
+    /// without a `retry`.
     #[must_use]
     pub fn without_effect(self) -> Self {
         Self { had_no_effect: true, ..self }

@@ -84,11 +84,15 @@ impl Gate<'_> {
 /// How long failing passes may leave a gate as it was.
 const GATE_LIFETIME: Duration = Duration::from_secs(60);
 
-/// The gates of one object that failing passes don't reach, each with the time at which it becomes `Unknown`.
+/// The gates of one object that failing or paused passes don't reach, each with the time at which it becomes `Unknown`.
 ///
-/// Only gates that were set for the current generation age. An edit that fails at once says nothing of what runs.
+/// Outside a pause, only gates that were set for the current generation age. An edit that fails at once says nothing of what runs.
 #[derive(Debug, Default)]
-pub(crate) struct UnreachedGates(Vec<(String, Timestamp)>);
+pub(crate) struct UnreachedGates {
+    expiries: Vec<(String, Timestamp)>,
+    /// The last whole pass left a gate as it was. So the author means it to stay, and might never set it again.
+    is_kept_on_purpose: bool,
+}
 
 impl UnreachedGates {
     /// Makes the gates that are too old `Unknown`, and has a pass come when the next one will be.
@@ -100,31 +104,39 @@ impl UnreachedGates {
         conditions: &mut Vec<ObservedCondition>,
         now: Now,
     ) {
-        let generation = report.start.generation;
+        let (generation, is_paused) = (report.start.generation, snapshot.is_paused());
         let is_unreached = |entry: &&ConditionEntry| {
             rules.declaration.find(entry.type_()).is_some_and(|it| it.gates_ready() && !it.external)
-                && entry.observed_generation() == Some(generation)
+                && (is_paused || entry.observed_generation() == Some(generation))
                 && entry.status() != ConditionStatus::Unknown
                 && conditions.iter().all(|set| set.type_ != entry.type_())
         };
-        let unreached = snapshot.status.conditions.iter().filter(|_| report.left_early).filter(is_unreached);
-        let unreached = Vec::from_iter(unreached.map(ConditionEntry::type_));
-        self.0.retain(|(name, _)| unreached.contains(&name.as_str()));
-        if report.failure().is_none() {
+        let mut unreached =
+            Vec::from_iter(snapshot.status.conditions.iter().filter(is_unreached).map(ConditionEntry::type_));
+        if !report.left_early && !is_paused {
+            self.is_kept_on_purpose = !unreached.is_empty();
+        }
+        let is_neglected = is_paused && !self.is_kept_on_purpose;
+        if !report.left_early && !is_neglected {
+            unreached.clear();
+        }
+        self.expiries.retain(|(name, _)| unreached.contains(&name.as_str()));
+        if report.failure().is_none() && !is_neglected {
             return;
         }
         for name in unreached {
-            let known = self.0.iter().find(|(known, _)| known == name).map(|(_, expiry)| *expiry);
+            let known = self.expiries.iter().find(|(known, _)| known == name).map(|(_, expiry)| *expiry);
             let expiry =
-                known.unwrap_or_else(|| self.0.push_mut((name.to_owned(), now.plus(GATE_LIFETIME))).1);
+                known.unwrap_or_else(|| self.expiries.push_mut((name.to_owned(), now.plus(GATE_LIFETIME))).1);
             if expiry > now.at {
                 report.poll = Some(report.poll.map_or(now.until(expiry), |poll| poll.min(now.until(expiry))));
                 continue;
             }
-            let why = Explanation::new(
-                reason::NOT_EVALUATED,
-                "passes have failed before they reached it, for over a minute",
-            );
+            let why = match is_paused {
+                true => "it is not evaluated during a pause",
+                false => "passes have failed before they reached it, for over a minute",
+            };
+            let why = Explanation::new(reason::NOT_EVALUATED, why);
             conditions.push(ObservedCondition {
                 type_: name.to_owned(),
                 value: Some((ConditionStatus::Unknown, why)),

@@ -8,6 +8,8 @@ use uuid::Uuid;
 
 /// Keeps the record small where an author makes up a new name for each pass.
 const MAX_EARLIER: usize = 32;
+/// The same for work with a key, whose success has to outlast edits. Unsafe work beyond that stalls.
+const MAX_EARLIER_WITH_KEY: usize = 512;
 
 /// A pass's wish for an operation, without the work itself. It is part of the pass's report.
 #[derive(Clone, Debug, PartialEq)]
@@ -93,7 +95,9 @@ impl OperationRequest {
         let mut earlier = last.map(|last| last.attempts(pass)).unwrap_or_default();
         let own = earlier.extract_if(.., |attempt| attempt.name == name).last().filter(|own| own.key == key);
         let own = own.unwrap_or_default();
-        earlier.drain(..earlier.len().saturating_sub(MAX_EARLIER));
+        let surplus = earlier.iter().filter(|it| it.key.is_none()).count().saturating_sub(MAX_EARLIER);
+        earlier.extract_if(.., |it| it.key.is_none() && !it.unsafe_to_repeat).take(surplus).for_each(drop);
+        earlier.drain(..earlier.len().saturating_sub(MAX_EARLIER_WITH_KEY));
         let mut succeeded =
             last.filter(|last| last.is_for(pass)).map(|last| last.succeeded.clone()).unwrap_or_default();
         succeeded.retain(|other| key.is_none() || *other != name);

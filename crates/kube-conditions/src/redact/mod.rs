@@ -126,6 +126,17 @@ impl Redactor {
         self.shorten(&self.whole(text), self.limit)
     }
 
+    /// As [`message`](Self::message), for a text that may have been cut before. What could be left of a secret at the cut goes.
+    pub(crate) fn message_after_cut(&self, text: &str) -> String {
+        let Some((head, tail)) = text.split_once(message::CUT_MARK) else { return self.message(text) };
+        let longest = self.secrets.iter().flat_map(|set| &set.values).map(Vec::len).max().unwrap_or(0);
+        // No common encoding makes a secret longer than this.
+        let reach = longest * 6;
+        let (head, tail) = (self.whole(head), self.whole(tail));
+        let head = message::clip(&head, head.len().saturating_sub(reach));
+        self.message(&[head, message::CUT_MARK, &tail[tail.ceil_char_boundary(reach)..]].concat())
+    }
+
     /// As [`message`](Self::message), but not cut: for the log.
     pub(crate) fn whole(&self, text: &str) -> String {
         let hidden = self.hide(text);

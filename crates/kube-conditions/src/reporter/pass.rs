@@ -80,6 +80,7 @@ impl<K: ReportedKind> Pass<K> {
     ///
     /// A gate that is set after a `?` becomes `Unknown` while that keeps failing. So set
     /// gates in the second closure, from what [`get`](Self::get) reads. The first error is the pass's.
+    /// Neither closure runs during a pause, so such gates then become `Unknown` after a minute.
     ///
     /// ```no_run
     /// # use k8s_openapi::api::apps::v1::Deployment;

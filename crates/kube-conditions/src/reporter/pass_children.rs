@@ -69,10 +69,13 @@ impl<K: ReportedKind> Pass<K> {
         C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned,
     {
         // If this future is dropped half-way, the children that it never came to must not look unwanted.
-        for address in
-            children.iter().filter_map(|child| Address::of(child, &(), self.children.parent()).ok())
-        {
-            self.children.spare(&address);
+        let addresses = Vec::from_iter(
+            children.iter().filter_map(|child| Address::of(child, &(), self.children.parent()).ok()),
+        );
+        addresses.iter().for_each(|address| self.children.spare(address));
+        // Applies that all waited for the kind's first list would go on in any order.
+        if let Some(first) = addresses.first() {
+            self.children.subscribe(first, &options).await;
         }
         let applies = Vec::from_iter(
             children.iter().map(|child| self.children.apply(child, &(), &options, Updates::Always)),

@@ -31,7 +31,7 @@ const CONDITIONS_TIMEOUT: Duration = Duration::from_secs(30);
 /// Runs each pass of a reconciler, and makes the object's status tell the truth about it.
 ///
 /// Make one for each kind and keep it in the controller's context. Clones share their state.
-/// The [crate's page](crate) has an example.
+/// `docs/own-controller.md` in the repository has an example.
 ///
 /// # Guarantees
 ///

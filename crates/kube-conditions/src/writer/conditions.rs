@@ -48,7 +48,7 @@ impl ConditionEdit {
 
     pub(super) fn redact(&mut self, redactor: &Redactor) {
         for message in self.set.iter_mut().filter_map(|entry| entry.get_mut("message")) {
-            *message = redactor.message(message.as_str().unwrap_or_default()).into();
+            *message = redactor.message_after_cut(message.as_str().unwrap_or_default()).into();
         }
     }
 

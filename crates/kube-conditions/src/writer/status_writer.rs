@@ -83,8 +83,7 @@ impl StatusWriter {
     /// A clone that hides `redactor`'s secrets in the conditions and events that it writes.
     ///
     /// Make one in each reconcile that reads a Secret. In the closures of [`edit`](Self::edit) and [`update`](Self::update),
-    /// pass each text through [`Redactor::message`] yourself: the writer sees only `status.conditions` there, and only after
-    /// a long message was cut.
+    /// pass each text through [`Redactor::message`] yourself unless it goes to `status.conditions`.
     #[must_use]
     pub fn with_redactor(&self, redactor: Redactor) -> Self {
         Self { registry: self.registry.clone(), redactor: Some(Arc::new(redactor)) }

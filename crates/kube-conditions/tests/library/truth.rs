@@ -55,6 +55,24 @@ async fn neither_a_wait_nor_a_bad_edit_ages_a_gate() {
     assert_eq!(ready_during(|| Failure::terminal("InvalidSpec", "no"), true).await, always_ready);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_gate_that_only_apply_sets_is_unknown_after_a_minute_of_a_pause() {
+    let mut tester = PassTester::new(Careless(Arc::default()), Widget::new(ONE, Default::default()));
+    tester.pass().await;
+    tester.edit(|widget| {
+        widget.metadata.annotations = Some([("kube-conditions/paused".into(), "true".into())].into())
+    });
+    let paused = tester.pass().await;
+    assert_eq!(
+        (show(paused.object(), &["Ready"]), paused.next_pass()),
+        ("Ready=True/Ready".into(), Some(Duration::from_secs(60)))
+    );
+    tester.advance(Duration::from_secs(61)).await;
+    assert_eq!(show(tester.pass().await.object(), &["Ready"]), "Ready=Unknown/NotEvaluated");
+    tester.edit(|widget| widget.metadata.annotations = None);
+    assert_eq!(show(tester.pass().await.object(), &["Ready"]), "Ready=True/Ready");
+}
+
 /// Its gate is bad while there is a ConfigMap `down`. `Broken` follows how `apply` ended.
 struct Observant;
 

@@ -130,3 +130,32 @@ async fn work_whose_start_is_stored_during_the_shutdown_is_left_to_the_next_proc
     assert_eq!(bench.stored().await?.condition("Synced")["status"], json!("True"));
     Ok(())
 }
+
+/// One operation for each version of a schema.
+struct Versions;
+
+impl kube_conditions::Reconciler for Versions {
+    type Kind = Widget;
+
+    async fn apply(&self, _: std::sync::Arc<Widget>, pass: &mut Pass<Widget>) -> Result<Outcome, Failure> {
+        let mut steps = (0..40).map(|version| {
+            pass.operation_once(
+                OperationSpec::new(format!("V{version}")).unsafe_to_repeat("schema"),
+                async |_| Ok(()),
+            )
+        });
+        Ok(steps.find(|outcome| !outcome.is_done()).unwrap_or(Outcome::Done))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_successes_of_many_names_stand_through_an_edit() {
+    let mut tester = kube_conditions_testkit::PassTester::new(Versions, Widget::new(ONE, Default::default()));
+    while tester.pass().await.operation().is_some() {
+        tester.run_operation().await;
+    }
+    tester.edit(|widget| widget.spec.size += 1);
+    let pass = tester.pass().await;
+    assert!(pass.operation().is_none() && pass.object().is("Synced", "True"), "{}", pass.object().status());
+    assert_eq!(pass.object().status()["operation"]["name"], "V39");
+}

@@ -318,3 +318,15 @@ async fn two_writers_that_disagree_are_paced() -> Test {
     assert!((2..=30).contains(&stored), "{stored} writes");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_message_that_the_closure_cuts_keeps_no_piece_of_a_secret() -> Test {
+    const SECRET: &str = "Zq7vK2mX9pL4wR8tB3nY6cH1";
+    let (api, object, writer) = plain().await?;
+    let mut redactor = kube_conditions::Redactor::new();
+    redactor.add(SECRET);
+    report(&writer.with_redactor(redactor), &object, false, &SECRET.repeat(2000)).await?;
+    let stored = status(&api).await?.to_string();
+    assert!(stored.contains("[cut]") && (0..=16).all(|at| !stored.contains(&SECRET[at..at + 8])), "{stored}");
+    Ok(())
+}

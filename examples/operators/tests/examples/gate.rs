@@ -1,4 +1,5 @@
 use crate::scene::{OPERATOR, Test};
+use example_operators::{Kind, lease_rights};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api,
@@ -21,7 +22,7 @@ async fn a_gated_pod_gets_its_condition_in_one_write_and_keeps_the_others() -> T
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
         Test::Ok(pods.create(&Default::default(), &serde_json::from_value(pod)?).await?)
     };
-    let user = plane.user("gate", example_operators::Kind::Gate.rights()).await?;
+    let user = plane.user("gate", [Kind::Gate.rights(), vec![lease_rights()]].concat()).await?;
     let start = || Process::spawn(user.command(OPERATOR).args(["run", "gate", "--namespace", &namespace]));
     create("gated", REGISTERED).await?;
     create("other", "example.com/other").await?;

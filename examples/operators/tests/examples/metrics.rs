@@ -87,7 +87,7 @@ impl Scrape {
     }
 
     fn names_an_object(&self) -> bool {
-        self.series().any(|(series, _)| series.contains("name=\""))
+        self.series().any(|(series, _)| series.starts_with(PREFIX) && series.contains("name=\""))
     }
 }
 
@@ -222,7 +222,7 @@ async fn every_kind_serves_metrics_and_nothing_else() -> Test {
         let mut command = scene.plane.user("operator", kind.rights()).await?.command(OPERATOR);
         let kind = kind.to_possible_value().context("a kind with no name")?;
         command
-            .args(["run", kind.get_name(), "--controller-name", "example.com/a"])
+            .args(["run", kind.get_name(), "--no-lease", "--controller-name", "example.com/a"])
             .args(["--namespace", &scene.namespace, "--cloud"])
             .arg(scene.cloud.path());
         let served = Served::start(&mut command).await?;
@@ -314,4 +314,17 @@ fn two_hours_later(scrape: &Scrape, firing: &[(&str, &str)]) -> Value {
             }],
         }],
     })
+}
+
+#[tokio::test]
+async fn another_writers_condition_has_no_series_that_outlives_the_object() -> Test {
+    let scene = Scene::new("Database", Mode::Operator).await?;
+    let served = Served::start(&mut scene.command()).await?;
+    scene.create(ONE, quick("a")).await?;
+    served.shows(&[("status_condition_count type=Ready status=True", 1.0)]).await?;
+    let entry = json!({"type": "Audited", "status": "True", "reason": "Passed", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    scene.set_foreign(ONE, &entry).await?;
+    let scrape = served.shows(&[("status_condition_count type=Audited", 1.0)]).await?;
+    assert_eq!(scrape.sum("status_condition_transitions_total type=Audited"), 0.0);
+    Ok(())
 }

@@ -95,6 +95,7 @@ impl Scene {
         let arguments = [
             "run",
             "route",
+            "--no-lease",
             "-n",
             &self.namespace,
             "--controller-name",

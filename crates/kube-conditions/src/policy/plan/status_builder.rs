@@ -59,6 +59,8 @@ impl<'a> StatusBuilder<'a> {
         message: &str,
         generation: i64,
     ) {
+        // What we remember may be ahead of an object that was restored.
+        let generation = generation.min(self.input.snapshot.generation);
         let message = &message::cut(message, self.input.message_limit);
         self.status.conditions.put(
             ConditionFields { type_, status, reason, message, generation: Some(generation) },

@@ -4,9 +4,7 @@ use super::{author::Style, server::Server, world::Hazard};
 use crate::model::{
     CommonStatus, ConditionList,
     ConditionStatus::{False, True},
-    names::{
-        ASYNC_OPERATION, LAST_ASYNC_OPERATION, PAUSED, READY, RECONCILING, RETRY_ANNOTATION, STALLED, SYNCED,
-    },
+    names::{ASYNC_OPERATION, LAST_ASYNC_OPERATION, READY, RECONCILING, RETRY_ANNOTATION, STALLED, SYNCED},
     record::State,
 };
 use serde::Deserialize;
@@ -219,7 +217,7 @@ impl Judge {
         let helm_would_succeed = unfinished == [None, None];
         let is_live = ready.status() == True && ready.observed_generation() == status.observed_generation;
         // In a pause `Ready` follows the gates and all else stays, so Helm waits on `Ready` alone.
-        let is_unready_in_pause = list.is_true(PAUSED) && ready.status() != True;
+        let is_unready_in_pause = ready.message().starts_with("Paused by") && ready.status() != True;
         check!(self, !helm_would_succeed || is_unready_in_pause || (is_live && list.is_true(SYNCED)));
     }
 
