@@ -143,7 +143,8 @@ impl<'a> StatusBuilder<'a> {
         let may_be_ready = !snapshot.deleting
             && gates.missing.is_none()
             && !(rules.ready_follows_pass && unfinished.is_some());
-        let usable_since = status.last_done_generation.filter(|_| gates.any && may_be_ready);
+        let usable_since =
+            status.last_done_generation.filter(|_| may_be_ready && (gates.any || unfinished.is_none()));
         let observed = status.observed_generation().unwrap_or(snapshot.generation);
         let gate = gates.bad.or(gates.unknown).filter(|_| !snapshot.deleting && stored.is_some());
         let (ready, reason, generation) = match (gate, usable_since, stored) {

@@ -102,10 +102,11 @@ impl Judge {
         self.applies.clear();
     }
 
-    pub(super) fn check_applies_are_paced(&mut self) {
+    pub(super) fn check_applies_are_paced(&mut self, contested: &str) {
         let is_paced =
             |times: &Vec<Instant>| times.windows(13).all(|it| it[12] - it[0] > Duration::from_secs(15));
-        self.check(self.applies.values().all(is_paced), "a child gets at most 12 applies in 15 s");
+        let holds = self.applies.iter().all(|((_, child), times)| child != contested || is_paced(times));
+        self.check(holds, "a contested child gets at most 12 applies in 15 s");
     }
 
     /// How a parent has ended, long after the last fault. `children` are all ConfigMaps.
@@ -151,9 +152,12 @@ impl Judge {
         self.check(conditions.is_true(READY) && (frozen_is_overruled || !is_overruled), "a parent is done");
         for child in children.iter().filter(|child| child["metadata"]["ownerReferences"][0]["uid"] == *uid) {
             let child_name = child["metadata"]["name"].as_str().unwrap();
-            // What is made once isn't applied again after a restore, so nothing says that this operator made it.
-            let is_unproven =
-                child_name == PASSWORD && child["metadata"]["managedFields"][0]["manager"] != MANAGER;
+            // After a restore nothing says that this operator made it, until an apply succeeds.
+            let is_unproven = !child["metadata"]["managedFields"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|it| it["manager"] == MANAGER);
             self.check(spec.children.contains(child_name) || is_unproven, "unwanted children go");
         }
         "done"

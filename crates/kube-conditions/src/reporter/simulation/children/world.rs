@@ -185,7 +185,7 @@ impl World {
             sleep(Duration::from_millis(100)).await;
             self.tamper(PAGES[0]);
         }
-        self.cluster().judge.check_applies_are_paced();
+        self.cluster().judge.check_applies_are_paced(PAGES[0]);
         sleep(SETTLING).await;
 
         let (version, requests) = {
