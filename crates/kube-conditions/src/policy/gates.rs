@@ -90,8 +90,8 @@ const GATE_LIFETIME: Duration = Duration::from_secs(60);
 #[derive(Debug, Default)]
 pub(crate) struct UnreachedGates {
     expiries: Vec<(String, Timestamp)>,
-    /// The last whole pass left a gate as it was. So the author means it to stay, and might never set it again.
-    is_kept_on_purpose: bool,
+    /// Those that the last whole pass left as they were. The author means them to stay, and might never set them again.
+    kept: Vec<String>,
 }
 
 impl UnreachedGates {
@@ -114,14 +114,11 @@ impl UnreachedGates {
         let mut unreached =
             Vec::from_iter(snapshot.status.conditions.iter().filter(is_unreached).map(ConditionEntry::type_));
         if !report.left_early && !is_paused {
-            self.is_kept_on_purpose = !unreached.is_empty();
+            self.kept = unreached.drain(..).map(str::to_owned).collect();
         }
-        let is_neglected = is_paused && !self.is_kept_on_purpose;
-        if !report.left_early && !is_neglected {
-            unreached.clear();
-        }
+        unreached.retain(|name| !(is_paused && self.kept.iter().any(|kept| kept == name)));
         self.expiries.retain(|(name, _)| unreached.contains(&name.as_str()));
-        if report.failure().is_none() && !is_neglected {
+        if report.failure().is_none() && !is_paused {
             return;
         }
         for name in unreached {
