@@ -55,8 +55,10 @@ pub(super) fn apply(old: &Value, manifest: &Value, manager: &str) -> Value {
     for (pointer, set) in MAPS {
         let mut map = new.pointer(pointer).and_then(Value::as_object).cloned().unwrap_or_default();
         for field in keys(last["fieldsV1"].get(set)) {
+            // The field `.` stands for the map itself.
+            let Some(key) = field.strip_prefix("f:") else { continue };
             if entries(&mut new).iter().all(|entry| entry["fieldsV1"][set][&field].is_null()) {
-                map.remove(&field["f:".len()..]);
+                map.remove(key);
             }
         }
         for (key, value) in manifest.pointer(pointer).and_then(Value::as_object).into_iter().flatten() {
