@@ -49,11 +49,15 @@ use Kstatus::{Current, Failed, InProgress, Terminating};
 /// A field that Go refuses to read.
 struct Unreadable;
 
-pub(super) fn compute(object: &ObjectView<'_>, now: Timestamp) -> Kstatus {
-    try_compute(object, now).unwrap_or(Kstatus::Error)
+impl<'a> ObjectView<'a> {
+    /// The verdict of Go's kstatus, on which Helm and Flux wait. Only that of an unschedulable Pod depends
+    /// on `now`.
+    pub fn kstatus(&self, now: Timestamp) -> Kstatus {
+        compute(self, now).unwrap_or(Kstatus::Error)
+    }
 }
 
-fn try_compute(object: &ObjectView<'_>, now: Timestamp) -> Result<Kstatus, Unreadable> {
+fn compute(object: &ObjectView<'_>, now: Timestamp) -> Result<Kstatus, Unreadable> {
     if object.root().type_() != Type::Object {
         return Err(Unreadable);
     }

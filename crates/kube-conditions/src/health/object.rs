@@ -1,11 +1,10 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
 use super::json::{Document, Json, ParseError, Place, Plan, Type};
-use super::{ConditionView, Crash, KindInfo, Kstatus, Verdict, kstatus, rules};
+use super::{ConditionView, Crash};
 
 /// A lenient view of any Kubernetes object, over its JSON text.
 ///
@@ -97,22 +96,6 @@ impl<'a> ObjectView<'a> {
     pub fn into_owned(self) -> ObjectView<'static> {
         let assumed_type = self.assumed_type.map(|text| Cow::Owned(text.into_owned()));
         ObjectView { document: self.document.into_owned(), places: self.places, assumed_type }
-    }
-
-    /// The object's health, read without its CRD.
-    pub fn health(&self) -> Verdict {
-        self.health_with(None)
-    }
-
-    /// The object's health, read with what its CRD says, where that is at hand.
-    pub fn health_with(&self, kind: Option<&KindInfo>) -> Verdict {
-        rules::judge(self, kind)
-    }
-
-    /// The verdict of Go's kstatus, on which Helm and Flux wait. Only that of an unschedulable Pod depends
-    /// on `now`.
-    pub fn kstatus(&self, now: Timestamp) -> Kstatus {
-        kstatus::compute(self, now)
     }
 
     /// The object's JSON text, for fields that this view doesn't offer.
@@ -207,7 +190,7 @@ impl<'a> ObjectView<'a> {
 
     /// Whether the kind comes with Kubernetes.
     pub(crate) fn is_built_in(&self) -> bool {
-        self.api_version().is_some() && rules::is_built_in_group(self.group())
+        self.api_version().is_some() && is_built_in_group(self.group())
     }
 
     pub(crate) fn is_crd(&self) -> bool {
@@ -246,4 +229,15 @@ impl fmt::Debug for ObjectView<'_> {
             .field("name", &self.name())
             .finish_non_exhaustive()
     }
+}
+
+/// Whether the group is one of Kubernetes' own.
+fn is_built_in_group(group: &str) -> bool {
+    let Some(prefix) = group.strip_suffix(".k8s.io") else {
+        return matches!(group, "" | "apps" | "batch" | "policy" | "autoscaling" | "extensions");
+    };
+    const PREFIXES: &str = "admissionregistration apiextensions apiregistration authentication authorization \
+        certificates coordination discovery events flowcontrol.apiserver internal.apiserver metrics networking \
+        node rbac.authorization resource scheduling storage storagemigration";
+    PREFIXES.split(' ').any(|known| known == prefix)
 }

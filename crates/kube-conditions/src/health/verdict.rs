@@ -7,6 +7,9 @@ use serde::Serialize;
 use super::ConditionView;
 use super::condition::real_time;
 
+/// The name of the rule for the objects of this library.
+pub(super) const LIBRARY_RULE: &str = "library";
+
 /// How an object is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[non_exhaustive]
@@ -129,7 +132,7 @@ impl Verdict {
     }
 
     pub(crate) fn is_by_library(&self) -> bool {
-        self.rule == super::rules::LIBRARY
+        self.rule == LIBRARY_RULE
     }
 
     pub(super) fn new(

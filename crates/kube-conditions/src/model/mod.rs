@@ -15,15 +15,17 @@ mod schema;
 mod shape;
 pub(crate) mod similarity;
 pub(crate) mod started;
+mod type_name;
 
 pub use common::{CommonStatus, HasCommonStatus};
 pub use crd::{crd, crd_from, crd_without_initial_status};
 pub use declaration::{ConditionType, Declaration, DeclarationError, DeclaredType, NoConditions, Polarity};
 pub use entry::ConditionEntry;
-pub(crate) use entry::{ConditionFields, is_valid_type};
+pub(crate) use entry::ConditionFields;
 pub use list::{ConditionList, Conditions};
 pub use observation::{ConditionStatus, Observation};
 pub use reason::{Classifier, FailureReason, Reason};
+pub(crate) use type_name::is_valid_type;
 
 pub(crate) mod sealed {
     /// Keeps others from implementing a trait, so that it can grow.

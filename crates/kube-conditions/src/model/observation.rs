@@ -1,4 +1,4 @@
-use super::{Reason, entry::type_with_suffix};
+use super::{Reason, type_name::type_with_suffix};
 use std::fmt;
 
 /// The status of a condition. `bool` converts, and so does `Option<bool>`, with `None` for `Unknown`.

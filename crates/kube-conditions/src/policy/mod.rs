@@ -9,6 +9,7 @@ pub(crate) mod operation;
 pub(crate) mod pace;
 pub(crate) mod pending;
 mod plan;
+mod planner;
 mod record;
 pub(crate) mod report;
 pub(crate) mod start;

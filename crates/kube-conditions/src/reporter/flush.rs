@@ -241,7 +241,7 @@ impl<S: ReportedStatus> ObjectState<S> {
     fn publish(&mut self, notices: impl IntoIterator<Item = Notice>) {
         for notice in notices {
             if self.event_budget.take(self.newest().metadata.generation, self.target.now()) {
-                self.context.backend.events.publish(&self.target, notice);
+                self.target.publish(notice);
             }
         }
     }

@@ -1,14 +1,15 @@
 //! Setting and removing conditions in a list that is held as JSON, so that others' entries stay whole.
 
-use super::edit::GENERATION;
-use crate::redact::Redactor;
 use crate::{
     model::{ConditionEntry, ConditionStatus, names, similarity},
     policy::pace::Change,
+    redact::Redactor,
 };
 use serde::Deserialize;
 use serde_json::Value;
 
+pub(super) const CONDITIONS: &str = "conditions";
+pub(super) const GENERATION: &str = "observedGeneration";
 const TIME: &str = "lastTransitionTime";
 
 /// The conditions that an edit sets and removes. A type has one writer, so the last write of it wins.

@@ -1,7 +1,7 @@
 //! A change to a status, and how it merges into any stored version. No I/O.
 
 use super::{
-    conditions::ConditionEdit,
+    conditions::{CONDITIONS, ConditionEdit, GENERATION},
     fields::{Closure, FieldEdit, View},
     list::{ListEdit, ListLimit},
 };
@@ -16,9 +16,6 @@ use crate::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use std::any::type_name;
-
-pub(super) const CONDITIONS: &str = "conditions";
-pub(super) const GENERATION: &str = "observedGeneration";
 
 /// What one call of the status writer changes, with whatever was deferred before it.
 ///

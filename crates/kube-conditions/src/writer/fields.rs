@@ -1,6 +1,6 @@
 //! Changing fields of a status without replacing what another writer has put there since.
 
-use super::edit::GENERATION;
+use super::conditions::GENERATION;
 use crate::store::merge::{self, Fields};
 use serde_json::Value;
 

@@ -1,8 +1,7 @@
 //! Setting our entries in a keyed list that is held as JSON, so that others' entries stay whole. No I/O.
 
 use super::{
-    conditions::ConditionEdit,
-    edit::{CONDITIONS, GENERATION},
+    conditions::{CONDITIONS, ConditionEdit, GENERATION},
     keyed::KeyedList,
 };
 use crate::{policy::pace::Change, store::merge::Fields};

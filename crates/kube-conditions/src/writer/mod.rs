@@ -11,4 +11,5 @@ mod registry;
 mod status_writer;
 
 pub use keyed::{KeyedEntry, KeyedList};
-pub use status_writer::{StatusWriter, Written};
+pub use object::Written;
+pub use status_writer::StatusWriter;

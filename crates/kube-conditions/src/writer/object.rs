@@ -1,7 +1,6 @@
 //! The status writer's state for one object, and the way of an edit to the store.
 
 use super::{
-    Written,
     defaults::ServerDefaults,
     edit::{Edit, Merged},
     list::ListLimit,
@@ -32,6 +31,22 @@ const ONE_RECONCILE: Duration = Duration::from_secs(2);
 const TIMER_PATIENCE: Duration = Duration::from_secs(600);
 /// How long a list's limit is believed. A new CRD may raise it.
 const LIMIT_MEMORY: Duration = Duration::from_secs(300);
+
+/// What became of a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Written {
+    /// It is stored.
+    Stored,
+    /// It was stored already, so nothing was sent.
+    Unchanged,
+    /// It looks like a write loop. A timer stores it, or a later change in its place.
+    Deferred,
+    /// A newer generation's result is stored, and stays.
+    Superseded,
+    /// The object is deleted, or another has taken its name.
+    Gone,
+}
 
 /// One object that the writer has been called with. The writer's map and the object's timer share it.
 pub(super) struct WrittenObject {

@@ -1,7 +1,7 @@
 //! The calls of the status writer.
 
 use super::{
-    KeyedEntry, KeyedList,
+    KeyedEntry, KeyedList, Written,
     conditions::ConditionEdit,
     edit::Edit,
     fields::Closure,
@@ -56,22 +56,6 @@ pub struct StatusWriter {
     registry: Arc<Registry>,
     /// `None`: the default one.
     redactor: Option<Arc<Redactor>>,
-}
-
-/// What became of a write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Written {
-    /// It is stored.
-    Stored,
-    /// It was stored already, so nothing was sent.
-    Unchanged,
-    /// It looks like a write loop. A timer stores it, or a later change in its place.
-    Deferred,
-    /// A newer generation's result is stored, and stays.
-    Superseded,
-    /// The object is deleted, or another has taken its name.
-    Gone,
 }
 
 impl StatusWriter {
@@ -333,7 +317,7 @@ impl StatusWriter {
         {
             let redactor = self.redactor();
             let note = redactor.shorten(&redactor.whole(&notice.note), NOTE_LIMIT);
-            self.registry.backend.events.publish(&tracked.target, Notice { note, ..notice });
+            tracked.target.publish(Notice { note, ..notice });
         }
     }
 

@@ -22,7 +22,6 @@ const LAYERS: [&str; 13] = [
     "operator",
 ];
 const PURE: usize = 5;
-const WITH_CIRCLES: [&str; 5] = ["model", "policy", "health", "store", "writer"];
 
 type ModulePath = Vec<String>;
 
@@ -126,8 +125,7 @@ fn no_files_import_each_other_in_a_circle() {
         let used = imports(module, &all).into_iter().filter(|(_, is_re_export)| !is_re_export);
         BTreeSet::from_iter(used.map(|(path, _)| definer(&path, &all)).filter(|other| other != module))
     };
-    let checked = all.keys().filter(|module| !WITH_CIRCLES.contains(&module[0].as_str()));
-    let mut left = BTreeMap::from_iter(checked.map(|module| (module.clone(), used_by(module))));
+    let mut left = BTreeMap::from_iter(all.keys().map(|module| (module.clone(), used_by(module))));
     assert!(
         left[&["children".to_owned(), "apply".into()][..]]
             .contains(&["cache".to_owned(), "state".into()][..])

@@ -1,4 +1,5 @@
-use super::scan::MAX_DEPTH;
+/// The deepest nesting that is read. It bounds the scanner's recursion.
+pub(super) const MAX_DEPTH: usize = 256;
 
 /// Why some bytes are not the JSON text of an object.
 ///

@@ -1,67 +1,17 @@
 //! A flat index over JSON text, and a cursor that reads it without ever failing.
 
 mod error;
+mod node;
 mod scan;
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 pub use error::ParseError;
 use error::Problem;
 use k8s_openapi::jiff::Timestamp;
+pub(crate) use node::Type;
+use node::{Node, Span};
 pub(crate) use scan::Plan;
-
-/// The type of a value, or its absence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Type {
-    Absent,
-    Null,
-    Bool,
-    Number,
-    String,
-    Array,
-    Object,
-}
-
-/// A stretch of the source text or, for a string that had escapes, of the unescaped text.
-#[derive(Clone, Copy, Default)]
-struct Span {
-    start: u32,
-    len: u32,
-}
-
-impl Span {
-    const UNESCAPED: u32 = 1 << 31;
-    const MAX_OFFSET: usize = Self::UNESCAPED as usize - 1;
-
-    fn source(start: usize, end: usize) -> Self {
-        Self { start: start as u32, len: (end - start) as u32 }
-    }
-
-    fn unescaped(start: usize, end: usize) -> Self {
-        Self { start: start as u32 | Self::UNESCAPED, len: (end - start) as u32 }
-    }
-
-    #[inline]
-    fn of<'a, T>(self, source: &'a T, unescaped: &'a T) -> &'a T
-    where
-        T: std::ops::Index<Range<usize>, Output = T> + ?Sized,
-    {
-        let start = (self.start & !Self::UNESCAPED) as usize;
-        let text = if self.start & Self::UNESCAPED == 0 { source } else { unescaped };
-        &text[start..start + self.len as usize]
-    }
-}
-
-/// One value. The nodes of its members or items follow it.
-#[derive(Clone, Copy)]
-struct Node {
-    key: Span,
-    text: Span,
-    /// The number of nodes that this value takes, its own included.
-    size: u32,
-    type_: Type,
-}
 
 /// Where a value is in its [`Document`].
 #[derive(Clone, Copy, Default)]

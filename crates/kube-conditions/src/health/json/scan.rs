@@ -1,10 +1,7 @@
 //! One pass over JSON text that checks all of it, and records only what a [`Plan`] asks for.
 
-use super::error::{ParseError, Problem};
-use super::{Node, Span, Type};
-
-/// The deepest nesting that is read. It bounds the scanner's recursion.
-pub(super) const MAX_DEPTH: usize = 256;
+use super::error::{MAX_DEPTH, ParseError, Problem};
+use super::node::{Node, Span, Type};
 
 /// How much of a value to record. What is not recorded is still checked, and keeps its text.
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 //!
 //! The health checks that the plugin exports for Argo CD and Flux mirror [`judge`], step for step.
 
-use super::{deletion_time, held_by_finalizers, unobserved};
+use super::common::{deletion_time, held_by_finalizers, no_status, not_caught_up, unobserved};
 use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended, Terminating};
 use crate::health::{ConditionView, KindInfo, ObjectView, Verdict};
 use crate::model::Declaration;
@@ -34,10 +34,10 @@ pub(super) fn judge(
     } else {
         match status.get(names::READY) {
             Some(ready) if ready.is_stale(status.generation) => {
-                super::not_caught_up(ready.observed_generation()?, status.generation?)
+                not_caught_up(ready.observed_generation()?, status.generation?)
             }
             Some(ready) => Verdict::citing(if ready.is_true() { Healthy } else { Progressing }, &ready),
-            None => super::no_status(object, "its operator has not reported yet"),
+            None => no_status(object, "its operator has not reported yet"),
         }
     })
 }

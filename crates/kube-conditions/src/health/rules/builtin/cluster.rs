@@ -1,9 +1,11 @@
 //! Networking, scaling and the cluster's own parts.
 
-use super::{UNREPORTED, first_true, with_detail};
 use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended};
 use crate::health::json::{Document, Plan};
-use crate::health::rules::{convention, false_condition, no_status, true_condition, unobserved};
+use crate::health::rules::common::{
+    UNREPORTED, deleting, false_condition, first_true, no_status, true_condition, unobserved, with_detail,
+};
+use crate::health::rules::convention;
 use crate::health::{ConditionView, ObjectView, Verdict};
 
 pub(super) fn service(object: &ObjectView<'_>) -> Verdict {
@@ -125,7 +127,7 @@ pub(super) fn node(object: &ObjectView<'_>) -> Verdict {
 
 pub(super) fn namespace(object: &ObjectView<'_>) -> Verdict {
     match object.status().get("phase").str() {
-        "Terminating" => crate::health::rules::deleting(object),
+        "Terminating" => deleting(object),
         _ => Verdict::new(Healthy, "Active", ""),
     }
 }

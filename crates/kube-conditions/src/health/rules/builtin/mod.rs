@@ -8,10 +8,7 @@ mod writes;
 
 pub(super) use pods::is_ended_pod;
 
-use super::true_condition;
-use crate::health::{ConditionView, ObjectView, Verdict};
-
-const UNREPORTED: &str = "its controller has not reported yet";
+use crate::health::{ObjectView, Verdict};
 
 type Rule = fn(&ObjectView<'_>) -> Verdict;
 
@@ -43,38 +40,11 @@ pub(super) fn rule_for(group: &str, kind: &str) -> Option<(&'static str, Rule)> 
     })
 }
 
-/// Whether the group is one of Kubernetes' own. Its kinds without a rule above need no controller's report.
-pub(in crate::health) fn is_built_in_group(group: &str) -> bool {
-    let Some(prefix) = group.strip_suffix(".k8s.io") else {
-        return matches!(group, "" | "apps" | "batch" | "policy" | "autoscaling" | "extensions");
-    };
-    const PREFIXES: &str = "admissionregistration apiextensions apiregistration authentication authorization \
-        certificates coordination discovery events flowcontrol.apiserver internal.apiserver metrics networking \
-        node rbac.authorization resource scheduling storage storagemigration";
-    PREFIXES.split(' ').any(|known| known == prefix)
-}
-
 /// Whether this is a kind with no status in one of the APIs that Kubernetes ships as CRDs.
 pub(super) fn is_statusless_add_on(group: &str, kind: &str) -> bool {
     match group {
         "gateway.networking.k8s.io" => kind == "ReferenceGrant",
         "snapshot.storage.k8s.io" | "groupsnapshot.storage.k8s.io" => kind.ends_with("Class"),
         _ => false,
-    }
-}
-
-fn first_true<'a>(object: &'a ObjectView<'_>, types: &[&str]) -> Option<ConditionView<'a>> {
-    types.iter().find_map(|type_| true_condition(object, type_))
-}
-
-/// Follows our own words with a condition's message.
-fn with_complaint(ours: String, complaint: Option<ConditionView<'_>>) -> String {
-    with_detail(ours, complaint.map_or("", |condition| condition.message()))
-}
-
-fn with_detail(ours: String, detail: &str) -> String {
-    match detail.trim() {
-        "" => ours,
-        detail => format!("{ours}: {detail}"),
     }
 }

@@ -1,8 +1,9 @@
 //! Pods, and the kinds that run them to completion.
 
-use super::{with_complaint, with_detail};
 use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended};
-use crate::health::rules::{false_condition, not_caught_up, true_condition};
+use crate::health::rules::common::{
+    false_condition, not_caught_up, true_condition, with_complaint, with_detail,
+};
 use crate::health::{Aftermath, ConditionView, Health, ObjectView, Verdict, crash};
 
 pub(super) fn pod(object: &ObjectView<'_>) -> Verdict {

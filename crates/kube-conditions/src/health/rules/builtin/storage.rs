@@ -1,8 +1,8 @@
 //! Volumes, their claims and their attachments.
 
-use super::{UNREPORTED, first_true, writes};
+use super::writes;
 use crate::health::Health::{Degraded, Failed, Healthy, Progressing};
-use crate::health::rules::no_status;
+use crate::health::rules::common::{UNREPORTED, first_true, no_status};
 use crate::health::{ObjectView, Verdict};
 
 pub(super) fn volume_claim(object: &ObjectView<'_>) -> Verdict {

@@ -1,8 +1,10 @@
 //! Kinds that keep a number of pods running.
 
-use super::{UNREPORTED, with_complaint, writes};
+use super::writes;
 use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended};
-use crate::health::rules::{false_condition, no_status, true_condition, unobserved};
+use crate::health::rules::common::{
+    UNREPORTED, false_condition, no_status, true_condition, unobserved, with_complaint,
+};
 use crate::health::{ConditionView, ObjectView, Verdict};
 
 /// How far a workload has come.

@@ -1,6 +1,6 @@
 //! Reads conditions: the type gives the polarity, and the reason tells a failure from work under way.
 
-use super::Evidence;
+use super::evidence::Evidence;
 use super::signal::{Says, Scope, Signal};
 use super::vocabulary::SUMMARY_TYPES;
 use super::words::{Mark, Phrase, Tone};

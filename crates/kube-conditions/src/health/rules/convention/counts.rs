@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Evidence;
+use super::evidence::Evidence;
 use super::signal::Scope;
 use super::vocabulary::{
     GOAL_KEYS, NOT_COUNTS, PRESENT_WORDS, READY_COUNT_KEYS, READY_WORDS, REPLICA_NOUNS, SCALING_KEYS,

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::Evidence;
+use super::evidence::Evidence;
 use super::signal::{Says, Scope};
 use crate::health::json::Type;
 use crate::health::{ConditionView, Health, Verdict};

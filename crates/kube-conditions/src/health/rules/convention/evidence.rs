@@ -7,7 +7,7 @@ use super::signal::{Says, Scope, Signal};
 use super::vocabulary::{GENERATION_KEYS, RUN_KEYS, TASK_NOUNS};
 use super::words::Tone;
 use crate::health::json::Json;
-use crate::health::{ConditionView, Health, ObjectView, Verdict};
+use crate::health::{Health, ObjectView, Verdict};
 
 pub(super) struct Evidence<'a> {
     pub(super) object: &'a ObjectView<'a>,
@@ -29,69 +29,21 @@ pub(super) struct Evidence<'a> {
 }
 
 impl<'a> Evidence<'a> {
-    pub(super) fn gather(object: &'a ObjectView<'_>, conditions: Vec<ConditionView<'a>>) -> Self {
-        let generation = object.generation();
-        let mut evidence = Self {
+    /// With no signals yet, and room for `capacity` of them.
+    pub(super) fn new(object: &'a ObjectView<'_>, capacity: usize) -> Self {
+        Self {
             object,
             kind: object.kind().unwrap_or_default(),
             status: object.status(),
-            generation,
+            generation: object.generation(),
             lagging_generation: None,
-            signals: Vec::with_capacity(conditions.len() + 2),
+            signals: Vec::with_capacity(capacity),
             stale: Vec::new(),
             good: None,
             is_ready: false,
             runs_to_completion: OnceCell::new(),
             parent_names: OnceCell::new(),
-        };
-        evidence.read_conditions(conditions, Scope::Whole);
-        evidence.read_status();
-        if evidence.signals.iter().all(|signal| signal.says == Says::NoComplaint) {
-            evidence.read_loose_phases();
         }
-        evidence.lagging_generation =
-            generation.and_then(|now| evidence.observed_generation().filter(|seen| *seen < now));
-        if let Some(seen) = evidence.lagging_generation {
-            // What has no generation of its own is as old as the status. Zero would mean none.
-            let undated = evidence
-                .signals
-                .iter_mut()
-                .filter(|signal| signal.entry.generation.is_none_or(|own| own == 0));
-            for signal in undated {
-                // An error at the first generation can't be of an older one.
-                let is_first_error = generation == Some(1) && signal.is_plain_failure();
-                signal.entry.generation = Some(match seen {
-                    _ if is_first_error => 1,
-                    0 => -1,
-                    _ => seen,
-                });
-            }
-        }
-        evidence.stale = evidence.signals.extract_if(.., |s| s.entry.is_stale(generation)).collect();
-        if evidence.has_parts_at_rest() {
-            // With nothing under way and nothing broken, a bare `Encrypted=False` is a feature that is off.
-            evidence.signals.retain(|signal| !signal.is_bare_denial());
-        }
-        let good = evidence.saying(Says::Good, Scope::Detail).map(|signal| signal.scope).max();
-        let is_ready = evidence.saying(Says::Good, Scope::Whole).any(|signal| signal.is_condition)
-            || (evidence.says_by(Says::Good, "Available") && evidence.is_at_rest());
-        Self { good, is_ready, ..evidence }
-    }
-
-    fn says_by(&self, says: Says, type_: &str) -> bool {
-        self.saying(says, Scope::Aspect).any(|signal| signal.is_condition && signal.entry.type_ == type_)
-    }
-
-    fn is_at_rest(&self) -> bool {
-        ["Degraded", "Failing"].iter().any(|type_| self.says_by(Says::NoComplaint, type_))
-    }
-
-    /// Whether it reports part by part, as `…Progressing=False` and `…Degraded=False`.
-    fn has_parts_at_rest(&self) -> bool {
-        let denials = || self.saying(Says::NoComplaint, Scope::Part).filter(|signal| signal.is_condition);
-        ["Progressing", "Degraded"]
-            .iter()
-            .all(|end| denials().any(|signal| signal.entry.type_.ends_with(end)))
     }
 
     pub(super) fn runs_to_completion(&self) -> bool {

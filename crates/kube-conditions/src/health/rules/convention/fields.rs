@@ -1,6 +1,6 @@
 //! Reads the rest of a status: phases, flags, error fields, and the lists of conditions nested in it.
 
-use super::Evidence;
+use super::evidence::Evidence;
 use super::signal::{Says, Scope, Signal, explanation};
 use super::vocabulary::{FAILURE_ALONE, GOOD_ALONE};
 use super::words::{Mark, Phrase, Tone};

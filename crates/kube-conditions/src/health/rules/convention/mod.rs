@@ -8,6 +8,7 @@ mod counts;
 mod entries;
 mod evidence;
 mod fields;
+mod gather;
 mod shapes;
 mod signal;
 mod vocabulary;
@@ -23,7 +24,7 @@ use signal::Scope::{Aspect, Detail, Part, Whole};
 use signal::{Says, Signal};
 use words::Phrase;
 
-use super::{has_current_condition, not_caught_up};
+use super::common::{UNREPORTED, has_current_condition, no_status, not_caught_up};
 use crate::health::Health::{Degraded, Failed, Healthy, Progressing, Suspended, Unknown};
 use crate::health::json::{Json, Type};
 use crate::health::{ConditionView, ObjectView, Verdict};
@@ -245,7 +246,7 @@ fn blank_status(evidence: &Evidence<'_>) -> Option<Verdict> {
     let is_scaled_to_zero = evidence.object.spec().get("replicas").as_int() == Some(0);
     let has_counted = || (!is_blank || is_scaled_to_zero) && Counts::read(evidence).is_some();
     ((is_blank || has_empty_conditions(evidence.status)) && !has_counted())
-        .then(|| super::no_status(evidence.object, "its controller has not reported yet"))
+        .then(|| no_status(evidence.object, UNREPORTED))
 }
 
 fn no_complaint(evidence: &Evidence<'_>) -> Option<Verdict> {

@@ -1,6 +1,6 @@
 //! Reads the pieces of status that custom kinds copy from built-in ones, under whatever key they put them.
 
-use super::Evidence;
+use super::evidence::Evidence;
 use super::signal::{Says, Scope, Signal};
 use super::words::{Phrase, Tone};
 use crate::health::json::{Json, Type};

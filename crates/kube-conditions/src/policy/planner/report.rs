@@ -1,6 +1,6 @@
 //! The part of a plan that follows from the last pass's report.
 
-use super::{Plan, PlanInput, Requester, Slot, StatusBuilder};
+use super::status_builder::StatusBuilder;
 use crate::{
     model::{
         ConditionStatus,
@@ -9,7 +9,7 @@ use crate::{
         similarity,
     },
     policy::{
-        Notice,
+        Notice, Plan, PlanInput, Requester, Slot,
         gates::Gates,
         operation::{OperationRequest, StartDecision},
         pending::PendingChanges,

@@ -1,7 +1,5 @@
 //! Putting the library's own conditions into a status.
 
-use super::PlanInput;
-use crate::redact::message;
 use crate::{
     model::{
         CommonStatus, ConditionFields, ConditionList, ConditionStatus,
@@ -9,10 +7,12 @@ use crate::{
         record::{Record, State},
     },
     policy::{
+        PlanInput,
         gates::Gates,
         report::{Explanation, ObservedCondition},
         table::{AWAITING_FINALIZERS, Row},
     },
+    redact::message,
 };
 use ConditionStatus::{False, True, Unknown};
 use std::sync::Arc;
