@@ -71,8 +71,6 @@
 //! Your crate chooses the Kubernetes version of `k8s-openapi` and the TLS stack of `kube`. The
 //! manual is under `docs/` in the repository.
 #![cfg_attr(docsrs, feature(doc_cfg))]
-// The lower layers hold what only the reporter calls.
-#![cfg_attr(not(feature = "runtime"), allow(dead_code, unused_imports))]
 
 #[cfg(feature = "runtime")]
 mod cache;

@@ -3,7 +3,7 @@
 use super::{fields::field_set, live::LiveObject};
 use crate::{
     cache::{is_apply_by, is_on_object},
-    policy::{pace::TokenBucket, timing::Now},
+    policy::{Now, pace::TokenBucket},
 };
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;

@@ -1,6 +1,6 @@
 //! The series. Their names and labels follow awslabs/operatorpkg, so that its dashboards work.
 
-use super::{Measure, Meter, WriteResult};
+use super::{Meter, WriteResult};
 use crate::model::{
     CommonStatus, ConditionEntry, Declaration, Reason, is_valid_type,
     names::{ASYNC_OPERATION, LAST_ASYNC_OPERATION, PAUSED, READY, RECONCILING, STALLED},
@@ -23,6 +23,7 @@ use std::{
     collections::HashMap,
     fmt,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 type Labels = Vec<(&'static str, String)>;
@@ -50,7 +51,7 @@ pub(crate) fn register(
     kind: &str,
     declaration: &Declaration,
     per_object: bool,
-) -> Meter {
+) -> Box<dyn Meter> {
     let registry = registry
         .sub_registry_with_prefix(format!("operator_{}", kind.to_ascii_lowercase().replace('-', "_")));
     let writes = Family::<Labels, Counter>::default();
@@ -104,44 +105,61 @@ pub(crate) fn register(
     if let Some(objects) = &series.objects {
         registry.register_collector(Box::new(objects.clone()));
     }
-    Meter(Some(Box::new(move |measure| series.record(measure))))
+    Box::new(series)
 }
 
-impl Series {
-    fn record(&self, measure: Measure<'_>) {
-        let operation = |name| vec![("operation", Reason::from(name).to_string())];
-        match measure {
-            Measure::Version { uid, namespace, name, before, status, deleted } => {
-                before.into_iter().for_each(|before| self.count_transitions(&before, &status));
-                if let Some(objects) = &self.objects {
-                    let key = (namespace.unwrap_or_default().to_owned(), name.to_owned());
-                    objects.lock().insert(
-                        uid.to_owned(),
-                        Arc::new(Sample { key, status, deleted, seen: Timestamp::now() }),
-                    );
-                }
-            }
-            Measure::Gone { uid, deleted } => {
-                deleted
-                    .into_iter()
-                    .for_each(|deleted| self.termination_seconds.observe(seconds(deleted, Timestamp::now())));
-                if let Some(mut objects) = self.objects.as_ref().map(Objects::lock) {
-                    objects.remove(uid);
-                    let room = objects.len() * 4;
-                    objects.shrink_to(room);
-                }
-            }
-            Measure::Tracked(count) => drop(self.tracked.set(count as i64)),
-            Measure::Write(result) => drop(self.writes[result as usize].inc()),
-            Measure::Started { name } => drop(self.running.get_or_create(&operation(name)).inc()),
-            Measure::Ended { name, outcome, took } => {
-                self.running.get_or_create(&operation(name)).dec();
-                let labels = [operation(name), vec![("outcome", outcome.into())]].concat();
-                self.operation_seconds.get_or_create(&labels).observe(took.as_secs_f64());
-            }
+impl Meter for Series {
+    fn object_changed(
+        &self,
+        uid: &str,
+        namespace: Option<&str>,
+        name: &str,
+        before: Option<CommonStatus>,
+        after: CommonStatus,
+        deleted: Option<Timestamp>,
+    ) {
+        if let Some(before) = before {
+            self.count_transitions(&before, &after);
+        }
+        if let Some(objects) = &self.objects {
+            let key = (namespace.unwrap_or_default().to_owned(), name.to_owned());
+            let sample = Sample { key, status: after, deleted, seen: Timestamp::now() };
+            objects.lock().insert(uid.to_owned(), Arc::new(sample));
         }
     }
 
+    fn object_gone(&self, uid: &str, deleted: Option<Timestamp>) {
+        if let Some(deleted) = deleted {
+            self.termination_seconds.observe(seconds(deleted, Timestamp::now()));
+        }
+        if let Some(mut objects) = self.objects.as_ref().map(Objects::lock) {
+            objects.remove(uid);
+            let room = objects.len() * 4;
+            objects.shrink_to(room);
+        }
+    }
+
+    fn status_write(&self, result: WriteResult) {
+        self.writes[result as usize].inc();
+    }
+
+    fn tracked_objects(&self, count: usize) {
+        self.tracked.set(count as i64);
+    }
+
+    fn operation_started(&self, name: &str) {
+        self.running.get_or_create(&operation_labels(name)).inc();
+    }
+
+    fn operation_ended(&self, name: &str, outcome: &str, took: Duration) {
+        let mut labels = operation_labels(name);
+        self.running.get_or_create(&labels).dec();
+        labels.push(("outcome", outcome.into()));
+        self.operation_seconds.get_or_create(&labels).observe(took.as_secs_f64());
+    }
+}
+
+impl Series {
     /// For a series that outlives the object. Types named at run time count as one, or there would be no end of series.
     fn lasting_labels(&self, entry: &ConditionEntry) -> Labels {
         let mut labels = labels(entry);
@@ -201,6 +219,10 @@ fn labels(entry: &ConditionEntry) -> Labels {
         ("status", entry.status().to_string()),
         ("reason", Reason::from(entry.reason()).to_string()),
     ]
+}
+
+fn operation_labels(name: &str) -> Labels {
+    vec![("operation", Reason::from(name).to_string())]
 }
 
 fn seconds(from: Timestamp, to: Timestamp) -> f64 {
@@ -265,10 +287,7 @@ impl Collector for Objects {
             "Time since the running operation started.",
             &|sample| match sample.status.operation.as_deref() {
                 Some(Record { state: State::Running, started_at: Some(started), name, .. }) => {
-                    vec![(
-                        vec![("operation", Reason::from(name.as_str()).to_string())],
-                        seconds(*started, now),
-                    )]
+                    vec![(operation_labels(name), seconds(*started, now))]
                 }
                 _ => Vec::new(),
             },

@@ -8,7 +8,6 @@ use super::{
     spec::OperationSpec,
 };
 use crate::{
-    metrics::Measure,
     model::record::Record,
     policy::{Failure, operation::OperationResult, panicked, summarize},
     redact::Redactor,
@@ -98,7 +97,7 @@ impl<S: ReportedStatus> Supervisor<S> {
         tracing::info!("started");
         let (name, meter) = (&self.operation.record.name, &self.object().target.backend.meter);
         let began = Instant::now();
-        meter.record(|| Measure::Started { name });
+        meter.operation_started(name);
         let result = match self.prepare().await {
             // A task of its own, so that it can panic, be dropped, and hold the object's state while we wait for that.
             Ok(()) => self.result(self.watch(tokio::spawn(work.in_current_span())).await),
@@ -113,7 +112,7 @@ impl<S: ReportedStatus> Supervisor<S> {
             Some(OperationResult::Cancelled | OperationResult::NotBegun) | None => "cancelled",
         };
         tracing::info!("{outcome}");
-        meter.record(|| Measure::Ended { name, outcome, took: began.elapsed() });
+        meter.operation_ended(name, outcome, began.elapsed());
         let Some(result) = result else { return };
         // Running again is all that a lost success costs, so it can save a write by waiting for a pass.
         let may_wait = result == OperationResult::Succeeded && !self.spec.operation.unsafe_to_repeat;

@@ -1,8 +1,8 @@
 //! What the conditions that gate `Ready` say.
 
 use super::{
+    Now,
     report::{Explanation, ObjectSnapshot, ObservedCondition, PassReport, StatusRules},
-    timing::Now,
 };
 use crate::model::{ConditionEntry, ConditionStatus, Conditions, names::reason};
 use crate::redact::Redactor;

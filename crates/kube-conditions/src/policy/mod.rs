@@ -1,25 +1,45 @@
 //! What status should say, and what should happen next. No I/O: time and chance are arguments.
 
-#[cfg_attr(not(feature = "runtime"), allow(unreachable_pub))]
-mod failure;
-pub(crate) mod gates;
-pub(crate) mod keys;
 mod notice;
-pub(crate) mod operation;
+mod now;
 pub(crate) mod pace;
+
+pub use notice::Notice;
+pub(crate) use now::Now;
+
+// The status writer needs only the modules above. The rest is the reporter's.
+#[cfg(feature = "runtime")]
+mod failure;
+#[cfg(feature = "runtime")]
+pub(crate) mod gates;
+#[cfg(feature = "runtime")]
+pub(crate) mod keys;
+#[cfg(feature = "runtime")]
+pub(crate) mod operation;
+#[cfg(feature = "runtime")]
 pub(crate) mod pending;
+#[cfg(feature = "runtime")]
 mod plan;
+#[cfg(feature = "runtime")]
 mod planner;
+#[cfg(feature = "runtime")]
 mod record;
+#[cfg(feature = "runtime")]
 pub(crate) mod report;
+#[cfg(feature = "runtime")]
 pub(crate) mod start;
+#[cfg(feature = "runtime")]
 mod summarize;
+#[cfg(feature = "runtime")]
 mod table;
+#[cfg(feature = "runtime")]
 pub(crate) mod timing;
 
-pub(crate) use failure::FailureSummary;
-#[cfg_attr(not(feature = "runtime"), allow(unreachable_pub))]
+#[cfg(feature = "runtime")]
 pub use failure::{Failure, FailureClass, WithReason};
-pub use notice::Notice;
-pub(crate) use plan::{Plan, PlanInput, Requester, Slot};
-pub(crate) use summarize::{panicked, summarize};
+#[cfg(feature = "runtime")]
+pub(crate) use {
+    failure::FailureSummary,
+    plan::{Plan, PlanInput, Requester, Slot},
+    summarize::{panicked, summarize},
+};

@@ -1,6 +1,6 @@
 //! Whether an operation that a pass asks for may start, and with which id.
 
-use super::{FailureSummary, keys::OperationName, start::PassStart, timing::Now};
+use super::{FailureSummary, Now, keys::OperationName, start::PassStart};
 use crate::model::record::{FailureKind, Halt, Record, State};
 use k8s_openapi::jiff::Timestamp;
 use std::time::Duration;

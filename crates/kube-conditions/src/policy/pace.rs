@@ -1,6 +1,6 @@
 //! Breaking the loops in which a write of status leads to another: through our own echo, or through another writer.
 
-use super::timing::Now;
+use super::Now;
 use crate::model::{CommonStatus, ConditionEntry};
 use k8s_openapi::jiff::Timestamp;
 use std::time::Duration;

@@ -1,11 +1,11 @@
 //! What one process knows of one object that the server may not have yet.
 
 use super::{
-    FailureSummary, Plan,
+    FailureSummary, Now, Plan,
     operation::OperationResult,
     report::{ObjectSnapshot, ObservedCondition, PassReport, PassResult},
     start::PassStart,
-    timing::{Backoff, Now, Timing},
+    timing::{Backoff, Timing},
 };
 use crate::model::record::{Record, State};
 use std::sync::Arc;

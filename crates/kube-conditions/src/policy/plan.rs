@@ -1,9 +1,8 @@
 //! A plan, and what it is made from. `planner` makes it.
 
 use super::{
-    FailureSummary, Notice,
+    FailureSummary, Notice, Now,
     report::{ObjectSnapshot, StatusRules},
-    timing::Now,
 };
 use crate::model::{CommonStatus, record::Record};
 use std::{sync::Arc, time::Duration};

@@ -1,11 +1,6 @@
 //! How the record of a long operation moves from one state to the next, and which of two is the newer.
 
-use super::{
-    FailureSummary,
-    operation::OperationResult,
-    start::PassStart,
-    timing::{Now, Timing},
-};
+use super::{FailureSummary, Now, operation::OperationResult, start::PassStart, timing::Timing};
 use crate::model::{
     Reason, names,
     record::{FailureKind, Halt, Record, State, UnresolvedFailure},

@@ -1,10 +1,7 @@
 //! The reporter's objects, by uid, and how their state is freed.
 
 use super::{context::ReporterContext, kind::ReportedKind, object::TrackedObject};
-use crate::{
-    metrics::Measure,
-    store::{WriteError, lock, status::ReportedStatus, target::Target},
-};
+use crate::store::{WriteError, lock, status::ReportedStatus, target::Target};
 use kube::{
     Resource,
     api::ObjectMeta,
@@ -71,7 +68,7 @@ impl<K: ReportedKind> Registry<K> {
         if !std::mem::replace(&mut entries.sweeping, true) {
             tokio::spawn(Self::keep_sweeping(Arc::downgrade(self)));
         }
-        self.context.backend.meter.record(|| Measure::Tracked(entries.by_uid.len()));
+        self.context.backend.meter.tracked_objects(entries.by_uid.len());
         Ok(object)
     }
 
@@ -114,7 +111,7 @@ impl<K: ReportedKind> Registry<K> {
         if !entry.retire() {
             entries.by_uid.remove(uid);
         }
-        self.context.backend.meter.record(|| Measure::Tracked(entries.by_uid.len()));
+        self.context.backend.meter.tracked_objects(entries.by_uid.len());
     }
 
     async fn keep_sweeping(registry: Weak<Self>) {
@@ -137,7 +134,7 @@ impl<K: ReportedKind> Registry<K> {
         });
         self.context.children.cache.end_unused_watches();
         by_uid.shrink_to(by_uid.len() * 2);
-        self.context.backend.meter.record(|| Measure::Tracked(by_uid.len()));
+        self.context.backend.meter.tracked_objects(by_uid.len());
     }
 }
 
@@ -161,7 +158,7 @@ impl<S: ReportedStatus> Entry<S> {
         let TrackedObject { context, target, .. } = &*self.object;
         self.object.operations.signal_deletion();
         // Its series go now, since an operation may hold on to its state for long.
-        context.backend.meter.record(|| Measure::Gone { uid: &target.uid, deleted: None });
+        context.backend.meter.object_gone(&target.uid, None);
         self.object.is_in_use()
     }
 }

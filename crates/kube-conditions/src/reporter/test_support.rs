@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     operations::Work,
-    policy::timing::Now,
+    policy::Now,
     store::{
         Backend,
         api::{Api, Lines, Reply, Request},

@@ -3,7 +3,7 @@ use super::{
     clock::{Clock, SystemClock},
     event_queue::EventQueue,
 };
-use crate::metrics::Meter;
+use crate::metrics::{Meter, NoMetrics};
 use std::sync::Arc;
 
 /// Everything outside the process, and the name under which we write to it.
@@ -18,7 +18,7 @@ pub(crate) struct Backend {
     /// The instance that events name as their source.
     pub(super) pod_name: Option<String>,
     pub(crate) events: EventQueue,
-    pub(crate) meter: Meter,
+    pub(crate) meter: Box<dyn Meter>,
 }
 
 impl Backend {
@@ -29,6 +29,6 @@ impl Backend {
 
     pub(crate) fn with(api: Arc<dyn Api>, clock: Arc<dyn Clock>, manager: String) -> Self {
         let pod_name = std::env::var("HOSTNAME").ok().filter(|pod| !pod.is_empty());
-        Self { api, clock, manager, pod_name, events: EventQueue::new(), meter: Meter::default() }
+        Self { api, clock, manager, pod_name, events: EventQueue::new(), meter: Box::new(NoMetrics) }
     }
 }

@@ -1,6 +1,6 @@
 //! The wall clock, and randomness.
 
-use crate::policy::timing::Now;
+use crate::policy::Now;
 use k8s_openapi::jiff::Timestamp;
 use uuid::Uuid;
 

@@ -11,8 +11,8 @@ use super::{
 use crate::{
     metrics::WriteResult,
     policy::{
+        Now,
         pace::{Change, Hold, Pacer, Pacing},
-        timing::Now,
     },
 };
 use serde_json::Value;
@@ -107,12 +107,12 @@ impl<S: StoredStatus> StatusStore<S> {
                 if let Some(hold) =
                     pacing.and_then(|pacing| self.pacer.hold(change, pacing, self.target.now()))
                 {
-                    backend.meter.write(WriteResult::Deferred);
+                    backend.meter.status_write(WriteResult::Deferred);
                     self.warn_of_loop(hold, &patch);
                     return Ok(Attempt::Deferred(hold));
                 }
                 if change == Change::Nothing {
-                    backend.meter.write(WriteResult::Skipped);
+                    backend.meter.status_write(WriteResult::Skipped);
                     return Ok(Attempt::Unchanged);
                 }
                 if let Some(typed) = patch.replaces_lists_of.take() {
@@ -144,7 +144,7 @@ impl<S: StoredStatus> StatusStore<S> {
     async fn send_status(&mut self, patch: &Patch) -> Result<(), WriteError> {
         let lock = self.versions.begin_write();
         let reply = self.target.patch_status(&lock, patch, false).await;
-        self.target.backend.meter.write(match reply.as_ref().map_err(WriteError::kind) {
+        self.target.backend.meter.status_write(match reply.as_ref().map_err(WriteError::kind) {
             Ok(_) => WriteResult::Sent,
             Err(WriteErrorKind::Contended) => WriteResult::Conflict,
             Err(_) => WriteResult::Failed,

@@ -4,7 +4,7 @@ use super::{
     api::{Api, Request},
     lock,
 };
-use crate::{model::Reason, policy::timing::Now};
+use crate::{model::Reason, policy::Now};
 use kube::core::request;
 use std::{
     collections::VecDeque,

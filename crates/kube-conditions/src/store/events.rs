@@ -6,7 +6,7 @@
 use super::{event_queue::QueuedEvent, target::Target};
 use crate::{
     model::is_valid_type,
-    policy::{Notice, timing::Now},
+    policy::{Notice, Now},
     redact::message::{clip, cut},
 };
 use kube::{

@@ -1,7 +1,7 @@
 //! Requests about one object, and what each refusal means.
 
 use super::{Backend, WriteError, WriteErrorKind as Kind, api, merge, version::Version};
-use crate::policy::timing::Now;
+use crate::policy::Now;
 use crate::redact::Redactor;
 use kube::{
     api::{GetParams, ObjectMeta, Patch, PatchParams},

@@ -6,10 +6,7 @@ use super::{
     target::Target,
     version::{Meta, Version, predates},
 };
-use crate::{
-    metrics::Measure,
-    model::{CommonStatus, HasCommonStatus},
-};
+use crate::model::{CommonStatus, HasCommonStatus};
 use kube::api::ObjectMeta;
 use serde::de::DeserializeOwned;
 use std::{sync::Arc, time::Duration};
@@ -116,7 +113,7 @@ impl<S> Versions<S> {
     pub(crate) fn mark_gone(&mut self) {
         let was_gone = std::mem::replace(&mut self.gone, true);
         let deleted = self.newest.metadata.deletion_timestamp.filter(|_| !was_gone);
-        self.target.backend.meter.record(|| Measure::Gone { uid: &self.target.uid, deleted });
+        self.target.backend.meter.object_gone(&self.target.uid, deleted);
     }
 }
 
@@ -212,14 +209,10 @@ impl<S: StoredStatus> Versions<S> {
     fn replace_newest(&mut self, version: Version<S>) -> Version<S> {
         // A late event must not bring the series of a deleted object back.
         if !self.gone {
-            self.target.backend.meter.record(|| Measure::Version {
-                uid: &self.target.uid,
-                namespace: self.target.namespace.as_deref(),
-                name: &self.target.name,
-                before: (!self.newest.metadata.uid.is_empty()).then(|| self.newest.status.measured()),
-                status: version.status.measured(),
-                deleted: version.metadata.deletion_timestamp,
-            });
+            let Target { backend, uid, namespace, name, .. } = &*self.target;
+            let before = (!self.newest.metadata.uid.is_empty()).then(|| self.newest.status.measured());
+            let (after, deleted) = (version.status.measured(), version.metadata.deletion_timestamp);
+            backend.meter.object_changed(uid, namespace.as_deref(), name, before, after, deleted);
         }
         self.learned_at = Instant::now();
         std::mem::replace(&mut self.newest, version)

@@ -2,7 +2,7 @@
 
 use super::{Candidate, Election, LeaseTiming, default_name};
 use crate::{
-    policy::timing::Now,
+    policy::Now,
     store::{
         Backend,
         api::{Api, Lines, Reply, Request},

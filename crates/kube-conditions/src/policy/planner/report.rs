@@ -9,13 +9,12 @@ use crate::{
         similarity,
     },
     policy::{
-        Notice, Plan, PlanInput, Requester, Slot,
+        Notice, Now, Plan, PlanInput, Requester, Slot,
         gates::Gates,
         operation::{OperationRequest, StartDecision},
         pending::PendingChanges,
         report::{Explanation, PassReport},
         table::{OperationActivity, Row, TableInput},
-        timing::Now,
     },
 };
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! The clock and the dice of one run, and the unreliable network that they make.
 
 use crate::{
-    policy::timing::Now,
+    policy::Now,
     store::{clock::Clock, lock},
 };
 use fastrand::Rng;
