@@ -107,6 +107,15 @@ async fn only_a_kill_by_the_liveness_probe_is_told_as_one() {
 }
 
 #[tokio::test]
+async fn a_probe_that_first_failed_after_a_crash_is_not_blamed_for_it() {
+    let pod = running("a", false, 30, after(3, 137, "Error", 30));
+    let starting = repeated(&pod, "Unhealthy", "Startup probe failed: connection refused", [2, 20, 10]);
+    let found = rows("", &[starting, pod]).await;
+    assert_only(&found, "Pod/a", &["exited with code 137"]);
+    assert_lacks(&found, "killed by");
+}
+
+#[tokio::test]
 async fn the_event_that_says_most_wins_over_the_newest() {
     let pod = pod("a", json!({"phase": "Pending"}));
     let objects = [

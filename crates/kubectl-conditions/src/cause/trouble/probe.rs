@@ -56,9 +56,12 @@ pub(super) fn killer<'a>(
     crash: &Crash,
 ) -> Option<(&'static str, &'a Event)> {
     let end = crash.finished_at.map_or(index.now(), |end| end.as_second());
-    // The kubelet holds events back once it has sent many, so the last one may be of an earlier run.
-    let recent =
-        || index.events(&index.object(position).id).filter(|event| !event.is_before(end - 10 * MINUTE));
+    // The kubelet holds events back once it has sent many, so the last one may be of an earlier run. One that first
+    // came after the end is about the next run, whose probes fail until it has started.
+    let is_recent = |event: &&Event| {
+        !event.is_before(end - 10 * MINUTE) && event.first_seen.is_none_or(|first| first <= end)
+    };
+    let recent = || index.events(&index.object(position).id).filter(is_recent);
     let is_about_it =
         |event: &&Event| event.message.starts_with(&format!("Container {} failed", crash.container));
     let notice = recent().filter(|event| event.reason == KILLING).find(is_about_it);
