@@ -283,3 +283,17 @@ async fn a_new_object_with_its_crds_default_status_names_its_dead_operator() {
         &["operator of Widget", "was given up"],
     );
 }
+
+#[tokio::test]
+async fn a_workload_that_only_shares_a_prefix_with_the_operator_is_not_blamed() {
+    let new = made(stored("Widget", "new", 1, json!({"observedGeneration": -1})), 5);
+    let lease = json!({
+        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+        "metadata": {"name": "toys", "annotations": {"kube-conditions/kinds": format!("Widget.{GROUP}")}},
+        "spec": {"holderIdentity": "shop-operator-7d9f8-x2x4k-5f3a09ce", "leaseDurationSeconds": 15, "renewTime": ago(600)},
+    });
+    for (workload, cause) in [("shop", "Lease/toys"), ("shop-operator", "Deployment/shop-operator")] {
+        let objects = [new.clone(), lease.clone(), replicas("Deployment", workload, 0, 0)];
+        assert_only(&rows("widget/new", &objects).await, cause, &["operator of Widget"]);
+    }
+}

@@ -102,7 +102,9 @@ impl<'a> Exploration<'a> {
         let id = &self.index.object(position).id;
         let name = if lease.holder.is_empty() { id.name() } else { &lease.holder };
         let ends = name.match_indices(['-', '_']).map(|(end, _)| end).chain([name.len()]);
-        let prefixes: Vec<_> = ends.rev().map(|end| &name[..end]).collect();
+        // The Deployment `shop` is not the maker of the Pod `shop-operator-7d9f8-x2x4k`.
+        let ends = ends.rev().take_while(|end| name[*end..].split(['-', '_']).all(is_suffix));
+        let prefixes: Vec<_> = ends.map(|end| &name[..end]).collect();
         self.need(|| Need::list("v1", "Pod", id.namespace(), ""));
         for kind in ["Deployment", "StatefulSet"] {
             self.need(|| Need::list("apps/v1", kind, id.namespace(), ""));
@@ -118,4 +120,11 @@ impl<'a> Exploration<'a> {
             self.cite(position, Role::ReconciledBy, holder);
         }
     }
+}
+
+/// Whether Kubernetes or a leader election may have appended `part` to a name. Kubernetes generates no vowels.
+fn is_suffix(part: &str) -> bool {
+    !part.contains(['a', 'e', 'i', 'o', 'u'])
+        || part.chars().all(|c| c.is_ascii_hexdigit())
+        || matches!(part, "leader" | "election" | "lease" | "lock")
 }
