@@ -95,14 +95,25 @@ impl Snapshot {
     pub(crate) fn add(&mut self, item: &Item, now: Timestamp) -> Option<usize> {
         if Event::is_one(&item.object) {
             self.has_events = true;
-            self.now = self.now.max(clock::newest(item.object.json()).unwrap_or_default());
+            self.advance(clock::newest(item.object.json()), now);
             self.events.extend(Event::read(&item.object).map(Rc::new));
             return None;
         }
         let object = Object::new(item, now);
-        self.now = self.now.max(object.touched.unwrap_or_default());
+        self.advance(object.touched, now);
         self.objects.push(Rc::new(object));
         Some(self.objects.len() - 1)
+    }
+
+    /// Moves a dump's time on to `recorded`. A time that lies in the future is somebody's mistake, and would make
+    /// every crash look old and every Lease look expired.
+    fn advance(&mut self, recorded: Option<i64>, wall_clock: Timestamp) {
+        const MAX_CLOCK_SKEW: i64 = 24 * 60 * clock::MINUTE;
+        if let Some(recorded) = recorded
+            && recorded <= wall_clock.as_second() + MAX_CLOCK_SKEW
+        {
+            self.now = self.now.max(recorded);
+        }
     }
 
     /// Says that the objects are parts of a cluster, as it is at `now`.

@@ -65,6 +65,13 @@ async fn a_pod_that_is_up_between_kills_is_a_cause() {
 }
 
 #[tokio::test]
+async fn a_time_in_the_future_does_not_make_a_dumps_crashes_old() {
+    let misdated = with(object("ConfigMap", "misdated"), json!({"data": {"time": "2999-01-01T00:00:00Z"}}));
+    let killed = running("a", true, 50, after(70, 137, "OOMKilled", 50));
+    assert_only(&rows("", &[killed, misdated]).await, "Pod/a", &["OOMKilled"]);
+}
+
+#[tokio::test]
 async fn a_failing_probe_is_not_blamed_on_an_old_crash() {
     let pod = running("a", false, 60 * DAY, after(1, 137, "OOMKilled", 60 * DAY));
     let found =
