@@ -38,11 +38,12 @@ pub(crate) fn redact(text: &str) -> Cow<'_, str> {
 /// `text` as one word of a command that the user may paste into a shell.
 pub(crate) fn shell_word(text: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=@".contains(c);
-    if text.chars().all(is_plain) {
-        text.to_owned()
-    } else {
-        format!("'{}'", clean(text).replace('\'', r"'\''"))
+    if !text.is_empty() && text.chars().all(is_plain) {
+        return text.to_owned();
     }
+    // In fish a backslash is an escape even between single quotes, so it goes outside them, as a quote does.
+    let escape = |c: char| if matches!(c, '\'' | '\\') { format!(r"'\{c}'") } else { c.to_string() };
+    format!("'{}'", clean(text).chars().map(escape).collect::<String>())
 }
 
 /// The time since `then`, about as short as in kubectl's AGE column.

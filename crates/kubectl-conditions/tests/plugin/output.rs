@@ -125,3 +125,11 @@ async fn every_command_has_an_example_in_its_help() {
         run(offline(plugin()).args(command.split(' ')).arg("--help"), b"").await.exits(0).prints("Example");
     }
 }
+
+#[tokio::test]
+async fn a_backslash_in_a_suggested_command_cannot_end_its_quotes_in_fish() {
+    let name = r"a\';reboot;'";
+    local("why", crate::why::pod(name, crate::why::crashing()).to_string())
+        .await
+        .prints(r"logs 'pod/a'\\''\'';reboot;'\'''");
+}
