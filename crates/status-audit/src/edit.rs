@@ -74,18 +74,16 @@ impl Edit {
         Ok(edited)
     }
 
-    /// The scalars of the new value, as a child would spell them.
-    pub(crate) fn new_values(&self) -> Vec<String> {
-        let value = self.as_json();
+    /// The scalars of the value that it gives `sample`, as a child would spell them.
+    pub(crate) fn new_values(&self, sample: &Value) -> Vec<String> {
+        let mut edited = sample.clone();
+        let leaves = self.apply(&mut edited).map(json::leaves).unwrap_or_default();
         let spell = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        json::leaves(&value).iter().map(|leaf| spell(leaf.value)).filter(|it| !it.is_empty()).collect()
+        leaves.iter().map(|leaf| spell(leaf.value)).filter(|it| !it.is_empty()).collect()
     }
 
-    fn as_json(&self) -> Value {
-        serde_json::from_str(&self.value).unwrap_or_else(|_| self.value.as_str().into())
-    }
-
-    fn apply(&self, object: &mut Value) -> Result<()> {
+    /// Returns the field's new value.
+    fn apply<'a>(&self, object: &'a mut Value) -> Result<&'a Value> {
         let mut field = object;
         for step in &self.path {
             if field.is_null() {
@@ -104,11 +102,11 @@ impl Edit {
                 (_, Step::Index(index), _) => bail!("what comes before [{index}] is no list"),
             };
         }
-        *field = match self.as_json() {
-            value if field.is_string() && !value.is_string() => self.value.as_str().into(),
-            value => value,
+        *field = match serde_json::from_str::<Value>(&self.value) {
+            Ok(value) if value.is_string() || !field.is_string() => value,
+            _ => self.value.as_str().into(),
         };
-        Ok(())
+        Ok(field)
     }
 }
 
@@ -160,6 +158,12 @@ mod tests {
         assert_eq!(edited("a=1.10", json!({"a": "1.9"})).unwrap(), json!({"a": "1.10"}));
         assert_eq!(edited("a=3", json!({"a": 1})).unwrap(), json!({"a": 3}));
         assert_eq!(edited("a.b=x=y", json!({})).unwrap(), json!({"a": {"b": "x=y"}}));
+    }
+
+    #[test]
+    fn a_version_that_looks_like_a_number_is_looked_for_as_it_was_written() {
+        let edit: Edit = "spec.version=1.30".parse().unwrap();
+        assert_eq!(edit.new_values(&json!({"spec": {"version": "1.29"}})), ["1.30"]);
     }
 
     #[test]

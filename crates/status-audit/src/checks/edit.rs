@@ -40,7 +40,9 @@ pub(crate) async fn run(stage: &Stage<'_>, control: &Trace) -> Result<Outcome> {
         anyhow::Ok(trial.trace())
     };
     let (trial, reference) = tokio::try_join!(Trial::settled(stage, Check::Edit), born_edited)?;
-    let places = places_of_new_values(&stage.edits, &trial.trace(), &reference);
+    let values: Vec<_> =
+        stage.edits.iter().flat_map(|edit| edit.new_values(&stage.manifests.sample)).collect();
+    let places = places_of_new_values(&values, &trial.trace(), &reference);
     if places.is_empty() {
         return Ok(Outcome::inconclusive(
             "the new value shows in no child of a copy that was created with it: give another change with --edit",
@@ -75,15 +77,15 @@ impl Place {
 }
 
 /// Where `reference` has a new value and `unedited` hasn't.
-fn places_of_new_values(edits: &[Edit], unedited: &Trace, reference: &Trace) -> Vec<Place> {
+fn places_of_new_values(values: &[String], unedited: &Trace, reference: &Trace) -> Vec<Place> {
     let places_in = |has_completed: bool| {
         let mut places = Vec::new();
         for child in reference.live_children().filter(|it| it.latest().has_completed() == has_completed) {
             let has_namesake = unedited.live_children().any(|it| it.label() == child.label());
             // A Pod or a Job can't be changed, so its successor may have another name.
             let keeps_name = has_namesake && !["Pod", "Job"].contains(&child.kind());
-            for value in edits.iter().flat_map(Edit::new_values) {
-                places.extend(fields_with(child.latest(), &value).into_iter().map(|field| Place {
+            for value in values {
+                places.extend(fields_with(child.latest(), value).into_iter().map(|field| Place {
                     kind: child.kind().to_owned(),
                     name: keeps_name.then(|| child.name().to_owned()),
                     field,
@@ -159,8 +161,8 @@ mod tests {
         record::fixture::{Story, at},
     };
 
-    fn places(edit: &str, unedited: &Story, reference: Story) -> Vec<Place> {
-        places_of_new_values(&[edit.parse().unwrap()], &unedited.clone().until(5.0), &reference.until(5.0))
+    fn places(value: &str, unedited: &Story, reference: Story) -> Vec<Place> {
+        places_of_new_values(&[value.to_owned()], &unedited.clone().until(5.0), &reference.until(5.0))
     }
 
     fn with_image(story: Story, time: f64, label: &str, image: &str) -> Story {
@@ -170,8 +172,7 @@ mod tests {
     #[test]
     fn a_child_with_a_generated_name_is_matched_by_its_kind() {
         let first = with_image(Story::new(), 1.0, "ReplicaSet/a", "web:1").green(2.0);
-        let places =
-            places("spec.image=web:2", &first, with_image(Story::new(), 1.0, "ReplicaSet/b", "web:2"));
+        let places = places("web:2", &first, with_image(Story::new(), 1.0, "ReplicaSet/b", "web:2"));
         assert_eq!(judge(&first.clone().until(30.0), &places, at(5.0)).grade, Grade::Fail);
         let followed = with_image(first, 6.0, "ReplicaSet/c", "web:2").until(30.0);
         assert_eq!(judge(&followed, &places, at(5.0)).grade, Grade::Pass);
@@ -180,8 +181,7 @@ mod tests {
     #[test]
     fn a_status_that_admits_to_an_ignored_edit_passes() {
         let first = with_image(Story::new(), 1.0, "Deployment/a", "web:1").green(2.0);
-        let places =
-            places("spec.image=web:2", &first, with_image(Story::new(), 1.0, "Deployment/a", "web:2"));
+        let places = places("web:2", &first, with_image(Story::new(), 1.0, "Deployment/a", "web:2"));
         assert_eq!(judge(&first.red(6.0).until(30.0), &places, at(5.0)).grade, Grade::Pass);
     }
 
@@ -189,14 +189,13 @@ mod tests {
     fn a_job_that_ran_once_need_not_follow() {
         let done = json!({"spec": {"image": "web:2"}, "status": {"conditions": [{"type": "Complete", "status": "True"}]}});
         let reference = with_image(Story::new(), 1.0, "Deployment/a", "web:2").child(1.0, "Job/init", done);
-        let kinds: Vec<_> =
-            places("spec.image=web:2", &Story::new(), reference).into_iter().map(|it| it.kind).collect();
+        let kinds: Vec<_> = places("web:2", &Story::new(), reference).into_iter().map(|it| it.kind).collect();
         assert_eq!(kinds, ["Deployment"]);
     }
 
     #[test]
     fn a_count_is_not_found_in_an_address() {
         let reference = Story::new().child(1.0, "Service/a", json!({"spec": {"clusterIP": "10.0.3.7"}}));
-        assert_eq!(places("spec.replicas=3", &Story::new(), reference), []);
+        assert_eq!(places("3", &Story::new(), reference), []);
     }
 }
