@@ -98,7 +98,12 @@ pub(super) fn resolved_refs(
                 "the backend {other}/{name} is in another namespace, and this controller reads no ReferenceGrant"
             ));
         }
-        if backend.is_service() && !has_service(name) {
+        if !backend.is_service() {
+            return Observation::new("ResolvedRefs", false, "InvalidKind").message(format!(
+                "the backend {name} is no Service, and this controller supports no other kind"
+            ));
+        }
+        if !has_service(name) {
             return Observation::new("ResolvedRefs", false, "BackendNotFound")
                 .message(format!("the Service {name} doesn't exist"));
         }
@@ -137,6 +142,14 @@ mod tests {
         ] {
             assert_eq!(answer(parent.clone(), listeners.clone()), wanted, "{parent}");
         }
+    }
+
+    #[test]
+    fn a_backend_that_is_no_service_is_not_resolved() {
+        let backend = json!({"group": "example.com", "kind": "Bucket", "name": "files"});
+        let route = from_value(json!({"rules": [{"backendRefs": [backend]}]})).unwrap();
+        let resolved = format!("{:?}", resolved_refs(&route, "shop", |_| true));
+        assert!(resolved.contains("InvalidKind"), "{resolved}");
     }
 
     #[test]
