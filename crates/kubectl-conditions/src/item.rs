@@ -1,18 +1,19 @@
-//! An object together with what is known of its kind, and the few fields that no health rule reads.
+//! An object together with its verdict and what is known of its kind.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::rc::Rc;
 
 use kube_conditions::{
     health::{ConditionView, Health, KindInfo, ObjectView, Verdict},
     names::{PAUSED, PAUSED_ANNOTATION, RETRY_ANNOTATION},
 };
-use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Value, value::RawValue};
+use serde::de::DeserializeOwned;
 
 use crate::{
+    cause::Id,
     cluster::Connection,
+    json::field,
     rules::{self, Rule},
-    terminal::{clean, redact, shell_word},
+    terminal::redact,
 };
 
 pub(crate) struct Item {
@@ -108,67 +109,7 @@ impl Item {
 
     /// A command of this plugin about this object, fit to be pasted into a shell.
     pub(crate) fn command(&self, verb: &str, connection: &Connection) -> String {
-        let [group, kind, namespace, name] = self.identity();
-        let type_ = [kind.to_lowercase(), group].join(".");
-        let mut words = vec![format!("{}/{name}", type_.trim_start_matches('-').trim_end_matches('.'))];
-        if !namespace.is_empty() {
-            words.extend(["-n".to_owned(), namespace]);
-        }
-        words.extend(connection.route().into_iter().flat_map(|(flag, value)| [flag.to_owned(), value]));
-        let words: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
-        format!("kubectl conditions {verb} {}", words.join(" "))
+        let id = Id::of(&self.object);
+        connection.kubectl(&["conditions", verb, &id.as_argument()], id.namespace())
     }
-}
-
-/// The fields that begin each record of `-o json`. What an object lacks is empty.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Names<'a> {
-    api_version: &'a str,
-    kind: &'a str,
-    namespace: &'a str,
-    name: &'a str,
-}
-
-impl<'a> Names<'a> {
-    pub(crate) fn of(object: &'a ObjectView<'_>) -> Self {
-        Self {
-            api_version: object.api_version().unwrap_or_default(),
-            kind: object.kind().unwrap_or_default(),
-            namespace: object.namespace().unwrap_or_default(),
-            name: object.name().unwrap_or_default(),
-        }
-    }
-}
-
-/// `Kind/name`, safe to show.
-pub(crate) fn short_label(object: &ObjectView<'_>) -> String {
-    format!("{}/{}", clean(object.kind().unwrap_or("<no kind>")), clean(object.name().unwrap_or("<no name>")))
-}
-
-/// `Kind/name in namespace`, safe to show.
-pub(crate) fn label(object: &ObjectView<'_>) -> String {
-    short_label(object) + &in_namespace(object.namespace())
-}
-
-pub(crate) fn in_namespace(namespace: Option<&str>) -> String {
-    namespace.filter(|name| !name.is_empty()).map(|name| format!(" in {}", clean(name))).unwrap_or_default()
-}
-
-/// The text of the value at `path`. Oddities beside the path don't get in the way.
-pub(crate) fn field_text<'a>(json: &'a str, path: &[&str]) -> Option<&'a str> {
-    path.iter().try_fold(json, |json, key| {
-        Some(serde_json::from_str::<BTreeMap<String, &RawValue>>(json).ok()?.remove(*key)?.get())
-    })
-}
-
-pub(crate) fn field<T: DeserializeOwned + Default>(json: &str, path: &[&str]) -> T {
-    field_text(json, path).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-}
-
-/// An item of a typed list, with the list's type. Its own keys come later, and so override these.
-pub(crate) fn with_type(item: &str, api_version: &str, kind: &str) -> String {
-    let Some(members) = item.strip_prefix('{') else { return "{}".to_owned() };
-    let separator = if members.trim_start().starts_with('}') { "" } else { "," };
-    format!(r#"{{"apiVersion":{},"kind":{}{separator}{members}"#, Value::from(api_version), Value::from(kind))
 }

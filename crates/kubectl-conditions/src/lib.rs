@@ -9,6 +9,7 @@ mod commands;
 mod duration;
 mod input;
 mod item;
+mod json;
 mod logs;
 mod persistence;
 mod rules;

@@ -1,7 +1,7 @@
 //! The next thing to do about a cause.
 
 use super::{Cause, Diagnosis, Ending, Id, Problem};
-use crate::{cluster::Connection, terminal::shell_word};
+use crate::cluster::Connection;
 
 /// Safe to show.
 pub(crate) struct Advice {
@@ -14,8 +14,8 @@ impl Advice {
     /// Its command only reads. `None` where there is nothing to add to the cause's own words.
     pub(crate) fn new(diagnosis: &Diagnosis<'_>, cause: &Cause, connection: &Connection) -> Option<Self> {
         let id = diagnosis.id(cause.node);
-        let (type_, object) = (type_of(id), format!("{}/{}", type_of(id), id.name()));
-        let here = |words: &[&str]| kubectl(words, id.namespace(), connection);
+        let (type_, object) = (id.type_as_argument(), id.as_argument());
+        let here = |words: &[&str]| connection.kubectl(words, id.namespace());
         let describe = here(&["describe", &object]);
         let (text, command) = match &cause.trouble.problem {
             Problem::Crash(run) => {
@@ -34,11 +34,11 @@ impl Advice {
             }
             Problem::NoScheduler => (
                 "Check that the scheduler runs, and that the Pod names the right one:",
-                kubectl(&["get", "lease"], "kube-system", connection),
+                connection.kubectl(&["get", "lease"], "kube-system"),
             ),
             Problem::Evicted => (
                 "Compare what it asks for and uses with what its node has left:",
-                kubectl(&["describe", "nodes"], "", connection),
+                connection.kubectl(&["describe", "nodes"], ""),
             ),
             Problem::ProbeError => (
                 "The probe quotes the program's own error. Read its log:",
@@ -50,7 +50,7 @@ impl Advice {
             ),
             Problem::NoVolume => (
                 "Compare its size, class, access modes and selector with the volumes:",
-                kubectl(&["get", "pv", "--show-labels"], "", connection),
+                connection.kubectl(&["get", "pv", "--show-labels"], ""),
             ),
             Problem::OperatorDown => {
                 ("Start the operator. See whether it has a Pod with:", here(&["get", "pods"]))
@@ -61,7 +61,7 @@ impl Advice {
             }
             Problem::Unschedulable => (
                 "Change its requests, selectors or tolerations, or add a node that fits. See the nodes with:",
-                kubectl(&["describe", "nodes"], "", connection),
+                connection.kubectl(&["describe", "nodes"], ""),
             ),
             Problem::Probe => (
                 "Check the probe's path, port and timing, and read the log:",
@@ -77,7 +77,7 @@ impl Advice {
             }
             Problem::KindNotServed => (
                 "Install its CRD, or correct the reference. See which kinds there are with:",
-                kubectl(&["api-resources"], "", connection),
+                connection.kubectl(&["api-resources"], ""),
             ),
             Problem::NoBackend => (
                 "Start what it should reach, or correct its selector. Compare the labels:",
@@ -99,18 +99,6 @@ impl Advice {
     /// The command that takes a workload back to its previous template.
     pub(crate) fn undo(workload: &Id, connection: &Connection) -> String {
         let object = format!("{}/{}", workload.kind().to_lowercase(), workload.name());
-        kubectl(&["rollout", "undo", &object], workload.namespace(), connection)
+        connection.kubectl(&["rollout", "undo", &object], workload.namespace())
     }
-}
-
-/// `KIND.GROUP`, which can't be taken for a flag.
-fn type_of(id: &Id) -> String {
-    [&id.kind().to_lowercase(), id.group()].join(".").trim_start_matches('-').trim_end_matches('.').to_owned()
-}
-
-fn kubectl(words: &[&str], namespace: &str, connection: &Connection) -> String {
-    let namespace = (!namespace.is_empty()).then(|| ("-n", namespace.to_owned()));
-    let flags: Vec<_> = namespace.into_iter().chain(connection.route()).collect();
-    let words = words.iter().copied().chain(flags.iter().flat_map(|(flag, value)| [flag, value.as_str()]));
-    words.fold("kubectl".to_owned(), |command, word| command + " " + &shell_word(word))
 }

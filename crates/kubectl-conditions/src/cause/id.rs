@@ -3,7 +3,7 @@
 use kube_conditions::health::ObjectView;
 use serde::{Serialize, Serializer, ser::SerializeStruct};
 
-use crate::{item::in_namespace, terminal::clean};
+use crate::terminal::clean;
 
 /// An `apiVersion`, kind, namespace, name and uid. Any may be empty.
 ///
@@ -90,7 +90,23 @@ impl Id {
 
     /// `Kind/name in namespace`, safe to show.
     pub(crate) fn label(&self) -> String {
-        self.short_label() + &in_namespace(Some(self.namespace()))
+        match self.namespace() {
+            "" => self.short_label(),
+            namespace => format!("{} in {}", self.short_label(), clean(namespace)),
+        }
+    }
+
+    /// `KIND.GROUP`, as an argument that kubectl can't take for a flag.
+    pub(crate) fn type_as_argument(&self) -> String {
+        format!("{}.{}", self.kind().to_lowercase(), self.group())
+            .trim_start_matches('-')
+            .trim_end_matches('.')
+            .to_owned()
+    }
+
+    /// `KIND.GROUP/NAME`, likewise.
+    pub(crate) fn as_argument(&self) -> String {
+        format!("{}/{}", self.type_as_argument(), self.name())
     }
 }
 

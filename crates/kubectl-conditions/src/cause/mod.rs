@@ -45,17 +45,8 @@ pub(crate) use self::{
     snapshot::{Answer, Coverage, Need, Scope, Snapshot},
     trouble::{Ending, Problem, State},
 };
+use crate::json::{items, text};
 
 /// With a quicker hash than the standard one: a walk looks each object up several times.
 type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
 type HashSet<T> = std::collections::HashSet<T, foldhash::fast::RandomState>;
-
-/// The items of a JSON array; none for anything else.
-fn items(list: &serde_json::Value) -> impl Iterator<Item = &serde_json::Value> + Clone {
-    list.as_array().into_iter().flatten()
-}
-
-/// A JSON string; empty for anything else.
-fn text(value: &serde_json::Value) -> &str {
-    value.as_str().unwrap_or_default()
-}

@@ -8,7 +8,7 @@ use super::{
     Cause, Diagnosis, Id, Index, Object, clock::MINUTE, items, leftover::is_of_earlier_revision,
     object::Details, words::mentions,
 };
-use crate::{item::field, terminal::redact};
+use crate::{json::field, terminal::redact};
 
 const MAX_CHANGES: usize = 4;
 

@@ -21,6 +21,12 @@ pub(super) fn is_name(text: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.'))
 }
 
+/// Whether `word` is `kind` or its plural, in any case.
+pub(super) fn names_kind(word: &str, kind: &str) -> bool {
+    let singulars = [Some(word), word.strip_suffix('s'), word.strip_suffix("es")];
+    singulars.into_iter().flatten().any(|singular| singular.eq_ignore_ascii_case(kind))
+}
+
 /// Whether `text` says that the object doesn't exist, as in `secret "keys" not found`.
 pub(super) fn says_absent(text: &str, kind: &str, name: &str) -> bool {
     const PHRASES: [&str; 7] =

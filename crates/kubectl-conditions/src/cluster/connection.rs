@@ -8,7 +8,7 @@ use http::uri::Scheme;
 use kube::config::{AuthInfo, Cluster, Config, ExecAuthCluster, Kubeconfig};
 
 use super::{kubeconfig, namespace, proxy};
-use crate::duration;
+use crate::{duration, terminal::shell_word};
 
 // All but the common flags are left out of `-h`, so that a command's own stay in sight.
 #[derive(Args, Default)]
@@ -112,9 +112,11 @@ impl Connection {
         Ok(config)
     }
 
-    /// The flags that lead another command to the same cluster, without any credential.
-    pub(crate) fn route(&self) -> Vec<(&'static str, String)> {
+    /// A kubectl command for the same cluster, without any credential, that is fit to be pasted into a shell.
+    /// `namespace` may be empty.
+    pub(crate) fn kubectl(&self, words: &[&str], namespace: &str) -> String {
         let flags = [
+            ("-n", &Some(namespace.to_owned())),
             ("--kubeconfig", &self.kubeconfig),
             ("--context", &self.context),
             ("--cluster", &self.cluster),
@@ -122,7 +124,13 @@ impl Connection {
             ("--user", &self.user),
             ("--as", &self.as_user),
         ];
-        flags.into_iter().filter_map(|(flag, value)| Some((flag, given(value)?.clone()))).collect()
+        let flags =
+            flags.into_iter().filter_map(|(flag, value)| Some([flag, given(value)?.as_str()])).flatten();
+        words
+            .iter()
+            .copied()
+            .chain(flags)
+            .fold("kubectl".to_owned(), |command, word| command + " " + &shell_word(word))
     }
 
     pub(crate) fn contexts(&self) -> Vec<String> {

@@ -8,6 +8,7 @@ use kube_conditions::health::ObjectView;
 use serde_json::{Value, json};
 
 use super::{Cluster, RequestError};
+use crate::json::{items, text};
 
 /// One kind at one version.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
@@ -77,11 +78,11 @@ impl Cluster {
         let (core, named) = try_join(self.index("/api"), self.index("/apis")).await?;
         let mut discovery = Discovery::default();
         for root in [core, named] {
-            each(&root["items"]).for_each(|group| discovery.add_aggregated(group));
+            items(&root["items"]).for_each(|group| discovery.add_aggregated(group));
 
             // A server that doesn't aggregate only names its versions.
-            let versions = each(&root["groups"]).flat_map(|group| each(&group["versions"]));
-            let versions = each(&root["versions"]).chain(versions.map(|version| &version["groupVersion"]));
+            let versions = items(&root["groups"]).flat_map(|group| items(&group["versions"]));
+            let versions = items(&root["versions"]).chain(versions.map(|version| &version["groupVersion"]));
             let versions: Vec<_> = versions.filter_map(Value::as_str).collect();
             let lists =
                 join_all(versions.iter().map(async |version| self.index(&api_root(version)).await)).await;
@@ -111,38 +112,29 @@ pub(crate) fn split_api_version(api_version: &str) -> (&str, &str) {
     api_version.split_once('/').unwrap_or(("", api_version))
 }
 
-/// The items of a list. Anything else has none.
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
-}
-
 fn texts(list: &Value) -> Vec<String> {
-    each(list).map(text).collect()
+    items(list).map(|it| text(it).to_owned()).collect()
 }
 
 impl Discovery {
     fn add_aggregated(&mut self, found: &Value) {
-        let group = text(&found["metadata"]["name"]);
-        for served in each(&found["versions"]) {
-            let version = text(&served["version"]);
+        let group = text(&found["metadata"]["name"]).to_owned();
+        for served in items(&found["versions"]) {
+            let version = text(&served["version"]).to_owned();
             if served["freshness"] == "Stale" {
                 self.down.push(format!("{group}/{version}"));
                 continue;
             }
-            for resource in each(&served["resources"]) {
+            for resource in items(&served["resources"]) {
                 self.add(Resource {
                     group: group.clone(),
                     version: version.clone(),
-                    kind: text(&resource["responseKind"]["kind"]),
-                    plural: text(&resource["resource"]),
+                    kind: text(&resource["responseKind"]["kind"]).to_owned(),
+                    plural: text(&resource["resource"]).to_owned(),
                     namespaced: resource["scope"] == "Namespaced",
-                    has_status_subresource: each(&resource["subresources"])
+                    has_status_subresource: items(&resource["subresources"])
                         .any(|s| s["subresource"] == "status"),
-                    singular: text(&resource["singularResource"]),
+                    singular: text(&resource["singularResource"]).to_owned(),
                     short_names: texts(&resource["shortNames"]),
                     categories: texts(&resource["categories"]),
                     verbs: texts(&resource["verbs"]),
@@ -153,17 +145,17 @@ impl Discovery {
 
     fn add_list(&mut self, api_version: &str, list: &Value) {
         let (group, version) = split_api_version(api_version);
-        let names: HashSet<_> = each(&list["resources"]).map(|resource| text(&resource["name"])).collect();
-        for resource in each(&list["resources"]) {
-            let plural = text(&resource["name"]);
+        let names: HashSet<_> = items(&list["resources"]).map(|resource| text(&resource["name"])).collect();
+        for resource in items(&list["resources"]) {
+            let plural = text(&resource["name"]).to_owned();
             self.add(Resource {
                 group: group.to_owned(),
                 version: version.to_owned(),
-                kind: text(&resource["kind"]),
+                kind: text(&resource["kind"]).to_owned(),
                 namespaced: resource["namespaced"] == true,
-                has_status_subresource: names.contains(&format!("{plural}/status")),
+                has_status_subresource: names.contains(&*format!("{plural}/status")),
                 plural,
-                singular: text(&resource["singularName"]),
+                singular: text(&resource["singularName"]).to_owned(),
                 short_names: texts(&resource["shortNames"]),
                 categories: texts(&resource["categories"]),
                 verbs: texts(&resource["verbs"]),

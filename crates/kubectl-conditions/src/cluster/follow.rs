@@ -22,7 +22,10 @@ use tokio::{
 };
 
 use super::{Cause, Cluster, Query, RequestError, query::Page};
-use crate::item::{Identity, Item};
+use crate::{
+    item::{Identity, Item},
+    json::field,
+};
 
 /// The least time between two requests for one query, be they polls or retries.
 const PACE: Duration = Duration::from_secs(1);
@@ -262,7 +265,7 @@ impl Follower {
                 }
                 WatchEvent::Error(status) => return Err(failed(Cause::Refused(status))),
             };
-            *version = crate::item::field(text.get(), &["metadata", "resourceVersion"]);
+            *version = field(text.get(), &["metadata", "resourceVersion"]);
             let mut changes = Vec::new();
             for item in cluster.items(&query, &[text]).await {
                 if !self.is_wanted(&item) {

@@ -15,10 +15,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use tokio::task::spawn_local;
 
 use super::{Cluster, MAX_REQUESTS, RequestError, Resource, discovery::api_root, metadata};
-use crate::{
-    item::{Item, with_type},
-    terminal,
-};
+use crate::{item::Item, json::with_type, terminal};
 
 const PAGE_SIZE: u32 = 500;
 

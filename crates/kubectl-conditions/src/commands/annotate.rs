@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 use super::export::annotation;
 use crate::{
     Exit,
+    cause::Id,
     cluster::{Connection, Query},
-    item::{Item, label},
+    item::Item,
     select::{NOTHING_FOUND, Objects, Remote, Selection},
     terminal,
 };
@@ -110,13 +111,13 @@ pub(crate) async fn run(action: &Action, connection: &Connection) -> Result<Exit
         if let (Action::Resume(_), Some(message)) = (action, pause_by_field) {
             terminal::error(format_args!(
                 "{} stays paused until its spec is edited: {message}",
-                label(&item.object)
+                Id::of(&item.object).label()
             ));
             exit = Exit::Failed;
             continue;
         }
         // A closed pipe must not leave half of the objects as they were.
-        _ = terminal::print(&format!("{} {done}{mark}\n", label(&item.object)));
+        _ = terminal::print(&format!("{} {done}{mark}\n", Id::of(&item.object).label()));
         if let Some(message) = pause_by_field.filter(|_| matches!(action, Action::Retry(_))) {
             terminal::warn(format_args!("it stays paused until it is edited: {message}"));
         }

@@ -8,8 +8,9 @@ use kube_conditions::health::{Health, ObjectView, Verdict};
 
 use crate::{
     Exit,
+    cause::Id,
     cluster::Connection,
-    item::{judge, short_label},
+    item::judge,
     select::{Files, Objects, Selection, Versions, each_selected, switch},
     terminal::{self, Records, Row, Stdout, age, clean, count, health_cell, quote},
 };
@@ -186,7 +187,7 @@ impl Table {
         }
         let since = verdict.since().map_or("-".to_owned(), |since| age(since, now));
         cells.extend([
-            short_label(object),
+            Id::of(object).short_label(),
             health_cell(verdict),
             clean(verdict.reason()).into_owned(),
             since,

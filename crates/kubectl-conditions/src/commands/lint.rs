@@ -19,10 +19,11 @@ use serde::Serialize;
 
 use crate::{
     Exit,
+    cause::Id,
     cluster::{Change, Connection, Live},
     duration,
     input::Entry,
-    item::{Identity, Item, Names, judge, label},
+    item::{Identity, Item, judge},
     select::{Files, Gaps, NOTHING_FOUND, Objects, Remote, Selection, Versions, each_selected},
     terminal::{self, Format, Records, Stdout, clean, count, paragraph},
 };
@@ -64,7 +65,7 @@ enum FailOn {
 #[derive(Serialize)]
 struct Record<'a> {
     #[serde(flatten)]
-    names: Names<'a>,
+    id: Id,
     rule: &'a str,
     severity: Severity,
     message: &'a str,
@@ -184,7 +185,7 @@ impl Report {
             *if severity == Severity::Error { &mut self.errors } else { &mut self.warnings } += 1;
             match &mut self.records {
                 Some(records) => records.push(&Record {
-                    names: Names::of(object),
+                    id: Id::of(object),
                     rule: rule.id(),
                     severity,
                     message: finding.message(),
@@ -199,7 +200,8 @@ impl Report {
         let (rule, severity) = (finding.rule(), finding.severity());
         let tag = style(format!("{severity}[{}]", rule.id()));
         let tag = if severity == Severity::Error { tag.red().bold() } else { tag.yellow() };
-        let mut text = paragraph(&format!("{tag} {}: {}", label(object), clean(finding.message())), "", "  ");
+        let mut text =
+            paragraph(&format!("{tag} {}: {}", Id::of(object).label(), clean(finding.message())), "", "  ");
         if self.explained.insert(rule.id()) {
             text += &paragraph(rule.why(), "  why: ", "       ");
             text += &paragraph(rule.fix(), "  fix: ", "       ");

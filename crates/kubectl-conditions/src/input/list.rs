@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use kube_conditions::health::ObjectView;
 use tempfile::SpooledTempFile;
 
-use crate::item::{field_text, with_type};
+use crate::json::{field_text, with_type};
 
 const HELD_IN_MEMORY: usize = 2 * 1024 * 1024;
 const HOLDING: &str = "can't use a temporary file for a list whose kind follows its items (set TMPDIR)";

@@ -4,7 +4,7 @@ use anyhow::Result;
 use kube_conditions::health::ObjectView;
 
 use super::{error::Problem, list::Part};
-use crate::item::{field, field_text, with_type};
+use crate::json::{field, field_text, with_type};
 
 /// Go's typed clients drop `apiVersion` and `kind`, so support bundles hold built-in objects without them. The first
 /// of these fields that such an object has gives it away.

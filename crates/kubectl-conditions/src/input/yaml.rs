@@ -21,7 +21,7 @@ use super::{
     scalar,
     text::Text,
 };
-use crate::item::field_text;
+use crate::json::field_text;
 
 /// What the parser's supply of characters and the reader of its events tell each other.
 #[derive(Default)]

@@ -6,7 +6,7 @@ use anyhow::{Error, Result, anyhow};
 use kube_conditions::health::ObjectView;
 use serde_json::Value;
 
-use crate::item::field;
+use crate::json::field;
 
 pub(crate) struct Fields(Vec<Term>);
 

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     cluster::Connection,
     input::{self, Entry, Source},
-    item::field,
+    json::field,
 };
 
 /// Files up to this size are read twice, so that a CRD counts for the objects before it too, and an object

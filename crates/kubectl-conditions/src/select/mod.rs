@@ -19,9 +19,11 @@ pub(crate) use self::{
     objects::{Objects, switch},
 };
 use crate::{
+    cause::Id,
     cluster::{Cluster, Connection, Discovery, Query, split_api_version},
     input::Unread,
-    item::{Item, field_text, label},
+    item::Item,
+    json::field_text,
     terminal,
 };
 
@@ -161,7 +163,7 @@ impl Selection {
                         field_text(object.json(), &["metadata", "generateName"]).is_some();
                     terminal::warn(format_args!(
                         "left out {}: to be looked up, it needs apiVersion, kind and metadata.name",
-                        label(object)
+                        Id::of(object).label()
                     ));
                 }
             }

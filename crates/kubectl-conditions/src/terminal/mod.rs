@@ -49,6 +49,11 @@ pub(crate) fn width() -> Option<usize> {
     Term::stdout().size_checked().map(|(_, columns)| usize::from(columns))
 }
 
+/// How many rows `text` takes on a terminal with this many columns.
+pub(crate) fn rows_of(text: &str, columns: usize) -> usize {
+    text.lines().map(|line| console::measure_text_width(line).div_ceil(columns.max(1)).max(1)).sum()
+}
+
 /// Lines of at most `width`, each after its indent. With no width there is one line.
 pub(crate) fn wrap(text: &str, first: &str, rest: &str, width: Option<usize>) -> Vec<String> {
     let Some(width) = width else { return vec![format!("{first}{text}")] };

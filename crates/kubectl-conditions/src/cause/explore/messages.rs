@@ -81,11 +81,11 @@ impl<'a> Exploration<'a> {
         'a: 'm,
     {
         let object = self.index.object(from);
-        let singulars = [Some(mention.kind), mention.kind.strip_suffix('s'), mention.kind.strip_suffix("es")];
-        let is_called = |kind: &str| singulars.iter().flatten().any(|word| kind.eq_ignore_ascii_case(word));
         let is_capital = mention.kind.starts_with(char::is_uppercase);
         let is_declared = object.verdict.reason().starts_with("Dependency");
-        if let Some((kind, api_version)) = NEEDED_KINDS.into_iter().find(|(kind, _)| is_called(kind)) {
+        if let Some((kind, api_version)) =
+            NEEDED_KINDS.into_iter().find(|(kind, _)| words::names_kind(mention.kind, kind))
+        {
             // A program has secrets and services of its own.
             let is_sure =
                 mention.is_marked || (object.pod().is_none() && (is_capital || mention.name.contains('-')));

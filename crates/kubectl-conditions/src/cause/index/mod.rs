@@ -10,6 +10,7 @@ use super::{
     event::Event,
     object::{Details, Labels},
     trouble::probe,
+    words::names_kind,
 };
 
 /// A kind, a namespace and a name.
@@ -166,12 +167,7 @@ impl<'a> Index<'a> {
 
     /// The kind at hand that a message calls by this word, such as `clusterissuers`.
     pub(super) fn kind_called(&self, word: &str) -> Option<&'a str> {
-        let singulars = [Some(word), word.strip_suffix('s'), word.strip_suffix("es")];
-        self.kinds
-            .keys()
-            .copied()
-            .filter(|kind| singulars.iter().flatten().any(|it| kind.eq_ignore_ascii_case(it)))
-            .min()
+        self.kinds.keys().copied().filter(|kind| names_kind(word, kind)).min()
     }
 
     /// In seconds since 1970.

@@ -25,10 +25,7 @@ use super::{
     links::{self, Link},
     text, words,
 };
-use crate::{
-    item::{Item, field},
-    persistence::Persistence,
-};
+use crate::{item::Item, json::field, persistence::Persistence};
 
 pub(crate) struct Object {
     pub(crate) id: Id,

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use crate::item::field;
+use crate::json::field;
 
 #[derive(Deserialize, Default)]
 #[serde(default)]

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cause::{Id, text},
-    item::{field, field_text},
+    json::{field, field_text},
 };
 
 pub(in crate::cause) const HASH_LABEL: &str = "controller-revision-hash";

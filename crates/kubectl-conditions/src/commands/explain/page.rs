@@ -13,8 +13,7 @@ use super::{
     tools,
 };
 use crate::{
-    cause::{CauseRecord, Event, Fields},
-    item::label,
+    cause::{CauseRecord, Event, Fields, Id},
     terminal::{self, Row, age, because, clean, health_cell, paragraph},
 };
 
@@ -79,7 +78,8 @@ impl<'a> Page<'a> {
         // In a file of one object, its own time is "now" and says nothing.
         let since = verdict.since().filter(|since| *since < now && conditions::is_real(since));
         let since = since.map(|since| format!(" for {}", age(since, now))).unwrap_or_default();
-        let mut page = format!("{} is {}{since}\n", style(label(&item.object)).bold(), health_cell(verdict));
+        let mut page =
+            format!("{} is {}{since}\n", style(Id::of(&item.object).label()).bold(), health_cell(verdict));
         // The cause of a failure is one of the answers.
         if !matches!(verdict.health(), Health::Degraded | Health::Failed) {
             page += &paragraph(&because(verdict.reason(), verdict.message()), "  ", "  ");

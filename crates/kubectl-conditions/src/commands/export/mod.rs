@@ -10,7 +10,8 @@ use self::checks::Kind;
 use crate::{
     Exit,
     cluster::{Connection, Query},
-    item::{Item, field},
+    item::Item,
+    json::field,
     select::{Files, Objects, Remote, Selection},
     terminal,
 };

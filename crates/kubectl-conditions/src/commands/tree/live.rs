@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
-use console::{Term, measure_text_width};
+use console::Term;
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
@@ -153,10 +153,7 @@ impl Screen {
         let Some((height, width)) = Term::stdout().size_checked() else {
             return terminal::print(&format!("{:.0}\n{}\n", Timestamp::now(), self.frame));
         };
-        let rows: usize = last
-            .lines()
-            .map(|line| measure_text_width(line).div_ceil(usize::from(width).max(1)).max(1))
-            .sum();
+        let rows = terminal::rows_of(&last, width.into());
         if rows < usize::from(height) {
             Term::stdout().clear_last_lines(rows)?
         } else {

@@ -3,7 +3,7 @@
 use kube_conditions::health::ObjectView;
 use serde_json::{Value, json};
 
-use crate::{item::field, terminal::clean};
+use crate::{json::field, terminal::clean};
 
 /// Each parent's name, safe to show, with its answer as an object's own status. A parent that the spec names may
 /// not have answered yet.

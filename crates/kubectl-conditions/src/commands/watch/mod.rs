@@ -12,8 +12,9 @@ use serde::Serialize;
 use self::transition::Transition;
 use crate::{
     Exit,
+    cause::Id,
     cluster::{Batch, Change, Connection, Live},
-    item::{Identity, Item, Names, label, short_label},
+    item::{Identity, Item},
     select::{Files, Objects, Remote, Selection, Versions},
     terminal::{self, Records},
 };
@@ -43,7 +44,7 @@ enum Format {
 struct Record<'a> {
     time: &'a str,
     #[serde(flatten)]
-    names: Names<'a>,
+    id: Id,
     generation: &'a str,
     health: Health,
     #[serde(flatten)]
@@ -111,7 +112,8 @@ impl Log {
         let mut out = terminal::stdout();
         match self.format {
             Format::Text => {
-                let name = if self.has_namespaces { label(object) } else { short_label(object) };
+                let name =
+                    if self.has_namespaces { Id::of(object).label() } else { Id::of(object).short_label() };
                 let [time, generation] = [&time, &generation].map(|cell| cell.as_deref().unwrap_or("-"));
                 for transition in transitions {
                     writeln!(out, "{time}  {name}  generation {generation}  {}", transition.line(verdict))?;
@@ -122,7 +124,7 @@ impl Log {
                 for transition in transitions {
                     records.push(&Record {
                         time: time.as_deref().unwrap_or_default(),
-                        names: Names::of(object),
+                        id: Id::of(object),
                         generation: generation.as_deref().unwrap_or_default(),
                         health: verdict.health(),
                         transition: transition.fields(verdict),

@@ -7,7 +7,7 @@ use console::{style, truncate_str};
 use crate::{
     cause::{Advice, Cause, Diagnosis, Id},
     cluster::Connection,
-    terminal::{age, because, clean, count, paragraph},
+    terminal::{age, because, clean, count, paragraph, rows_of},
 };
 
 /// `-o json` has them all.
@@ -43,9 +43,7 @@ impl Text<'_> {
     pub(super) fn screen(&self, rows: usize, columns: usize) -> String {
         const FOOTER: &str = "To see each in full, pipe this to a pager.";
         let causes = &self.diagnosis.causes;
-        let height = |text: &str| -> usize {
-            text.lines().map(|line| console::measure_text_width(line).div_ceil(columns.max(1)).max(1)).sum()
-        };
+        let height = |text: &str| rows_of(text, columns);
         let mut screen = self.headline();
         // The command line and the next prompt take a row each, and so does a warning.
         let mut room = rows.saturating_sub(3 + height(&screen));
