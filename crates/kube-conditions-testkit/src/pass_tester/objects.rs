@@ -2,6 +2,7 @@
 
 use futures::channel::mpsc;
 use http::{Method, Request};
+use json_patch::merge;
 use k8s_openapi::jiff::Timestamp;
 use kube::core::{Status, response::StatusDetails};
 use serde_json::{Value, json};
@@ -114,14 +115,14 @@ impl Objects {
             // With no managers of single fields, there is nothing that a dry run could show but the manifest.
             _ if query(request, "dryRun").is_some() => {
                 let mut object = self.get(path).ok_or_else(missing)?.clone();
-                merge(&mut object, body);
+                merge(&mut object, &body);
                 Ok(object)
             }
             _ if is_apply => Ok(self.apply(path, body)),
             Method::PUT if self.get(path).is_some() => Ok(self.put(path, body)),
             _ => {
                 let mut object = self.get(path).ok_or_else(missing)?.clone();
-                merge(&mut object, body);
+                merge(&mut object, &body);
                 Ok(self.put(path, object))
             }
         }
@@ -159,7 +160,7 @@ impl Objects {
         let is_repeated =
             self.manifests.insert(path.to_owned(), manifest.clone()).as_ref() == Some(&manifest);
         let mut merged = stored.clone();
-        merge(&mut merged, manifest.clone());
+        merge(&mut merged, &manifest);
         if is_repeated && merged == stored {
             return stored;
         }
@@ -168,7 +169,7 @@ impl Objects {
             stored["metadata"].get("finalizers").or(manifest["metadata"].get("finalizers")).cloned();
         merge(
             &mut manifest,
-            json!({"status": stored["status"], "metadata": {"managedFields": managers, "finalizers": finalizers}}),
+            &json!({"status": stored["status"], "metadata": {"managedFields": managers, "finalizers": finalizers}}),
         );
         self.put(path, manifest)
     }
@@ -195,20 +196,6 @@ pub(super) fn query<'a>(request: &'a Request<Vec<u8>>, key: &str) -> Option<&'a 
 fn meets_preconditions(stored: &Value, patch: &Value) -> bool {
     let holds = |key| patch["metadata"].get(key).is_none_or(|wanted| *wanted == stored["metadata"][key]);
     holds("uid") && holds("resourceVersion")
-}
-
-/// A JSON merge patch.
-fn merge(target: &mut Value, patch: Value) {
-    let Value::Object(changes) = patch else { return *target = patch };
-    if !target.is_object() {
-        *target = json!({});
-    }
-    for (key, change) in changes {
-        match (change, target.as_object_mut()) {
-            (Value::Null, Some(fields)) => drop(fields.remove(&key)),
-            (change, _) => merge(&mut target[key], change),
-        }
-    }
 }
 
 pub(super) fn refusal(code: u16, path: &str, message: &str) -> kube::Error {
