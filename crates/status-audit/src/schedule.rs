@@ -47,13 +47,13 @@ impl Selection {
 }
 
 /// The outcomes so far.
-struct Board<'a> {
+struct Scoreboard<'a> {
     selection: &'a Selection,
     progress: &'a ProgressBar,
     outcomes: Mutex<BTreeMap<Check, Outcome>>,
 }
 
-impl Board<'_> {
+impl Scoreboard<'_> {
     fn enter(&self, check: Check, outcome: impl Into<Outcome>) {
         let Ok(mut outcomes) = self.outcomes.lock() else { return };
         if self.selection.reports(check) {
@@ -85,7 +85,7 @@ pub(crate) async fn run(
         }
         return Ok(outcomes);
     }
-    let board = Board { selection, progress, outcomes: Mutex::default() };
+    let board = Scoreboard { selection, progress, outcomes: Mutex::default() };
     board.enter(Check::Settles, settled);
 
     let settled_control = control.trace();
@@ -129,7 +129,7 @@ async fn run_side_by_side(
     stage: &Stage<'_>,
     control: &Trial<'_>,
     settled: &Trace,
-    board: &Board<'_>,
+    board: &Scoreboard<'_>,
 ) {
     let outcome = match check {
         Check::EarlyGreen => early_green::run(stage, settled).await.into(),
@@ -155,7 +155,7 @@ async fn run_side_by_side(
 }
 
 /// Settles the copy for a check that stops the operator, while that still runs. Without a copy the check is over.
-async fn copy_for_stop<'a>(check: Check, stage: &'a Stage<'a>, board: &Board<'_>) -> Option<Trial<'a>> {
+async fn copy_for_stop<'a>(check: Check, stage: &'a Stage<'a>, board: &Scoreboard<'_>) -> Option<Trial<'a>> {
     let outcome = match check {
         _ if !board.selection.runs(check) => return None,
         _ if stage.operator.is_none() => Outcome::skipped("a built-in kind has no operator to stop"),

@@ -176,7 +176,7 @@ impl<'a> Trial<'a> {
     ) -> bool {
         self.stage.recorder.with(&self.namespace, |trace| trace.is_overdue = false);
         let deadline = |trace: &mut Trace| {
-            let still_since = since.max(trace.last_development());
+            let still_since = since.max(trace.last_progress());
             trace.is_overdue |= trace.now > still_since + patience;
             (still_since + patience * GRACE).min(since + patience * MAX_STEPS)
         };
@@ -213,7 +213,7 @@ pub(crate) struct Edited {
 
 /// Green alone is not enough: an operator that is green too early has yet to make its children.
 fn is_settled(trace: &Trace) -> bool {
-    let is_still = trace.now >= trace.last_development() + MARGIN;
-    let will_not_be_still = trace.now >= trace.colour_since() + MARGIN * 4;
+    let is_still = trace.now >= trace.last_progress() + MARGIN;
+    let will_not_be_still = trace.now >= trace.last_green_change() + MARGIN * 4;
     trace.is_green() && trace.unready_workload().is_none() && (is_still || will_not_be_still)
 }

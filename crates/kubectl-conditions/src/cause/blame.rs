@@ -9,7 +9,7 @@ use petgraph::{
 use super::{
     Exploration, HashSet, Object, Problem, Role,
     clock::MINUTE,
-    explore::{Edge, Node, Search},
+    explore::{Edge, GraphNode, Search},
     object::Details,
     trouble::{Trouble, Weight},
     words::{has_any, mentions},
@@ -45,7 +45,7 @@ pub(super) fn assign(walk: &Exploration<'_>) -> (Vec<Blame>, Vec<Option<usize>>)
         let exits = || members().flat_map(|from| nodes[from].edges.iter().map(move |edge| (from, *edge)));
         let exits: Vec<_> = exits().filter(|(_, edge)| is_decided[edge.to]).collect();
         let rank = |member: &usize| {
-            let Node { trouble, depth, .. } = &nodes[*member];
+            let GraphNode { trouble, depth, .. } = &nodes[*member];
             trouble.as_ref().map(|own| (own.weight, own.state.severity(), *depth, own.message.len()))
         };
         let worst = members().max_by_key(rank).unwrap_or_default();
@@ -75,8 +75,8 @@ pub(super) fn assign(walk: &Exploration<'_>) -> (Vec<Blame>, Vec<Option<usize>>)
         blames[worst].is_cause = is_cause;
         blames[worst].has_causes_beyond = !blamed.is_empty();
         for (from, edge) in &exits {
-            let is_mute = walk.object(*from).is_some_and(|object| object.health() == Health::Unknown);
-            blames[edge.to].has_referrer |= !is_mute && !is_claim_of_health(walk, *from, *edge);
+            let is_unknown = walk.object(*from).is_some_and(|object| object.health() == Health::Unknown);
+            blames[edge.to].has_referrer |= !is_unknown && !is_claim_of_health(walk, *from, *edge);
         }
 
         let mut blamed = blamed.into_iter().peekable();
@@ -131,7 +131,7 @@ fn is_claim_of_health(walk: &Exploration<'_>, from: usize, edge: Edge) -> bool {
 }
 
 /// The strongly connected components, each after all that it leads to.
-fn components(nodes: &[Node]) -> Vec<Box<[NodeIndex]>> {
+fn components(nodes: &[GraphNode]) -> Vec<Box<[NodeIndex]>> {
     let mut graph =
         DiGraph::<(), (), u32>::with_capacity(nodes.len(), nodes.iter().map(|node| node.edges.len()).sum());
     nodes.iter().for_each(|_| _ = graph.add_node(()));

@@ -72,7 +72,7 @@ impl<'a> Diagnosis<'a> {
         let limit = (20 * walk.nodes.len() / causes.len().max(1)).max(300);
         for cause in &mut causes {
             cause.affects = affected(cause, &sufferers, limit);
-            add_connection(&walk, cause);
+            add_consequence(&walk, cause);
             cause.trouble.message = redact(&cause.trouble.message).into_owned();
         }
         triage::sort(&walk, &mut causes, |node| blames[node].has_causes_beyond);
@@ -119,16 +119,16 @@ impl<'a> Diagnosis<'a> {
 }
 
 /// Says what an operator's Pod, or the maker of a Secret, has to do with the objects that suffer from it.
-fn add_connection(walk: &Exploration<'_>, cause: &mut Cause) {
+fn add_consequence(walk: &Exploration<'_>, cause: &mut Cause) {
     let troubles = cause.affects[cause.equals.len()..]
         .iter()
         .filter_map(|node| Some((*node, walk.nodes[*node].trouble.as_deref()?)));
-    let connection = troubles.into_iter().find_map(|(node, trouble)| match trouble.problem {
+    let consequence = troubles.into_iter().find_map(|(node, trouble)| match trouble.problem {
         Problem::OperatorDown => Some(trouble.message.clone()),
         Problem::Absent => Some(format!("so {} does not exist", walk.id(node).short_label())),
         _ => None,
     });
-    connection.into_iter().for_each(|words| append(&mut cause.trouble.message, &words));
+    consequence.into_iter().for_each(|words| append(&mut cause.trouble.message, &words));
 }
 
 /// The equals, and then up to `limit` nodes from which the blame comes, the nearest first.

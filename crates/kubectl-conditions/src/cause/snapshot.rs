@@ -51,7 +51,7 @@ pub(crate) enum Need {
     /// The warnings about an object, and all events about a claim.
     Events(Id),
     /// The events about an object that have this reason, though they are no warnings.
-    Notices(Id, &'static str),
+    EventsWithReason(Id, &'static str),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

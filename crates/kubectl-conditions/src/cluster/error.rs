@@ -10,11 +10,11 @@ use super::login::LoginError;
 pub(crate) struct RequestError {
     /// What was tried, such as `list pods in namespace shop`.
     pub(super) attempt: String,
-    pub(super) cause: Cause,
+    pub(super) cause: ErrorKind,
 }
 
 #[derive(Debug, Clone)]
-pub(super) enum Cause {
+pub(super) enum ErrorKind {
     Refused(Box<Status>),
     NoCredentials(String),
     Unreachable(String),
@@ -22,7 +22,7 @@ pub(super) enum Cause {
     Unreadable(String),
 }
 
-impl From<kube::Error> for Cause {
+impl From<kube::Error> for ErrorKind {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self::Refused(status),
@@ -38,7 +38,7 @@ impl From<kube::Error> for Cause {
     }
 }
 
-impl From<request::Error> for Cause {
+impl From<request::Error> for ErrorKind {
     fn from(error: request::Error) -> Self {
         Self::Refused(Status::failure(&error.to_string(), "BadRequest").with_code(400).boxed())
     }
@@ -47,7 +47,7 @@ impl From<request::Error> for Cause {
 impl RequestError {
     pub(super) fn status(&self) -> Option<&Status> {
         match &self.cause {
-            Cause::Refused(status) => Some(status),
+            ErrorKind::Refused(status) => Some(status),
             _ => None,
         }
     }
@@ -58,13 +58,13 @@ impl RequestError {
 
     /// Whether the same request may well succeed later.
     pub(crate) fn is_transient(&self) -> bool {
-        !matches!(self.cause, Cause::NoCredentials(_))
+        !matches!(self.cause, ErrorKind::NoCredentials(_))
             && self.code().is_none_or(|code| matches!(code, 408 | 410 | 429 | 500..))
     }
 
     /// Whether the fault lies with one kind, so that others may still be read.
     pub(crate) fn concerns_one_kind(&self) -> bool {
-        !matches!(self.cause, Cause::Unreachable(_) | Cause::NoCredentials(_))
+        !matches!(self.cause, ErrorKind::Unreachable(_) | ErrorKind::NoCredentials(_))
             && !matches!(self.code(), Some(400 | 401))
     }
 }
@@ -73,14 +73,14 @@ impl fmt::Display for RequestError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "can't {}: ", self.attempt)?;
         match &self.cause {
-            Cause::Refused(status) if status.code == 401 => f.write_str(
+            ErrorKind::Refused(status) if status.code == 401 => f.write_str(
                 "the cluster doesn't accept your credentials (401). Log in again, or check --context",
             ),
-            Cause::Refused(status) => write!(f, "{} ({})", status.message, status.code),
-            Cause::NoCredentials(why) => f.write_str(why),
-            Cause::Unreachable(why) => write!(f, "{why}. {}", cure(why)),
-            Cause::TimedOut(limit) => write!(f, "no answer within the --request-timeout of {limit:?}"),
-            Cause::Unreadable(why) => write!(f, "the answer is not an API server's: {why}"),
+            ErrorKind::Refused(status) => write!(f, "{} ({})", status.message, status.code),
+            ErrorKind::NoCredentials(why) => f.write_str(why),
+            ErrorKind::Unreachable(why) => write!(f, "{why}. {}", cure(why)),
+            ErrorKind::TimedOut(limit) => write!(f, "no answer within the --request-timeout of {limit:?}"),
+            ErrorKind::Unreadable(why) => write!(f, "the answer is not an API server's: {why}"),
         }
     }
 }

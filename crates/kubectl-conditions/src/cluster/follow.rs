@@ -21,7 +21,7 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
-use super::{Cause, Cluster, Query, RequestError, query::Page};
+use super::{Cluster, ErrorKind, Query, RequestError, query::Page};
 use crate::{
     item::{Identity, Item},
     json::field,
@@ -239,7 +239,7 @@ impl Follower {
     /// Follows one watch to its end, and keeps `version` at the last one seen.
     async fn watch(&mut self, version: &mut String) -> Result<(), RequestError> {
         let (cluster, attempt) = (self.cluster.clone(), self.query.attempt("watch", None));
-        let failed = |cause: Cause| RequestError { attempt: attempt.clone(), cause };
+        let failed = |cause: ErrorKind| RequestError { attempt: attempt.clone(), cause };
         let mut params = WatchParams::default().timeout(WATCH_SECONDS);
         (params.label_selector, params.field_selector) =
             (self.query.labels.clone(), self.query.field_selector());
@@ -263,7 +263,7 @@ impl Follower {
                     *version = bookmark.metadata.resource_version;
                     continue;
                 }
-                WatchEvent::Error(status) => return Err(failed(Cause::Refused(status))),
+                WatchEvent::Error(status) => return Err(failed(ErrorKind::Refused(status))),
             };
             *version = field(text.get(), &["metadata", "resourceVersion"]);
             let mut changes = Vec::new();

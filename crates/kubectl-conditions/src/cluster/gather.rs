@@ -296,7 +296,7 @@ impl<'a> Gatherer<'a> {
                 if is_refused { leases(namespace) } else { Some(everywhere) }
             }
             Need::Events(id) => events(id, None),
-            Need::Notices(id, reason) => events(id, Some(reason)),
+            Need::EventsWithReason(id, reason) => events(id, Some(reason)),
         }
     }
 

@@ -28,7 +28,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
-use self::error::Cause;
+use self::error::ErrorKind;
 pub(crate) use self::{
     connection::Connection,
     discovery::{Discovery, Resource, split_api_version},
@@ -135,7 +135,7 @@ impl Cluster {
             let _permit = self.requests.acquire().await;
             for _ in 0..RETRIES_WHEN_THROTTLED {
                 match self.in_time(self.client.request(request.clone())).await {
-                    Err(Cause::Refused(status)) if status.code == 429 => {
+                    Err(ErrorKind::Refused(status)) if status.code == 429 => {
                         let asked = status.details.map_or(0, |details| details.retry_after_seconds);
                         tokio::time::sleep(Duration::from_secs(asked.clamp(1, 10).into())).await;
                     }
@@ -147,10 +147,10 @@ impl Cluster {
         send.await.map_err(|cause| RequestError { attempt, cause })
     }
 
-    async fn in_time<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Cause> {
+    async fn in_time<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, ErrorKind> {
         Ok(match self.request_timeout {
             Some(limit) => {
-                tokio::time::timeout(limit, request).await.map_err(|_| Cause::TimedOut(limit))??
+                tokio::time::timeout(limit, request).await.map_err(|_| ErrorKind::TimedOut(limit))??
             }
             None => request.await?,
         })

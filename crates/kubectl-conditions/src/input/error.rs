@@ -17,13 +17,13 @@ pub(super) const MAX_ALIAS_FACTOR: usize = 100;
 
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: {problem}")]
-pub(super) struct Fault {
+pub(super) struct LineError {
     pub(super) line: usize,
-    pub(super) problem: Problem,
+    pub(super) problem: InputError,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Problem {
+pub(super) enum InputError {
     #[error("{0}")]
     Io(io::Error),
     #[error("this is not UTF-8: save the file as UTF-8, or as UTF-16 with a byte-order mark")]

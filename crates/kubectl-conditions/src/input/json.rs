@@ -6,13 +6,13 @@ use kube_conditions::health::ObjectView;
 use serde_json::value::RawValue;
 
 use super::{
-    error::{Fault, MAX_DEPTH, MAX_OBJECT_BYTES, Problem},
+    error::{InputError, LineError, MAX_DEPTH, MAX_OBJECT_BYTES},
     list::{self, Items, Part, Sink},
     text::{CHUNK, Text},
 };
 
 /// Whether the text goes on as JSON rather than as YAML, whose flow style has the same brackets.
-pub(super) fn comes_next(text: &mut Text<'_>) -> Result<bool, Fault> {
+pub(super) fn comes_next(text: &mut Text<'_>) -> Result<bool, LineError> {
     skip_comment_lines(text)?;
     loop {
         let mut after_brackets = text.rest().trim_start_matches(['[', ' ', '\t', '\r', '\n']);
@@ -51,7 +51,7 @@ pub(super) fn read(text: &mut Text<'_>, sink: &mut Sink<'_>) -> Result<()> {
 struct HoldsComment;
 
 /// Skips lines that begin with `#` or `//`. The indent of the next line stays, since YAML needs it.
-fn skip_comment_lines(text: &mut Text<'_>) -> Result<(), Fault> {
+fn skip_comment_lines(text: &mut Text<'_>) -> Result<(), LineError> {
     loop {
         let (rest, start) = (text.rest(), text.rest().trim_ascii_start());
         let is_comment = start.starts_with('#') || start.starts_with("//");
@@ -60,7 +60,7 @@ fn skip_comment_lines(text: &mut Text<'_>) -> Result<(), Fault> {
         }
         match start.find(['\n', '\r']) {
             Some(end) => text.consume(rest.len() - start.len() + end + 1),
-            None if rest.len() > MAX_OBJECT_BYTES => return Err(text.fault_at(0, Problem::TooLarge)),
+            None if rest.len() > MAX_OBJECT_BYTES => return Err(text.error_at(0, InputError::TooLarge)),
             None => {
                 if !text.read_much_more(MAX_OBJECT_BYTES)? {
                     text.consume(if is_comment { text.rest().len() } else { 0 });
@@ -102,7 +102,7 @@ impl Reader<'_, '_> {
                     if depth == 0 && found.starts_with('#') {
                         return Err(HoldsComment.into());
                     }
-                    return Err(self.text.fault_at(error.offset(), syntax(&error.to_string(), found)).into());
+                    return Err(self.text.error_at(error.offset(), syntax(&error.to_string(), found)).into());
                 }
                 Err(_) => {}
             }
@@ -132,7 +132,7 @@ impl Reader<'_, '_> {
             let separator = if members.is_empty() { "" } else { "," };
             members.extend([separator, &key, ":", &reader.value()?]);
             if members.len() > MAX_OBJECT_BYTES {
-                return Err(reader.text.fault_at(0, Problem::TooLarge).into());
+                return Err(reader.text.error_at(0, InputError::TooLarge).into());
             }
             Ok(())
         })?;
@@ -156,7 +156,7 @@ impl Reader<'_, '_> {
         mut element: impl FnMut(&mut Self) -> Result<()>,
     ) -> Result<()> {
         if depth >= MAX_DEPTH {
-            return Err(self.text.fault_at(0, Problem::TooDeep).into());
+            return Err(self.text.error_at(0, InputError::TooDeep).into());
         }
         self.text.consume(1);
         if self.peek()? != Some(close) {
@@ -170,7 +170,7 @@ impl Reader<'_, '_> {
     }
 
     /// Consumes one value of any type, and returns its text.
-    fn value(&mut self) -> Result<String, Fault> {
+    fn value(&mut self) -> Result<String, LineError> {
         self.peek()?;
         let mut at_end = false;
         loop {
@@ -191,17 +191,19 @@ impl Reader<'_, '_> {
                     let line = self.text.line_at(0) + error.line().saturating_sub(1);
                     let error = error.to_string();
                     let (what, _position) = error.rsplit_once(" at line ").unwrap_or((&error, ""));
-                    return Err(Fault { line, problem: Problem::Json(what.to_owned()) });
+                    return Err(LineError { line, problem: InputError::Json(what.to_owned()) });
                 }
                 None if at_end => return Err(self.expected("a value")),
-                _ if rest.len() > MAX_OBJECT_BYTES => return Err(self.text.fault_at(0, Problem::TooLarge)),
+                _ if rest.len() > MAX_OBJECT_BYTES => {
+                    return Err(self.text.error_at(0, InputError::TooLarge));
+                }
                 _ => at_end = !self.text.read_much_more(MAX_OBJECT_BYTES)?,
             }
         }
     }
 
     /// The next byte that is not white space.
-    fn peek(&mut self) -> Result<Option<u8>, Fault> {
+    fn peek(&mut self) -> Result<Option<u8>, LineError> {
         loop {
             // Files that were joined with `cat` have a byte-order mark each.
             let rest = self.text.rest().trim_start_matches([' ', '\n', '\r', '\t', '\u{feff}']);
@@ -213,7 +215,7 @@ impl Reader<'_, '_> {
         }
     }
 
-    fn expect(&mut self, byte: u8, description: &str) -> Result<(), Fault> {
+    fn expect(&mut self, byte: u8, description: &str) -> Result<(), LineError> {
         if self.peek()? != Some(byte) {
             return Err(self.expected(description));
         }
@@ -221,17 +223,17 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
-    fn expected(&self, what: &str) -> Fault {
-        self.text.fault_at(0, syntax(&format!("expected {what}"), self.text.rest()))
+    fn expected(&self, what: &str) -> LineError {
+        self.text.error_at(0, syntax(&format!("expected {what}"), self.text.rest()))
     }
 
-    fn parse<'j>(&self, json: &'j str) -> Result<ObjectView<'j>, Fault> {
-        ObjectView::parse(json).map_err(|error| self.text.fault_at(0, Problem::Json(error.to_string())))
+    fn parse<'j>(&self, json: &'j str) -> Result<ObjectView<'j>, LineError> {
+        ObjectView::parse(json).map_err(|error| self.text.error_at(0, InputError::Json(error.to_string())))
     }
 }
 
 /// Names the usual slips. It quotes nothing, since the text may be a Secret's.
-fn syntax(what: &str, found: &str) -> Problem {
+fn syntax(what: &str, found: &str) -> InputError {
     let slip = match found.as_bytes() {
         _ if !what.starts_with("expected") => "",
         [] => ", but the file ends",
@@ -243,5 +245,5 @@ fn syntax(what: &str, found: &str) -> Problem {
         _ if found.starts_with("NaN") || found.starts_with("Infinity") => ", and JSON has no NaN or Infinity",
         _ => "",
     };
-    Problem::Json(format!("{what}{slip}"))
+    InputError::Json(format!("{what}{slip}"))
 }

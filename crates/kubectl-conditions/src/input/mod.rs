@@ -21,7 +21,7 @@ use walkdir::WalkDir;
 
 pub(crate) use self::objects::{Entry, Take};
 use self::{
-    error::{Fault, Problem},
+    error::{InputError, LineError},
     objects::Picker,
     text::Text,
 };
@@ -132,7 +132,7 @@ pub(crate) fn read(
     for (index, source) in sources.iter().enumerate() {
         let Err(error) = source.read(&mut |entry| take(index, entry)) else { continue };
         match source {
-            Source::InFolder(path) if matches!(error.downcast_ref(), Some(Problem::NoObjects)) => {
+            Source::InFolder(path) if matches!(error.downcast_ref(), Some(InputError::NoObjects)) => {
                 without_objects.push(path.file_name().unwrap_or_default().to_string_lossy());
             }
             Source::InFolder(_) if is_in_input(&error) => {
@@ -156,7 +156,7 @@ pub(crate) fn read(
 
 /// Whether the error is a file's, and not that of whoever takes its objects.
 fn is_in_input(error: &anyhow::Error) -> bool {
-    error.is::<Fault>() || error.is::<Problem>()
+    error.is::<LineError>() || error.is::<InputError>()
 }
 
 impl Source {
@@ -202,7 +202,7 @@ impl Source {
             }
             Self::Built(text) => ("the output of kustomize".to_owned(), read_one(&text[..], picker, take)),
             Self::File(path) | Self::InFolder(path) => {
-                let file = File::open(path).map_err(Problem::Io);
+                let file = File::open(path).map_err(InputError::Io);
                 let file = file.with_context(|| format!("can't read {}", path.display()))?;
                 (path.display().to_string(), read_one(file, picker, take))
             }
@@ -213,23 +213,23 @@ impl Source {
 
 fn read_one(reader: impl Read, mut picker: Picker, take: &mut Take<'_>) -> Result<()> {
     let mut reader = BufReader::new(reader);
-    let head = reader.fill_buf().map_err(Problem::Io)?;
+    let head = reader.fill_buf().map_err(InputError::Io)?;
     let has_mark = |start: usize, mark| head.get(start..).is_some_and(|rest| rest.starts_with(mark));
     if let Some((format, ..)) = PACKED.iter().find(|(_, start, mark)| has_mark(*start, mark)) {
-        bail!(Problem::Packed(format));
+        bail!(InputError::Packed(format));
     }
     let mut text = Text::new(reader);
     if text.is_blank()? {
-        bail!(Problem::Empty);
+        bail!(InputError::Empty);
     }
     if let Err(error) = parse(&mut text, &mut |part| picker.push(part, take)) {
         // Some syntax errors have a better explanation close by.
         let signs = [
-            ("==== START logs for", Problem::ClusterInfoDump),
-            (". Happy Helming!", Problem::HelmRelease),
-            (":\u{a0}", Problem::NoBreakSpace),
+            ("==== START logs for", InputError::ClusterInfoDump),
+            (". Happy Helming!", InputError::HelmRelease),
+            (":\u{a0}", InputError::NoBreakSpace),
         ];
-        let known = signs.into_iter().find(|(sign, _)| error.is::<Fault>() && text.is_near(sign));
+        let known = signs.into_iter().find(|(sign, _)| error.is::<LineError>() && text.is_near(sign));
         return Err(known.map_or(error, |(_, problem)| problem.into()));
     }
     Ok(picker.finish()?)

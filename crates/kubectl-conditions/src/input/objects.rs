@@ -3,12 +3,12 @@
 use anyhow::Result;
 use kube_conditions::health::ObjectView;
 
-use super::{error::Problem, list::Part};
+use super::{error::InputError, list::Part};
 use crate::json::{field, field_text, with_type};
 
 /// Go's typed clients drop `apiVersion` and `kind`, so support bundles hold built-in objects without them. The first
 /// of these fields that such an object has gives it away.
-const TELLTALES: [(&[&str], &str, &str); 16] = [
+const TYPICAL_FIELDS: [(&[&str], &str, &str); 16] = [
     (&["involvedObject"], "v1", "Event"),
     (&["spec", "containers"], "v1", "Pod"),
     (&["spec", "strategy"], "apps/v1", "Deployment"),
@@ -75,12 +75,12 @@ impl Picker {
     }
 
     /// Whether the file was one of objects. An empty list is.
-    pub(super) fn finish(self) -> Result<(), Problem> {
+    pub(super) fn finish(self) -> Result<(), InputError> {
         match (self.objects, self.others) {
             (0, 0) if self.lists > 0 => Ok(()),
-            (0, _) => Err(Problem::NoObjects),
+            (0, _) => Err(InputError::NoObjects),
             (_, 0) => Ok(()),
-            (_, others) => Err(Problem::Mixed(others)),
+            (_, others) => Err(InputError::Mixed(others)),
         }
     }
 
@@ -89,16 +89,16 @@ impl Picker {
         let has = |path: &[&str]| field_text(object.json(), path).is_some();
         match object.kind() {
             Some("Status") if field::<String>(object.json(), &["status"]) == "Failure" => {
-                return Err(Problem::Refusal(field(object.json(), &["message"])).into());
+                return Err(InputError::Refusal(field(object.json(), &["message"])).into());
             }
             None | Some("") if object.name().is_some() && object.uid().is_some() => {
-                if let Some((_, api_version, kind)) = TELLTALES.iter().find(|(path, ..)| has(path)) {
+                if let Some((_, api_version, kind)) = TYPICAL_FIELDS.iter().find(|(path, ..)| has(path)) {
                     let typed = with_type(object.json(), api_version, kind);
                     self.objects += 1;
                     let object = &ObjectView::parse(&typed)?.or_type(*api_version, *kind);
                     return take(Entry { object, ..entry });
                 } else if self.is_in_folder && has(&["status"]) {
-                    return Err(Problem::NoKind.into());
+                    return Err(InputError::NoKind.into());
                 }
             }
             _ => {}

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use encoding_rs_io::DecodeReaderBytes;
 
-use super::error::{Fault, Problem};
+use super::error::{InputError, LineError};
 
 pub(super) const CHUNK: usize = 256 * 1024;
 /// This many bytes stay in the window after they are consumed, to explain an error.
@@ -38,7 +38,7 @@ impl<'a> Text<'a> {
     }
 
     /// Whether the file has only white space. For before anything is consumed.
-    pub(super) fn is_blank(&mut self) -> Result<bool, Fault> {
+    pub(super) fn is_blank(&mut self) -> Result<bool, LineError> {
         while self.window.len() < CHUNK && self.window.trim().is_empty() {
             if !self.read_more()? {
                 return Ok(true);
@@ -62,12 +62,12 @@ impl<'a> Text<'a> {
         1 + self.lines_before_window + newlines(&self.window.as_bytes()[..self.position + offset])
     }
 
-    pub(super) fn fault_at(&self, offset: usize, problem: Problem) -> Fault {
-        Fault { line: self.line_at(offset), problem }
+    pub(super) fn error_at(&self, offset: usize, problem: InputError) -> LineError {
+        LineError { line: self.line_at(offset), problem }
     }
 
     /// Doubles a long rest, up to just past `limit`, so that parsing it anew each time stays linear.
-    pub(super) fn read_much_more(&mut self, limit: usize) -> Result<bool, Fault> {
+    pub(super) fn read_much_more(&mut self, limit: usize) -> Result<bool, LineError> {
         let before = self.rest().len();
         let enough = if before < CHUNK { 0 } else { limit.min(2 * before) };
         while self.read_more()? && self.rest().len() <= enough {}
@@ -75,7 +75,7 @@ impl<'a> Text<'a> {
     }
 
     /// Makes the rest longer, or returns false at the end of the file.
-    pub(super) fn read_more(&mut self) -> Result<bool, Fault> {
+    pub(super) fn read_more(&mut self) -> Result<bool, LineError> {
         let dropped = self.window.floor_char_boundary(self.position.saturating_sub(NEAR));
         self.lines_before_window += newlines(&self.window.as_bytes()[..dropped]);
         self.window.drain(..dropped);
@@ -84,10 +84,10 @@ impl<'a> Text<'a> {
             let end = self.rest().len();
             let read = match self.reader.read(&mut self.chunk[self.carried..]) {
                 Ok(0) if self.carried == 0 => return Ok(false),
-                Ok(0) => return Err(self.fault_at(end, Problem::Encoding)),
+                Ok(0) => return Err(self.error_at(end, InputError::Encoding)),
                 Ok(read) => read,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                Err(error) => return Err(self.fault_at(end, Problem::Io(error))),
+                Err(error) => return Err(self.error_at(end, InputError::Io(error))),
             };
             let bytes = &self.chunk[..self.carried + read];
             // A read may end in the middle of a character.
@@ -96,7 +96,7 @@ impl<'a> Text<'a> {
             self.window.push_str(whole);
             let left_over = whole.len()..bytes.len();
             if left_over.len() >= char::MAX_LEN_UTF8 {
-                return Err(self.fault_at(self.rest().len(), Problem::Encoding));
+                return Err(self.error_at(self.rest().len(), InputError::Encoding));
             }
             self.carried = left_over.len();
             self.chunk.copy_within(left_over, 0);

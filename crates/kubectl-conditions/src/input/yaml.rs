@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use serde_saphyr::granit_parser::{ErrorKind, Event, Options, ParseResult, Parser, ScalarStyle};
 
 use super::{
-    error::{Fault, MAX_ALIAS_BYTES, MAX_ALIAS_FACTOR, MAX_DEPTH, MAX_OBJECT_BYTES, Problem},
+    error::{InputError, LineError, MAX_ALIAS_BYTES, MAX_ALIAS_FACTOR, MAX_DEPTH, MAX_OBJECT_BYTES},
     json,
     list::{self, Items, Part, Sink},
     scalar,
@@ -25,18 +25,18 @@ use crate::json::field_text;
 
 /// What the parser's supply of characters and the reader of its events tell each other.
 #[derive(Default)]
-struct Supply {
+struct CharSource {
     bytes: Cell<usize>,
     bytes_at_last_event: Cell<usize>,
-    fault: RefCell<Option<Fault>>,
+    error: RefCell<Option<LineError>>,
     is_mid_line: Cell<bool>,
     /// What is left of a `---` line that the file lacks, and how many of those have been supplied.
     marker: Cell<&'static str>,
     added_lines: Cell<usize>,
 }
 
-impl Supply {
-    fn next(&self, text: &mut Text<'_>) -> Result<Option<char>, Fault> {
+impl CharSource {
+    fn next(&self, text: &mut Text<'_>) -> Result<Option<char>, LineError> {
         let mut marker = self.marker.get().chars();
         if let Some(next) = marker.next() {
             self.marker.set(marker.as_str());
@@ -46,12 +46,12 @@ impl Supply {
             && text.read_more()?
             && self.bytes.get() - self.bytes_at_last_event.get() > MAX_OBJECT_BYTES
         {
-            return Err(text.fault_at(0, Problem::TooLarge));
+            return Err(text.error_at(0, InputError::TooLarge));
         }
         let next = text.rest().chars().next();
         // The parser would take this one for the end of the file.
         if next == Some('\0') {
-            return Err(text.fault_at(0, Problem::Encoding));
+            return Err(text.error_at(0, InputError::Encoding));
         }
         let length = next.map_or(0, char::len_utf8);
         text.consume(length);
@@ -69,10 +69,10 @@ impl Supply {
 
 pub(super) fn read(text: &mut Text<'_>, sink: &mut Sink<'_>) -> Result<()> {
     let lines_before = text.line_at(0) - 1;
-    let supply = Supply::default();
+    let source = CharSource::default();
     let characters = std::iter::from_fn(|| {
-        let next = supply.next(text).map_err(|fault| {
-            supply.fault.replace(Some(fault));
+        let next = source.next(text).map_err(|error| {
+            source.error.replace(Some(error));
             ErrorKind::UnexpectedEof
         });
         next.transpose()
@@ -82,7 +82,7 @@ pub(super) fn read(text: &mut Text<'_>, sink: &mut Sink<'_>) -> Result<()> {
     (options.flow_nesting_limit, options.block_nesting_limit) = (MAX_DEPTH, MAX_DEPTH);
     let mut reader = Reader {
         events: Parser::new_from_fallible_iter_with_options(characters, options),
-        supply: &supply,
+        source: &source,
         lines_before,
         line: 1,
         anchors: HashMap::new(),
@@ -106,7 +106,7 @@ pub(super) fn read(text: &mut Text<'_>, sink: &mut Sink<'_>) -> Result<()> {
                 sink(Part::EndOfList)?;
             }
             Event::Scalar(text, ScalarStyle::Plain, ..) if text.contains([' ', '/']) => {
-                return Err(reader.fault(Problem::PlainText).into());
+                return Err(reader.error(InputError::PlainText).into());
             }
             other => _ = reader.value(other, sink)?,
         }
@@ -115,7 +115,7 @@ pub(super) fn read(text: &mut Text<'_>, sink: &mut Sink<'_>) -> Result<()> {
 
 struct Reader<'s, E> {
     events: E,
-    supply: &'s Supply,
+    source: &'s CharSource,
     lines_before: usize,
     line: usize,
     /// The JSON of each anchored node.
@@ -145,12 +145,15 @@ impl Merged {
 }
 
 impl<E> Reader<'_, E> {
-    fn fault(&self, problem: Problem) -> Fault {
-        Fault { line: (self.lines_before + self.line).saturating_sub(self.supply.added_lines.get()), problem }
+    fn error(&self, problem: InputError) -> LineError {
+        LineError {
+            line: (self.lines_before + self.line).saturating_sub(self.source.added_lines.get()),
+            problem,
+        }
     }
 
-    fn parse<'j>(&self, json: &'j str) -> Result<ObjectView<'j>, Fault> {
-        ObjectView::parse(json).map_err(|error| self.fault(Problem::Yaml(error.to_string())))
+    fn parse<'j>(&self, json: &'j str) -> Result<ObjectView<'j>, LineError> {
+        ObjectView::parse(json).map_err(|error| self.error(InputError::Yaml(error.to_string())))
     }
 }
 
@@ -184,7 +187,7 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
         match items {
             // kubectl sorts the keys, so `kind` follows the items. YAML that is cut anywhere is mostly still valid.
             Some(_) if keys.contains("apiVersion") && self.parse(&json)?.kind().is_none() => {
-                Err(self.fault(Problem::CutOff).into())
+                Err(self.error(InputError::CutOff).into())
             }
             Some(_) => list::close(&self.parse(&json)?, items, sink),
             None => self.pass(&json, sink),
@@ -192,11 +195,11 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
     }
 
     /// Refuses a key that an object's own map has had already: the second object would replace the first.
-    fn check_top_key(&self, key: Option<&str>, earlier: &mut HashSet<String>) -> Result<(), Fault> {
+    fn check_top_key(&self, key: Option<&str>, earlier: &mut HashSet<String>) -> Result<(), LineError> {
         match key {
-            Some("LAST DEPLOYED") => Err(self.fault(Problem::HelmRelease)),
+            Some("LAST DEPLOYED") => Err(self.error(InputError::HelmRelease)),
             Some(key) if !earlier.insert(key.to_owned()) => {
-                Err(self.fault(Problem::RepeatedKey(key.to_owned())))
+                Err(self.error(InputError::RepeatedKey(key.to_owned())))
             }
             _ => Ok(()),
         }
@@ -227,9 +230,9 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
         }
     }
 
-    fn node(&mut self, first: Event<'static>, json: &mut String, depth: usize) -> Result<(), Fault> {
+    fn node(&mut self, first: Event<'static>, json: &mut String, depth: usize) -> Result<(), LineError> {
         if depth > MAX_DEPTH {
-            return Err(self.fault(Problem::TooDeep));
+            return Err(self.error(InputError::TooDeep));
         }
         let (start, anchor) = (json.len(), first.anchor_id());
         match first {
@@ -257,16 +260,16 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
                 merged.insert(json, start);
                 close(json, '}');
             }
-            _ => return Err(self.fault(Problem::Yaml("expected a value".into()))),
+            _ => return Err(self.error(InputError::Yaml("expected a value".into()))),
         }
         if json.len() > MAX_OBJECT_BYTES {
-            return Err(self.fault(Problem::TooLarge));
+            return Err(self.error(InputError::TooLarge));
         }
         if let Some(anchor) = anchor {
             // Each entry has a cost of its own, so that many tiny anchors count too.
             self.anchored_bytes += json.len() - start + mem::size_of::<(usize, String)>();
             if self.anchored_bytes > MAX_ALIAS_BYTES {
-                return Err(self.fault(Problem::AliasesTooLarge));
+                return Err(self.error(InputError::AliasesTooLarge));
             }
             self.anchors.insert(anchor, json[start..].to_owned());
         }
@@ -274,12 +277,13 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
     }
 
     /// The text of a key, or `None` for the merge key `<<`.
-    fn key(&mut self, first: Event<'static>, depth: usize) -> Result<Option<String>, Fault> {
+    fn key(&mut self, first: Event<'static>, depth: usize) -> Result<Option<String>, LineError> {
         match first {
             Event::Scalar(text, ScalarStyle::Plain, ..) if text == "<<" => Ok(None),
             Event::Scalar(text, _, 0, _) => Ok(Some(text.into_owned())),
-            Event::MappingStart(..) | Event::SequenceStart(..) => Err(self
-                .fault(Problem::Yaml("a key must be text. If this is a template, render it first".into()))),
+            Event::MappingStart(..) | Event::SequenceStart(..) => Err(self.error(InputError::Yaml(
+                "a key must be text. If this is a template, render it first".into(),
+            ))),
             other => {
                 let mut json = String::new();
                 self.node(other, &mut json, depth)?;
@@ -296,7 +300,7 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
         json: &mut String,
         merged: &mut Merged,
         depth: usize,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), LineError> {
         if let Some(key) = key {
             scalar::write_string(&key, json);
             json.push(':');
@@ -316,49 +320,53 @@ impl<E: Iterator<Item = ParseResult<'static>>> Reader<'_, E> {
                     merged.bytes += members.len() + 1;
                     merged.maps.push(format!("{members},"));
                 }
-                None => return Err(self.fault(Problem::Yaml("<< takes a map, or a list of maps".into()))),
+                None => return Err(self.error(InputError::Yaml("<< takes a map, or a list of maps".into()))),
             }
         }
-        if json.len() + merged.bytes > MAX_OBJECT_BYTES { Err(self.fault(Problem::TooLarge)) } else { Ok(()) }
+        if json.len() + merged.bytes > MAX_OBJECT_BYTES {
+            Err(self.error(InputError::TooLarge))
+        } else {
+            Ok(())
+        }
     }
 
-    fn alias(&mut self, id: usize, json: &mut String) -> Result<(), Fault> {
+    fn alias(&mut self, id: usize, json: &mut String) -> Result<(), LineError> {
         let Some(anchored) = self.anchors.get(&id) else {
-            return Err(self.fault(Problem::Yaml(
+            return Err(self.error(InputError::Yaml(
                 "an alias refers to a node that holds it, or to another document".into(),
             )));
         };
         self.aliased_in_object += anchored.len();
         self.aliased_in_file += anchored.len();
         if self.aliased_in_object > MAX_ALIAS_BYTES {
-            return Err(self.fault(Problem::AliasesTooLarge));
+            return Err(self.error(InputError::AliasesTooLarge));
         }
-        if self.aliased_in_file > MAX_ALIAS_BYTES + MAX_ALIAS_FACTOR.saturating_mul(self.supply.bytes.get()) {
-            return Err(self.fault(Problem::TooManyAliases));
+        if self.aliased_in_file > MAX_ALIAS_BYTES + MAX_ALIAS_FACTOR.saturating_mul(self.source.bytes.get()) {
+            return Err(self.error(InputError::TooManyAliases));
         }
         json.push_str(anchored);
         Ok(())
     }
 
     /// The first event of a collection's next element, or `None` at its end.
-    fn element(&mut self) -> Result<Option<Event<'static>>, Fault> {
+    fn element(&mut self) -> Result<Option<Event<'static>>, LineError> {
         Ok(Some(self.next()?).filter(|event| !matches!(event, Event::SequenceEnd | Event::MappingEnd)))
     }
 
-    fn next(&mut self) -> Result<Event<'static>, Fault> {
+    fn next(&mut self) -> Result<Event<'static>, LineError> {
         match self.events.next() {
             Some(Ok((event, span))) => {
                 self.line = span.start.line();
-                self.supply.bytes_at_last_event.set(self.supply.bytes.get());
+                self.source.bytes_at_last_event.set(self.source.bytes.get());
                 Ok(event)
             }
             Some(Err(error)) => {
                 self.line = error.marker().line();
                 let problem = match error.kind() {
-                    ErrorKind::RecursionLimitExceeded => Problem::TooDeep,
-                    _ => Problem::Yaml(error.info()),
+                    ErrorKind::RecursionLimitExceeded => InputError::TooDeep,
+                    _ => InputError::Yaml(error.info()),
                 };
-                Err(self.supply.fault.take().unwrap_or_else(|| self.fault(problem)))
+                Err(self.source.error.take().unwrap_or_else(|| self.error(problem)))
             }
             None => Ok(Event::StreamEnd),
         }

@@ -25,7 +25,7 @@ pub(crate) enum Versions {
 struct Original {
     resource_version: u64,
     /// A hash of its file, its list and its `apiVersion`.
-    place: u64,
+    source: u64,
 }
 
 pub(super) struct Copies {
@@ -43,7 +43,7 @@ impl Copies {
     }
 
     /// Takes note of an object that is still to come, so that an older copy before it gives way.
-    pub(super) fn foresee(&mut self, file: usize, entry: Entry<'_>) {
+    pub(super) fn look_ahead(&mut self, file: usize, entry: Entry<'_>) {
         if let Some((key, copy)) = self.identify(file, entry) {
             self.originals.entry(key).or_insert(copy).update(copy);
         }
@@ -60,7 +60,7 @@ impl Copies {
             return false;
         };
         original.update(copy);
-        original.place != copy.place
+        original.source != copy.source
             || (self.wanted == Versions::Newest && copy.resource_version < original.resource_version)
     }
 
@@ -68,8 +68,8 @@ impl Copies {
         let uid = object.uid().filter(|uid| !uid.is_empty())?;
         let key = self.hasher.hash_one((uid, object.kind(), object.namespace(), object.name()));
         let recording = (self.wanted != Versions::All).then_some((file, list));
-        let place = self.hasher.hash_one((recording, object.api_version()));
-        Some((key, Original { resource_version: resource_version(object), place }))
+        let source = self.hasher.hash_one((recording, object.api_version()));
+        Some((key, Original { resource_version: resource_version(object), source }))
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::json::field;
 
-pub(crate) struct Fields(Vec<Term>);
+pub(crate) struct FieldSelector(Vec<Term>);
 
 struct Term {
     path: String,
@@ -16,7 +16,7 @@ struct Term {
     must_equal: bool,
 }
 
-impl Fields {
+impl FieldSelector {
     pub(crate) fn accept(&self, object: &ObjectView<'_>) -> bool {
         self.0.iter().all(|Term { path, value, must_equal }| {
             let is_equal = match field(object.json(), &path.split('.').collect::<Vec<_>>()) {
@@ -30,7 +30,7 @@ impl Fields {
     }
 }
 
-impl FromStr for Fields {
+impl FromStr for FieldSelector {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {

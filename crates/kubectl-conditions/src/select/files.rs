@@ -9,9 +9,9 @@ use serde_json::{Map, Value};
 use super::{
     Gaps, Objects,
     copies::{Copies, Versions},
-    doubts::Doubts,
-    fields::Fields,
-    labels::Labels,
+    fields::FieldSelector,
+    input_check::InputCheck,
+    labels::LabelSelector,
     words,
 };
 use crate::{
@@ -27,8 +27,8 @@ const READ_AHEAD: u64 = 8 * 1024 * 1024;
 pub(crate) struct Files<'a> {
     sources: Vec<Source>,
     named: Vec<(&'a str, Option<&'a str>)>,
-    labels: Option<Labels>,
-    fields: Option<Fields>,
+    labels: Option<LabelSelector>,
+    fields: Option<FieldSelector>,
     namespace: Option<&'a str>,
 }
 
@@ -90,27 +90,27 @@ impl<'a> Files<'a> {
                 _ = source.read(&mut |entry| {
                     kinds.learn(entry.object);
                     if may_be_copy(entry.object) {
-                        copies.foresee(file, entry);
+                        copies.look_ahead(file, entry);
                     }
                     Ok(())
                 });
             }
         }
-        let mut doubts = Doubts::new(self.namespace, &self.named);
+        let mut check = InputCheck::new(self.namespace, &self.named);
         let unread = input::read(&self.sources, |file, entry| {
             kinds.learn(entry.object);
-            doubts.see(entry.object, || self.selects(entry.object));
+            check.inspect(entry.object, || self.selects(entry.object));
             let is_copy = may_be_copy(entry.object) && copies.is_copy(file, entry);
             if is_copy { Ok(()) } else { take(entry, kinds.of(entry.object)) }
         })?;
-        Ok(Gaps { unread, absence: doubts.absence() })
+        Ok(Gaps { unread, absence: check.absence() })
     }
 
     pub(crate) fn selects(&self, object: &ObjectView<'_>) -> bool {
         let is_named = |(type_, name): &(&str, Option<&str>)| {
             is_of_type(object, type_) && name.is_none_or(|name| object.name() == Some(name))
         };
-        let has_labels = |wanted: &Labels| {
+        let has_labels = |wanted: &LabelSelector| {
             let labels: Map<String, Value> = field(object.json(), &["metadata", "labels"]);
             wanted.matches(labels.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))))
         };

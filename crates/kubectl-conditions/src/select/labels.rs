@@ -5,15 +5,15 @@ use std::str::FromStr;
 use anyhow::{Error, Result, anyhow};
 use kube::core::{Expression, Selector, SelectorExt};
 
-pub(crate) struct Labels(Selector);
+pub(crate) struct LabelSelector(Selector);
 
-impl Labels {
+impl LabelSelector {
     pub(crate) fn matches<'a>(&self, labels: impl Iterator<Item = (&'a str, &'a str)>) -> bool {
         self.0.matches(&labels.map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
     }
 }
 
-impl FromStr for Labels {
+impl FromStr for LabelSelector {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {

@@ -1,9 +1,9 @@
 //! From the arguments to the objects that they name, in a cluster or in files.
 
 mod copies;
-mod doubts;
 mod fields;
 mod files;
+mod input_check;
 mod labels;
 mod objects;
 mod words;

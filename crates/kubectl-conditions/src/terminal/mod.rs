@@ -18,7 +18,7 @@ pub(crate) use self::{
     format::Format,
     json::{Records, quote},
     table::{Row, render},
-    text::{age, because, clean, count, redact, shell_word, why},
+    text::{age, because, clean, count, parenthetical, redact, shell_word},
 };
 
 pub(crate) type Stdout = BufWriter<StdoutLock<'static>>;

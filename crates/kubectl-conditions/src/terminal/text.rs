@@ -67,7 +67,7 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
 }
 
 /// ` (Reason: message)` to follow a statement, or nothing.
-pub(crate) fn why(reason: &str, message: &str) -> String {
+pub(crate) fn parenthetical(reason: &str, message: &str) -> String {
     if reason.is_empty() && message.is_empty() {
         String::new()
     } else {

@@ -57,7 +57,7 @@ fn judge(trace: &Trace, child: &Object, deleted: Time) -> Outcome {
             Outcome::overdue(format!("it is green, and {label} stays away"), trace.now - gone, timeline)
         }
         (None, Some(_)) => Outcome::pass(format!("it stopped being green without its {kind}"))
-            .took(trace.colour_since().saturating_sub(deleted)),
+            .took(trace.last_green_change().saturating_sub(deleted)),
     }
 }
 

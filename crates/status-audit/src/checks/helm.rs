@@ -19,14 +19,14 @@ pub(super) const ADVICE: Advice = Advice {
 
 /// Why an object counts as unwell.
 #[derive(Clone, Copy, PartialEq)]
-enum Ailment {
+enum Symptom {
     ByItsOwnStatus,
     PodsDown,
     ChildRefused,
     NoStatus,
 }
 
-impl Ailment {
+impl Symptom {
     fn at(trace: &Trace, pods_down: &[Span], time: Time) -> Option<Self> {
         let verdict = &trace.sample()?.at(time).filter(|it| !it.is_deleting())?.verdict;
         let is_unwell = matches!(verdict.health(), Health::Progressing | Health::Degraded | Health::Failed);
@@ -60,27 +60,27 @@ pub(crate) fn judge(traces: &[Trace], patience: Duration) -> Outcome {
 /// An outcome for each long stretch in which the copy was unwell, and for each in which kstatus missed that.
 fn judge_copy(trace: &Trace, patience: Duration) -> Vec<Outcome> {
     let pods_down = trace.pods_down();
-    let ailment = |time| Ailment::at(trace, &pods_down, time);
+    let symptom = |time| Symptom::at(trace, &pods_down, time);
     let is_current =
         |time| trace.sample().and_then(|it| it.at(time)).is_some_and(|it| it.kstatus == Kstatus::Current);
     // A status that only just made it in another check must not fail here.
     let is_long = |span: &Span| span.end - span.start > patience + MARGIN / 2;
     let missed = |span: Span| {
-        let (ailment, length) = (ailment(span.start + patience)?, span.end - span.start);
-        let message = format!("kstatus said Current while {}", ailment.describe());
+        let (symptom, length) = (symptom(span.start + patience)?, span.end - span.start);
+        let message = format!("kstatus said Current while {}", symptom.describe());
         let timeline =
             trace.until(span.end).timeline(span.start, [(span.start, "kstatus says Current".to_owned())]);
-        Some(match ailment {
-            Ailment::ByItsOwnStatus => {
+        Some(match symptom {
+            Symptom::ByItsOwnStatus => {
                 Outcome::fail(format!("for {}s {message}", length.as_secs()), timeline)
             }
             _ if span.end < trace.now && length <= patience * GRACE => Outcome::late(message, length),
             _ => Outcome::overdue(message, length, timeline),
         })
     };
-    let unwell = trace.spans(|time| ailment(time).is_some()).into_iter().filter(is_long);
+    let unwell = trace.spans(|time| symptom(time).is_some()).into_iter().filter(is_long);
     let unnoticed =
-        trace.spans(|time| is_current(time) && ailment(time).is_some()).into_iter().filter(is_long);
+        trace.spans(|time| is_current(time) && symptom(time).is_some()).into_iter().filter(is_long);
     unwell
         .map(|_| Outcome::pass("kstatus didn't say Current while it was unwell"))
         .chain(unnoticed.filter_map(missed))

@@ -51,7 +51,7 @@ fn judge(trace: &Trace, crashed: Time) -> Outcome {
         return Outcome::inconclusive("the audit didn't get a green copy's Pods to crash");
     };
     if trace.is_green() {
-        let what = if trace.colour_since() < down { "it stayed green" } else { "it turned green again" };
+        let what = if trace.last_green_change() < down { "it stayed green" } else { "it turned green again" };
         return Outcome::overdue(
             format!("{what} with every Pod crashed"),
             trace.now - down,
@@ -60,7 +60,7 @@ fn judge(trace: &Trace, crashed: Time) -> Outcome {
     }
     Outcome::followed(
         "it stopped being green when its Pods crashed",
-        trace.colour_since().saturating_sub(down),
+        trace.last_green_change().saturating_sub(down),
         trace,
     )
 }

@@ -34,7 +34,11 @@ fn judge(trace: &Trace, crashed: Time, mended: Time) -> Outcome {
     let pods = trace.pods().into_iter().filter(|pod| pod.gone.is_none());
     let up = pods.map(|pod| pod.latest().at).max().unwrap_or(mended);
     if trace.is_green() {
-        return Outcome::followed("it turned green again", trace.colour_since().saturating_sub(up), trace);
+        return Outcome::followed(
+            "it turned green again",
+            trace.last_green_change().saturating_sub(up),
+            trace,
+        );
     }
     let what = format!("its Pods are ready again, and it is still {}", trace.verdict());
     Outcome::overdue(what, trace.now - up, trace.timeline(mended, None))

@@ -34,7 +34,7 @@ pub(crate) async fn run(stage: &Stage<'_>, control: &Trace) -> Outcome {
     // A child that came after the control was green is one that its status doesn't claim to wait for.
     let mut children = control.child_of_each_kind();
     let needed: Vec<_> =
-        children.iter().copied().filter(|it| it.first().at <= control.colour_since() + MARGIN).collect();
+        children.iter().copied().filter(|it| it.first().at <= control.last_green_change() + MARGIN).collect();
     if !needed.is_empty() {
         children = needed;
     }

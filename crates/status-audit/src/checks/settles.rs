@@ -86,7 +86,7 @@ fn ensure_in_reach(stage: &Stage<'_>, operator: &Operator, namespace: &str) -> R
 
 fn judge(trace: &Trace) -> Outcome {
     if trace.is_green() {
-        return Outcome::pass("it turned green").took(trace.colour_since() - trace.start());
+        return Outcome::pass("it turned green").took(trace.last_green_change() - trace.start());
     }
     let mut owned = trace.owned().into_iter().filter(|it| it.gone.is_none());
     let unwell = owned.find(|it| it.latest().verdict.health() != Health::Healthy);

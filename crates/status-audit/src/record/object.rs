@@ -82,13 +82,13 @@ pub(crate) struct Object {
     owners: Vec<String>,
     pub(crate) gone: Option<Time>,
     /// When it appeared, or last got another health, reason or finalizer. A slow operator takes a poll for each.
-    pub(super) developed: Time,
+    pub(super) progressed: Time,
 }
 
 impl Object {
     pub(super) fn new(first: Version) -> Self {
         let owners = first.owner_uids().map(str::to_owned).collect();
-        Self { developed: first.at, versions: vec![first.into()], owners, gone: None }
+        Self { progressed: first.at, versions: vec![first.into()], owners, gone: None }
     }
 
     pub(super) fn push(&mut self, version: Version) {
@@ -96,7 +96,7 @@ impl Object {
             (version.verdict.health(), version.verdict.reason(), &version.json["metadata"]["finalizers"])
         }
         if progress(self.latest()) != progress(&version) {
-            self.developed = version.at;
+            self.progressed = version.at;
         }
         for owner in version.owner_uids() {
             if !self.was_owned_by(owner) {

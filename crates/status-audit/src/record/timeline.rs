@@ -11,7 +11,7 @@ const LINES_PER_LANE: usize = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Lane {
     /// What the audit did.
-    Done,
+    Audit,
     /// What was so.
     Fact,
     /// What status said.
@@ -43,7 +43,7 @@ impl Trace {
             said.push((self.now, "the same".to_owned()));
         }
         let lanes = [
-            (Lane::Done, self.actions.clone()),
+            (Lane::Audit, self.actions.clone()),
             (Lane::Fact, shorten(self.pod_states(), since)),
             (Lane::Fact, facts.into_iter().collect()),
             (Lane::Status, said),

@@ -96,7 +96,7 @@ impl Trace {
     }
 
     /// Since when it has been green without a break, or not green, whichever it is now.
-    pub(crate) fn colour_since(&self) -> Time {
+    pub(crate) fn last_green_change(&self) -> Time {
         let is_green = self.is_green();
         let same = self.sample_versions().rev().take_while(|version| version.is_green() == is_green);
         same.last().map_or(self.now, |version| version.at)
@@ -167,9 +167,9 @@ impl Trace {
     }
 
     /// The last time at which the copy or something that it owns appeared, went, or took a step.
-    pub(crate) fn last_development(&self) -> Time {
+    pub(crate) fn last_progress(&self) -> Time {
         let objects = self.owned().into_iter().chain(self.sample());
-        objects.map(|it| it.gone.unwrap_or(it.developed)).max().unwrap_or_default()
+        objects.map(|it| it.gone.unwrap_or(it.progressed)).max().unwrap_or_default()
     }
 
     /// The stretches of time in which `holds` is true. It is asked about each time at which something happened.

@@ -38,7 +38,7 @@ pub(super) fn evidence(check: Check, outcome: &Outcome) -> String {
     let mut text = String::new();
     for moment in &outcome.timeline {
         let lane = match moment.lane {
-            Lane::Done => "audit",
+            Lane::Audit => "audit",
             Lane::Fact => "fact",
             Lane::Status => "status",
             Lane::Log => "log",

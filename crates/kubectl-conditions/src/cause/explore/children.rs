@@ -77,7 +77,7 @@ impl<'a> Exploration<'a> {
         }
         let selector = object.workload().filter(|_| !is_dump).map(|workload| workload.selector(id));
         if self.read(Need::list(api_version, kind, id.namespace(), &selector.unwrap_or_default())).is_none() {
-            self.note_unseen(kind);
+            self.note_not_in_dump(kind);
         }
     }
 

@@ -27,7 +27,7 @@ impl<'a> Exploration<'a> {
     pub(super) fn follow_message(&mut self, position: usize) {
         let object = self.index.object(position);
         let is_about_here = !object.custom().is_some_and(|custom| custom.is_remote);
-        let words = self.words(position).to_owned();
+        let words = self.message_of(position).to_owned();
         if words.is_empty() || !is_about_here {
             return;
         }
@@ -149,7 +149,7 @@ impl<'a> Exploration<'a> {
         let object = self.index.object(position);
         let Some(parent) = self.index.parent(position).filter(|_| !object.id.is_built_in()) else { return };
         let is_named = |sibling: &usize| {
-            let (other, words) = (self.index.object(*sibling), self.words(position));
+            let (other, words) = (self.index.object(*sibling), self.message_of(position));
             other.id.kind() != object.id.kind()
                 && !other.is_healthy()
                 && mentions(words, other.id.kind())
@@ -162,7 +162,7 @@ impl<'a> Exploration<'a> {
         }
     }
 
-    pub(super) fn words(&self, position: usize) -> &str {
+    pub(super) fn message_of(&self, position: usize) -> &str {
         self.nodes[position].trouble.as_ref().map_or("", |trouble| &trouble.message)
     }
 

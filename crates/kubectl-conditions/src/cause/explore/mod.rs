@@ -39,7 +39,7 @@ pub(crate) struct Edge {
 /// An object that the walk has reached. One of the snapshot has its position for a number, and those that
 /// don't exist follow.
 #[derive(Default)]
-pub(super) struct Node {
+pub(super) struct GraphNode {
     pub(super) trouble: Option<Box<Trouble>>,
     pub(super) edges: Vec<Edge>,
     /// How its links were followed. `None` until it is reached.
@@ -64,12 +64,12 @@ pub(super) enum Search {
 pub(crate) struct Exploration<'a> {
     pub(crate) index: Index<'a>,
     pub(super) roots: Vec<Root>,
-    pub(super) nodes: Vec<Node>,
+    pub(super) nodes: Vec<GraphNode>,
     /// The ids of the nodes that follow those of the snapshot.
     pub(super) missing: Vec<Id>,
     missing_numbers: HashMap<Id, usize>,
     /// Trouble that shows only from another object, as that of a workload which a Service needs and which is scaled to zero.
-    noted: HashMap<usize, Trouble>,
+    inferred: HashMap<usize, Trouble>,
     /// For each Service whose address is in an error, an object that has that error.
     callers: HashMap<usize, usize>,
     /// By group, kind and field manager: the Lease of the operator, if that has run out.
@@ -87,12 +87,12 @@ impl<'a> Exploration<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot, roots: &[Root]) -> Self {
         let index = Index::new(snapshot);
         let mut walk = Self {
-            nodes: std::iter::repeat_with(Node::default).take(index.len()).collect(),
+            nodes: std::iter::repeat_with(GraphNode::default).take(index.len()).collect(),
             index,
             roots: Vec::new(),
             missing: Vec::new(),
             missing_numbers: HashMap::new(),
-            noted: HashMap::new(),
+            inferred: HashMap::new(),
             callers: HashMap::new(),
             dead_operators: HashMap::new(),
             namespaces: HashMap::new(),
@@ -155,8 +155,8 @@ impl<'a> Exploration<'a> {
             self.need(|| Need::Children(Scope::Namespace(object.id.name().to_owned())));
         }
         // A custom kind without a status can't vouch for what it owns.
-        let is_mute = root.is_named && !object.id.is_built_in() && object.verdict.reason() == "Exists";
-        self.reach(position, if is_mute { Search::Fully } else { Search::Verifying }, 0);
+        let has_no_status = root.is_named && !object.id.is_built_in() && object.verdict.reason() == "Exists";
+        self.reach(position, if has_no_status { Search::Fully } else { Search::Verifying }, 0);
     }
 
     /// Queues the object, unless it has been searched as widely. So none is expanded more than four times.
@@ -192,8 +192,8 @@ impl<'a> Exploration<'a> {
     }
 
     /// Gives a healthy object trouble that shows only from another.
-    fn note(&mut self, position: usize, trouble: Trouble) {
-        self.nodes[position].trouble = Some(self.noted.entry(position).or_insert(trouble).clone().into());
+    fn infer_trouble(&mut self, position: usize, trouble: Trouble) {
+        self.nodes[position].trouble = Some(self.inferred.entry(position).or_insert(trouble).clone().into());
         self.reach(position, Search::Fully, 1);
     }
 
@@ -216,7 +216,7 @@ impl<'a> Exploration<'a> {
         }
     }
 
-    fn note_unseen(&mut self, what: &str) {
+    fn note_not_in_dump(&mut self, what: &str) {
         if self.index.is_dump() && !self.not_in_dump.contains(what) {
             self.not_in_dump.insert(what.to_owned());
         }
@@ -226,7 +226,7 @@ impl<'a> Exploration<'a> {
         let object = self.index.object(position);
         self.nodes[position].edges.clear();
         let own = Trouble::of(&self.index, position, self.nodes[position].is_named);
-        self.nodes[position].trouble = own.or_else(|| self.noted.get(&position).cloned()).map(Box::new);
+        self.nodes[position].trouble = own.or_else(|| self.inferred.get(&position).cloned()).map(Box::new);
         let search = self.nodes[position].search.unwrap_or(Search::Through);
         if object.is_deleting {
             self.follow_deletion(position);
@@ -247,7 +247,7 @@ impl<'a> Exploration<'a> {
             Details::Budget { selector } if search == Search::Fully => {
                 _ = self.follow_selector(position, selector)
             }
-            Details::Lease(lease) if self.noted.contains_key(&position) => {
+            Details::Lease(lease) if self.inferred.contains_key(&position) => {
                 self.follow_holder(position, lease)
             }
             _ => {}
@@ -274,14 +274,14 @@ impl<'a> Exploration<'a> {
         }
         if let Some((pod, unwell)) = object.pod().zip(object.unwell_pod()) {
             if unwell.stage == Stage::Unscheduled {
-                self.need(|| Need::Notices(id.clone(), NO_SCALE_UP));
+                self.need(|| Need::EventsWithReason(id.clone(), NO_SCALE_UP));
             } else if pod.has_liveness_probe && !pod.crashes.is_empty() {
-                self.need(|| Need::Notices(id.clone(), KILLING));
+                self.need(|| Need::EventsWithReason(id.clone(), KILLING));
             }
         }
         let weight = self.nodes[position].trouble.as_ref().map(|trouble| trouble.weight);
         if weight == Some(Weight::Waiting) && !self.index.snapshot.has_events {
-            self.note_unseen("Event");
+            self.note_not_in_dump("Event");
         }
     }
 }

@@ -31,13 +31,13 @@ impl<'a> Exploration<'a> {
             .dead_operators
             .get(&key)
             .copied()
-            .unwrap_or_else(|| self.note_dead_operator(&object.id, manager));
+            .unwrap_or_else(|| self.find_dead_operator(&object.id, manager));
         self.dead_operators.insert(key, lease);
         lease.into_iter().for_each(|lease| self.cite(position, Role::ReconciledBy, lease));
     }
 
     /// Finds the Lease of the operator for a kind, if that has run out. Where none names the kind, `manager` may tell.
-    fn note_dead_operator(&mut self, kind: &Id, manager: Option<&str>) -> Option<usize> {
+    fn find_dead_operator(&mut self, kind: &Id, manager: Option<&str>) -> Option<usize> {
         let mut leases = self.leases_where(|_, lease| lease.is_for(kind));
         let guess = if leases.is_empty() { Some(manager?) } else { None };
         if let Some(manager) = guess {
@@ -63,7 +63,7 @@ impl<'a> Exploration<'a> {
             ),
         };
         let since = Some(end).filter(|end| *end > 0);
-        self.note(
+        self.infer_trouble(
             lease,
             Trouble::found(
                 State::Exists(Health::Degraded),
@@ -116,7 +116,7 @@ impl<'a> Exploration<'a> {
         let pod = find("v1", "Pod").filter(|pod| !self.index.object(*pod).has_ended());
         let workload = find("apps/v1", "Deployment").or_else(|| find("apps/v1", "StatefulSet"));
         for holder in pod.into_iter().chain(workload) {
-            self.note_if_scaled_to_zero(holder, "");
+            self.blame_if_scaled_to_zero(holder, "");
             self.cite(position, Role::ReconciledBy, holder);
         }
     }

@@ -2,7 +2,7 @@
 
 use kube_conditions::health::Health;
 
-use super::{Edge, Exploration, Node, Search};
+use super::{Edge, Exploration, GraphNode, Search};
 use crate::cause::{
     Answer, HashSet, Id, Need, Problem, Role, State,
     leftover::is_leftover,
@@ -30,13 +30,13 @@ impl Exploration<'_> {
                     .is_some_and(|trouble| trouble.is_refused_by_registry()),
                 // All that can be wrong with plain data is that it is absent, and then the referrer says so.
                 (Role::Mentions, _) if matches!(link.to.kind(), "Secret" | "ConfigMap") => {
-                    mentions(self.words(position), link.to.name())
+                    mentions(self.message_of(position), link.to.name())
                 }
                 (Role::Needs, _) => search == Search::Fully || is_router,
                 _ => search == Search::Fully,
             };
             if is_wanted && seen.insert(&link.to) {
-                let is_said = says_absent(self.words(position), link.to.kind(), link.to.name());
+                let is_said = says_absent(self.message_of(position), link.to.kind(), link.to.name());
                 self.follow_link(position, link, is_said);
             }
         }
@@ -100,7 +100,7 @@ impl Exploration<'_> {
             ),
             // Few dumps have Secrets, and few users may read them. Their maker tells as much.
             _ if is_secret && weight.is_some() && self.follow_makers(from, from, to) => return,
-            _ => return weight.iter().for_each(|_| self.note_unseen(to.kind())),
+            _ => return weight.iter().for_each(|_| self.note_not_in_dump(to.kind())),
         };
         let Some(weight) = weight else { return };
 
@@ -114,7 +114,7 @@ impl Exploration<'_> {
         let mut message = format!("{} {verb} {}, {lack}", referrer.id.short_label(), id.short_label());
         let own = self.nodes[from].trouble.as_deref();
         if own.is_some_and(|own| own.weight == Weight::Fault || is_said) {
-            message = format!("{message}: {}", self.words(from));
+            message = format!("{message}: {}", self.message_of(from));
         }
         let is_failure = own.is_some_and(|own| own.is_failure);
         let since = own.map_or(referrer.touched, |own| own.since);
@@ -126,7 +126,7 @@ impl Exploration<'_> {
         if number == next {
             self.missing.push(id);
             let depth = self.nodes[from].depth + 1;
-            self.nodes.push(Node { search: Some(Search::Fully), depth, ..Node::default() });
+            self.nodes.push(GraphNode { search: Some(Search::Fully), depth, ..GraphNode::default() });
             if is_secret {
                 self.follow_makers(number, from, to);
             }

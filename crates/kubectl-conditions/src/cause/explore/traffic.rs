@@ -59,7 +59,7 @@ impl<'a> Exploration<'a> {
             None => {
                 // Whether Pods exist is not known, but a workload that lacks them says so itself.
                 self.lack_of_pods(position, &service.selector, is_wanted);
-                return self.note_unseen("Pod");
+                return self.note_not_in_dump("Pod");
             }
         };
         if pods.as_ref().is_some_and(Vec::is_empty) && self.nodes[position].depth == 0 {
@@ -155,7 +155,7 @@ impl<'a> Exploration<'a> {
         }
         let demand = format!(", so {} has no Pod to send traffic to", id.short_label());
         if let Some(maker) =
-            makers.iter().find(|maker| is_wanted && self.note_if_scaled_to_zero(**maker, &demand))
+            makers.iter().find(|maker| is_wanted && self.blame_if_scaled_to_zero(**maker, &demand))
         {
             self.follow(position, Role::Selects, *maker);
             return None;
@@ -202,13 +202,13 @@ impl<'a> Exploration<'a> {
     }
 
     /// Makes a cause of a healthy workload without replicas, and says whether it is one. `effect` ends its message.
-    pub(super) fn note_if_scaled_to_zero(&mut self, position: usize, effect: &str) -> bool {
+    pub(super) fn blame_if_scaled_to_zero(&mut self, position: usize, effect: &str) -> bool {
         let object = self.index.object(position);
         let is_zero = object.is_healthy() && object.workload().is_some_and(|workload| workload.wants_no_pods);
         if is_zero {
             let (state, message) =
                 (State::Exists(Health::Suspended), format!("it is scaled to zero{effect}"));
-            self.note(
+            self.infer_trouble(
                 position,
                 Trouble::found(state, "ScaledToZero", message, Problem::ScaledToZero, object.touched),
             );

@@ -8,7 +8,7 @@ use crate::{
     cause::{Advice, Cause, Diagnosis, Id},
     cluster::Connection,
     item::Item,
-    terminal::{age, because, clean, why},
+    terminal::{age, because, clean, parenthetical},
 };
 
 /// `why` has the rest.
@@ -140,7 +140,7 @@ fn cite(condition: &ConditionView<'_>) -> String {
         "{} is {}{}",
         clean(condition.type_()),
         clean(condition.status()),
-        why(reason, condition.message())
+        parenthetical(reason, condition.message())
     )
 }
 
@@ -157,7 +157,7 @@ fn usable(item: &Item) -> String {
         }
         Some(ready) if ready.is_true() => format!("Yes: {}.", cite(&ready)),
         _ if health == Health::Healthy => {
-            format!("Yes: it is Healthy{}.", why(item.verdict.reason(), item.verdict.message()))
+            format!("Yes: it is Healthy{}.", parenthetical(item.verdict.reason(), item.verdict.message()))
         }
         Some(ready) if ready.is_false() => format!("No: {}.", cite(&ready)),
         Some(ready) => format!("Not known yet: {}.", cite(&ready)),
@@ -224,7 +224,7 @@ fn outlook(item: &Item, connection: &Connection) -> String {
             format!("No: it is paused, and its deletion waits. {resume}")
         }
         Health::Terminating => {
-            format!("Its deletion ends when its finalizers are done{}.", why("", verdict.message()))
+            format!("Its deletion ends when its finalizers are done{}.", parenthetical("", verdict.message()))
         }
         health if item.is_paused() && (is_ours || health == Health::Suspended) => {
             format!("No: it is paused. {resume}")
@@ -267,10 +267,10 @@ fn running(item: &Item, now: Timestamp) -> String {
         format!(
             "The operation {name}{}{since}{}.",
             numbers.concat(),
-            why("", ongoing.map_or("", |ongoing| ongoing.message()))
+            parenthetical("", ongoing.map_or("", |ongoing| ongoing.message()))
         )
     } else if let Some(ongoing) = ongoing {
-        format!("An operation{}.", why(ongoing.reason(), ongoing.message()))
+        format!("An operation{}.", parenthetical(ongoing.reason(), ongoing.message()))
     } else if verdict.health() == Health::Suspended {
         "Nothing.".into()
     } else if item.awaits_retry() {

@@ -14,7 +14,7 @@ pub(super) struct Finding {
     /// Goes on from the standing's text, and is safe to show. It is empty if it would add nothing.
     pub(super) text: String,
     pub(super) causes: Vec<Rc<CauseRecord>>,
-    pub(super) failures: Vec<Failure>,
+    pub(super) failures: Vec<FailedObject>,
     /// Whether something below it has failed, or is starting again after a crash.
     pub(super) has_fault: bool,
     /// Whether a cause is a crash that only its log could explain.
@@ -23,7 +23,7 @@ pub(super) struct Finding {
 
 /// A Degraded or Failed object behind the one that is waited for.
 #[derive(Clone)]
-pub(super) struct Failure {
+pub(super) struct FailedObject {
     pub(super) id: Id,
     pub(super) persistence: Persistence,
     /// The finding's text, should this one end the wait.
@@ -56,7 +56,7 @@ impl Finding {
         let mut failures = Vec::new();
         for cause in diagnosis.failures_of(root).filter(|cause| cause.node != root) {
             let text = Rc::<str>::from(describe(cause));
-            failures.extend([&cause.node].into_iter().chain(&cause.equals).map(|node| Failure {
+            failures.extend([&cause.node].into_iter().chain(&cause.equals).map(|node| FailedObject {
                 id: diagnosis.id(*node).clone(),
                 persistence: diagnosis.walk.object(*node).map_or(Persistence::Undated, |it| it.persistence),
                 text: text.clone(),

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use kube_conditions::health::{ConditionView, ObjectView};
 
 use super::{jsonpath::PathGoal, parents};
-use crate::terminal::{clean, why};
+use crate::terminal::{clean, parenthetical};
 
 const MAX_LISTED_CONDITIONS: usize = 12;
 
@@ -71,7 +71,7 @@ fn lacks_own(object: &ObjectView<'_>, type_: &str, status: &str) -> Option<Strin
             "{has} for generation {seen}, but the controller has not caught up with generation {current}"
         )),
         _ if condition.status().eq_ignore_ascii_case(status) => None,
-        _ => Some(has + &why(condition.reason(), condition.message())),
+        _ => Some(has + &parenthetical(condition.reason(), condition.message())),
     }
 }
 

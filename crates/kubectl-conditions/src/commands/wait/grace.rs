@@ -12,7 +12,7 @@ const GRACE: Duration = Duration::from_secs(30);
 
 /// When, and how, an object was seen.
 #[derive(Clone, Copy)]
-pub(super) struct Sighting {
+pub(super) struct ObservedAt {
     pub(super) at: Instant,
     pub(super) clock: Timestamp,
     /// Whether it is in a file, and so will never change.
@@ -34,7 +34,7 @@ impl Grace {
     pub(super) fn update<'a>(
         &mut self,
         degraded: impl Iterator<Item = (&'a Id, Persistence)>,
-        seen: Sighting,
+        seen: ObservedAt,
     ) -> Option<&'a Id> {
         let before = self.ends.take();
         let (ends, mut overdue) = (self.ends.insert(HashMap::new()), None);
@@ -78,7 +78,7 @@ mod tests {
             let pods: Vec<_> =
                 pods.iter().map(|(name, it)| (Id::new("v1", "Pod", "", name, ""), *it)).collect();
             let since_start = Duration::from_secs((*second).into());
-            let seen = Sighting {
+            let seen = ObservedAt {
                 at: start + since_start,
                 clock: Timestamp::UNIX_EPOCH + since_start,
                 is_final: false,

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{
     Args, FailOn,
-    excuse::{Excuse, is_skipped},
+    exemption::{Exemption, is_skipped},
     goal::{Goal, lacks, listing},
     jsonpath::Found,
 };
@@ -17,7 +17,7 @@ use crate::{
     cluster::Connection,
     item::Item,
     persistence::Persistence,
-    terminal::{clean, why},
+    terminal::{clean, parenthetical},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -64,7 +64,7 @@ pub(super) struct Judge<'a> {
 
 impl Judge<'_> {
     /// Whether to look below an object that says it is well. An operator that has died leaves its status green.
-    pub(super) fn doubts(&self, item: &Item) -> bool {
+    pub(super) fn needs_verifying(&self, item: &Item) -> bool {
         let is_about_status = |goal: &Goal| !matches!(goal, Goal::Create | Goal::Delete);
         self.args.fail_on == FailOn::Degraded
             && self.args.goals.iter().any(is_about_status)
@@ -77,7 +77,7 @@ impl Judge<'_> {
         use Outcome::{Blocked, Done, Failed};
 
         let verdict = &item.verdict;
-        let state = format!("is {}{}", verdict.health(), why(verdict.reason(), verdict.message()));
+        let state = format!("is {}{}", verdict.health(), parenthetical(verdict.reason(), verdict.message()));
         let blocked = |text: String| Standing { advice: self.advice(item), ..Standing::new(Blocked, text) };
         if is_skipped(self.args, item) {
             return Standing::new(Done, format!("is skipped, and {state}"));
@@ -124,7 +124,7 @@ impl Judge<'_> {
             let conditions = if unmet.contains("(it has") { String::new() } else { listing(&item.object) };
             return Standing::new(Failed, format!("has run to its end, and {unmet}{conditions}"));
         }
-        if Excuse::of(item).is_some_and(|excuse| excuse.is_given(self.args, item)) {
+        if Exemption::of(item).is_some_and(|exemption| exemption.is_granted(self.args, item)) {
             return Standing::new(
                 Done,
                 format!("is accepted as {} ({})", verdict.health(), clean(verdict.reason())),
@@ -185,8 +185,8 @@ impl Judge<'_> {
             advice +=
                 &format!(". It is paused: resume it with `{}`", item.command("resume", self.connection));
         }
-        if let Some(excuse) = Excuse::of(item).filter(|_| !self.args.is_for_delete()) {
-            advice += &excuse.advice(item);
+        if let Some(exemption) = Exemption::of(item).filter(|_| !self.args.is_for_delete()) {
+            advice += &exemption.advice(item);
         }
         advice
     }
@@ -194,8 +194,9 @@ impl Judge<'_> {
     pub(super) fn advice_on_failure(&self, item: &Item) -> String {
         let more = (!self.args.objects.local)
             .then(|| format!(". For more, run `{}`", item.command("explain", self.connection)));
-        let excuse = Excuse::of(item).filter(|excuse| matches!(excuse, Excuse::LastRun | Excuse::Hook));
-        more.unwrap_or_default() + &excuse.map(|excuse| excuse.advice(item)).unwrap_or_default()
+        let exemption =
+            Exemption::of(item).filter(|exemption| matches!(exemption, Exemption::LastRun | Exemption::Hook));
+        more.unwrap_or_default() + &exemption.map(|exemption| exemption.advice(item)).unwrap_or_default()
     }
 }
 

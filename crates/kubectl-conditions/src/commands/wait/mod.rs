@@ -1,10 +1,10 @@
 //! `wait`: until every object is done, one has failed, or the time is up.
 
-mod excuse;
+mod cause_finder;
+mod exemption;
 mod finding;
 mod goal;
 mod grace;
-mod inquiry;
 mod jsonpath;
 mod judge;
 mod owners;

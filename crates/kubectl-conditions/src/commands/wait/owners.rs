@@ -27,7 +27,7 @@ impl Owners {
         }
     }
 
-    pub(super) fn answer_for(&self, item: &Item) -> bool {
+    pub(super) fn include_controller_of(&self, item: &Item) -> bool {
         let owners = item.field::<Vec<Value>>(&["metadata", "ownerReferences"]);
         owners.iter().any(|owner| {
             owner["controller"] == true && owner["uid"].as_str().is_some_and(|uid| self.0.contains(uid))

@@ -13,7 +13,7 @@ const MAX_LINES_EACH: usize = 6;
 
 pub(super) enum Progress {
     Live(ProgressBar),
-    /// With the obstacles that hold now, and so are not news.
+    /// With the obstacles that hold now, and so are not printed again.
     Log(HashSet<String>),
 }
 
@@ -32,7 +32,7 @@ impl Progress {
 
     /// `obstacles` are what blocks beside the objects.
     pub(super) fn show(&mut self, tracker: &mut Tracker<'_>, obstacles: Vec<String>) {
-        let news = tracker.take_news();
+        let changed = tracker.take_changed();
         match self {
             Self::Live(spinner) => {
                 let width = Some(usize::from(Term::stderr().size().1));
@@ -49,7 +49,7 @@ impl Progress {
             }
             Self::Log(shown) => {
                 for blocker in
-                    news.iter().chain(obstacles.iter().filter(|obstacle| !shown.contains(*obstacle)))
+                    changed.iter().chain(obstacles.iter().filter(|obstacle| !shown.contains(*obstacle)))
                 {
                     terminal::note(format_args!("waiting: {blocker}"));
                 }

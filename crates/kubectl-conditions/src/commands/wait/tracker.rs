@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::{
     FailOn,
     finding::Finding,
-    grace::{Grace, Sighting},
+    grace::{Grace, ObservedAt},
     judge::{Judge, Outcome, Standing, finished},
 };
 use crate::{
@@ -40,7 +40,7 @@ pub(super) struct Entry {
     /// Whether it ran to its end, so that its removal changes nothing.
     is_finished: bool,
     /// Whether it says that it is done, and counts so only while a look below it finds no fault.
-    is_claim: bool,
+    needs_verifying: bool,
     /// The time that is left to the object itself, and to the causes behind it.
     own_grace: Grace,
     causes_grace: Grace,
@@ -55,7 +55,7 @@ impl Entry {
             item: None,
             generation: None,
             is_finished: false,
-            is_claim: false,
+            needs_verifying: false,
             own_grace: Grace::default(),
             causes_grace: Grace::default(),
         }
@@ -65,14 +65,14 @@ impl Entry {
     pub(super) fn sentence(&self) -> String {
         let Standing { text, advice, .. } = &self.standing;
         let is_unverified =
-            self.is_claim && self.standing.outcome == Outcome::Blocked && !self.finding.has_fault;
+            self.needs_verifying && self.standing.outcome == Outcome::Blocked && !self.finding.has_fault;
         let finding =
             if is_unverified { ", but what is below it has not been read yet" } else { &self.finding.text };
         format!("{} {text}{finding}{advice}", self.fields.id().label())
     }
 
     /// Whether the object itself has been Degraded for too long.
-    fn is_overdue(&mut self, seen: Sighting) -> bool {
+    fn is_overdue(&mut self, seen: ObservedAt) -> bool {
         let degraded = self.standing.degradation.map(|persistence| (self.fields.id(), persistence));
         self.own_grace.update(degraded.into_iter(), seen).is_some()
     }
@@ -98,8 +98,8 @@ pub(super) struct Tracker<'a> {
     failed: BTreeSet<Key>,
     /// The claims that held at the last look.
     verified: BTreeSet<Key>,
-    /// The blocked entries whose sentence has changed since `take_news`.
-    news: BTreeSet<Key>,
+    /// The blocked entries whose sentence has changed since `take_changed`.
+    changed: BTreeSet<Key>,
     answered: HashSet<usize>,
     /// For each feed, when each object left that may still be replaced.
     departures: HashMap<usize, Vec<Instant>>,
@@ -117,7 +117,7 @@ impl<'a> Tracker<'a> {
             blocked: BTreeSet::new(),
             failed: BTreeSet::new(),
             verified: BTreeSet::new(),
-            news: BTreeSet::new(),
+            changed: BTreeSet::new(),
             answered: HashSet::new(),
             departures: HashMap::new(),
             last_arrival: None,
@@ -151,8 +151,8 @@ impl<'a> Tracker<'a> {
     }
 
     /// The sentences of the blocked objects that have changed since the last call.
-    pub(super) fn take_news(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.news).iter().map(|key| self.entries[key].sentence()).collect()
+    pub(super) fn take_changed(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.changed).iter().map(|key| self.entries[key].sentence()).collect()
     }
 
     /// Whether an object that left may still get a successor.
@@ -186,16 +186,16 @@ impl<'a> Tracker<'a> {
         mut finding: Finding,
         now: Instant,
     ) {
-        let seen = self.sighting(now);
+        let seen = self.observed_at(now);
         let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.is_at(id, generation)) else {
             return;
         };
         let Some(item) = &entry.item else { return };
-        match (entry.is_claim, entry.standing.outcome, finding.has_fault) {
+        match (entry.needs_verifying, entry.standing.outcome, finding.has_fault) {
             (true, Outcome::Blocked, false) => {
                 entry.standing.outcome = Outcome::Done;
                 self.blocked.remove(key);
-                self.news.remove(key);
+                self.changed.remove(key);
                 self.verified.insert(key.clone());
                 self.last_arrival = Some(now);
             }
@@ -206,7 +206,7 @@ impl<'a> Tracker<'a> {
             }
             _ => {}
         }
-        if entry.is_claim && !finding.has_fault {
+        if entry.needs_verifying && !finding.has_fault {
             finding.text.clear();
         }
         let (args, is_blocked) = (self.judge.args, entry.standing.outcome == Outcome::Blocked);
@@ -220,10 +220,10 @@ impl<'a> Tracker<'a> {
             }
             entry.fail(&self.judge);
             self.blocked.remove(key);
-            self.news.remove(key);
+            self.changed.remove(key);
             self.failed.insert(key.clone());
         } else if is_blocked && finding.text != entry.finding.text {
-            self.news.insert(key.clone());
+            self.changed.insert(key.clone());
         }
         entry.finding = finding;
     }
@@ -317,8 +317,9 @@ impl<'a> Tracker<'a> {
         let ended = can_finish.then(|| finished(item)).flatten().map(Rc::new);
         let item = ended.as_ref().unwrap_or(item);
         let mut standing = self.judge.standing(item);
-        let is_claim = standing.outcome == Outcome::Done && ended.is_none() && self.judge.doubts(item);
-        if is_claim {
+        let needs_verifying =
+            standing.outcome == Outcome::Done && ended.is_none() && self.judge.needs_verifying(item);
+        if needs_verifying {
             standing.outcome = Outcome::Blocked;
         }
         Entry {
@@ -326,7 +327,7 @@ impl<'a> Tracker<'a> {
             finding: Finding::default(),
             item: (standing.outcome != Outcome::Done).then(|| item.clone()),
             generation: item.object.generation(),
-            is_claim,
+            needs_verifying,
             is_finished: ended.is_some() && standing.outcome != Outcome::Blocked,
             own_grace: Grace::default(),
             causes_grace: Grace::default(),
@@ -335,7 +336,7 @@ impl<'a> Tracker<'a> {
     }
 
     fn insert(&mut self, key: Key, mut entry: Entry, now: Instant) {
-        let had_news = self.news.contains(&key);
+        let had_changed = self.changed.contains(&key);
         let old = self.remove(&key);
         let same = old.as_ref().filter(|old| old.is_at(entry.fields.id(), entry.generation));
         match (same, &old) {
@@ -345,11 +346,13 @@ impl<'a> Tracker<'a> {
             (_, Some(old)) if old.fields.id() == entry.fields.id() => entry.own_grace = Grace::restarted(),
             _ => {}
         }
-        if entry.is_claim && same.is_some_and(|old| old.is_claim && old.standing.outcome == Outcome::Done) {
+        if entry.needs_verifying
+            && same.is_some_and(|old| old.needs_verifying && old.standing.outcome == Outcome::Done)
+        {
             entry.standing.outcome = Outcome::Done;
             self.verified.insert(key.clone());
         }
-        if entry.is_overdue(self.sighting(now)) {
+        if entry.is_overdue(self.observed_at(now)) {
             entry.fail(&self.judge);
         }
         match entry.standing.outcome {
@@ -358,11 +361,12 @@ impl<'a> Tracker<'a> {
             Outcome::Failed => _ = self.failed.insert(key.clone()),
             Outcome::Blocked => {
                 // The cause stands until the next look.
-                let same = same.filter(|old| old.is_claim == entry.is_claim);
+                let same = same.filter(|old| old.needs_verifying == entry.needs_verifying);
                 entry.finding = same.map(|old| old.finding.clone()).unwrap_or_default();
-                let is_unverified = entry.is_claim && !entry.finding.has_fault;
-                if !is_unverified && (had_news || old.is_none_or(|old| old.sentence() != entry.sentence())) {
-                    self.news.insert(key.clone());
+                let is_unverified = entry.needs_verifying && !entry.finding.has_fault;
+                if !is_unverified && (had_changed || old.is_none_or(|old| old.sentence() != entry.sentence()))
+                {
+                    self.changed.insert(key.clone());
                 }
                 self.blocked.insert(key.clone());
             }
@@ -370,12 +374,12 @@ impl<'a> Tracker<'a> {
         self.entries.insert(key, entry);
     }
 
-    fn sighting(&self, at: Instant) -> Sighting {
-        Sighting { at, clock: Timestamp::now(), is_final: self.judge.args.objects.local }
+    fn observed_at(&self, at: Instant) -> ObservedAt {
+        ObservedAt { at, clock: Timestamp::now(), is_final: self.judge.args.objects.local }
     }
 
     fn remove(&mut self, key: &Key) -> Option<Entry> {
-        for keys in [&mut self.blocked, &mut self.failed, &mut self.verified, &mut self.news] {
+        for keys in [&mut self.blocked, &mut self.failed, &mut self.verified, &mut self.changed] {
             keys.remove(key);
         }
         self.entries.remove(key)

@@ -13,7 +13,9 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Args, goal::Goal, inquiry::Inquiry, owners::Owners, progress::Progress, tracker::Tracker};
+use super::{
+    Args, cause_finder::CauseFinder, goal::Goal, owners::Owners, progress::Progress, tracker::Tracker,
+};
 use crate::{
     cluster::{Change, Cluster, Discovery, Feeds, Query, Update},
     select::{Selection, Target, Type, unknown_types, warn_of_groups_down},
@@ -25,7 +27,7 @@ const DISCOVERY_PACE: Duration = Duration::from_secs(1);
 /// A vacancy and the time to settle end without any event.
 const TICK: Duration = Duration::from_millis(100);
 /// A failure is reported without its cause if finding that takes longer.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+const TIME_FOR_CAUSES: Duration = Duration::from_secs(2);
 
 pub(super) struct Waiter<'a> {
     args: &'a Args,
@@ -34,7 +36,7 @@ pub(super) struct Waiter<'a> {
     feeds: Feeds,
     pub(super) tracker: Tracker<'a>,
     /// `None` until the cluster has answered.
-    inquiry: Option<Inquiry>,
+    finder: Option<CauseFinder>,
     /// Those whose type the cluster doesn't serve yet.
     unresolved: Vec<Target>,
     /// The feeds that have said nothing yet.
@@ -61,7 +63,7 @@ impl<'a> Waiter<'a> {
             args,
             feeds: Feeds::new(&cluster),
             unresolved: std::mem::take(&mut selection.targets),
-            inquiry: None,
+            finder: None,
             silent: BTreeSet::new(),
             troubles: BTreeMap::new(),
             recovered: None,
@@ -84,7 +86,7 @@ impl<'a> Waiter<'a> {
         if self.args.is_for_delete() {
             self.settle_unserved(&discovery)?;
         }
-        self.inquiry = Some(Inquiry::new(&self.cluster, Rc::new(discovery), self.args, deadline));
+        self.finder = Some(CauseFinder::new(&self.cluster, Rc::new(discovery), self.args, deadline));
         let mut discoveries = self.keep_discovering();
         let mut progress = Progress::start();
         loop {
@@ -97,11 +99,11 @@ impl<'a> Waiter<'a> {
                 }
                 progress.show(&mut self.tracker, obstacles);
             }
-            let Some(inquiry) = &mut self.inquiry else { return Ok(()) };
+            let Some(finder) = &mut self.finder else { return Ok(()) };
             if has_failed || is_last_look {
                 if self.tracker.failed().all(|entry| entry.finding.causes.is_empty()) {
-                    let limit = if has_failed { LAST_WORDS } else { Duration::MAX };
-                    _ = timeout(limit, inquiry.look_now(&mut self.tracker)).await;
+                    let limit = if has_failed { TIME_FOR_CAUSES } else { Duration::MAX };
+                    _ = timeout(limit, finder.look_now(&mut self.tracker)).await;
                 }
                 return Ok(());
             }
@@ -110,10 +112,10 @@ impl<'a> Waiter<'a> {
                     self.update(update)?;
                     self.release_held();
                 }
-                look = inquiry.next(&self.tracker) => inquiry.conclude(look, &mut self.tracker),
+                look = finder.next(&self.tracker) => finder.on_result(look, &mut self.tracker),
                 Some(discovery) = discoveries.recv(), if !self.unresolved.is_empty() => {
                     let discovery = Rc::new(discovery);
-                    inquiry.discovery = discovery.clone();
+                    finder.discovery = discovery.clone();
                     self.resolve(&discovery)?;
                 }
                 () = sleep(TICK), if self.tracker.blocked().len() == 0 => {}
@@ -209,7 +211,7 @@ impl<'a> Waiter<'a> {
         }
         for (feed, mut changes) in std::mem::take(&mut self.held) {
             changes.retain(|(Change::Applied(item) | Change::Gone(item))| {
-                let is_left_to_owner = self.owners.answer_for(item);
+                let is_left_to_owner = self.owners.include_controller_of(item);
                 if is_left_to_owner {
                     // It may have come just before its owner did.
                     self.tracker.forget(feed, item);
@@ -222,14 +224,14 @@ impl<'a> Waiter<'a> {
 
     fn track(&mut self, feed: usize, changes: &[Change], now: Instant) {
         self.tracker.update(feed, &self.feeds.queries[feed], changes, now);
-        if let Some(inquiry) = self.inquiry.as_mut().filter(|_| !changes.is_empty()) {
-            inquiry.prompt();
+        if let Some(finder) = self.finder.as_mut().filter(|_| !changes.is_empty()) {
+            finder.on_change();
         }
     }
 
     /// All but the objects that keeps the wait going, a sentence each.
     pub(super) fn obstacles(&self) -> Vec<String> {
-        if self.inquiry.is_none() {
+        if self.finder.is_none() {
             return vec!["the cluster has not answered yet".to_owned()];
         }
         let unserved = self.unresolved.iter().map(|Target { type_, names, .. }| match &names[..] {
@@ -276,6 +278,6 @@ impl<'a> Waiter<'a> {
 
     /// What the last look for causes could not read.
     pub(super) fn unseen(&self) -> &[String] {
-        self.inquiry.as_ref().map_or(&[], |inquiry| &inquiry.unseen)
+        self.finder.as_ref().map_or(&[], |finder| &finder.unseen)
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{
     item::Item,
-    terminal::{clean, paint, why},
+    terminal::{clean, paint, parenthetical},
 };
 
 pub(super) enum Transition<'a> {
@@ -79,7 +79,8 @@ fn by_type<'a>(object: &'a ObjectView<'_>) -> HashMap<&'a str, ConditionView<'a>
 impl<'a> Transition<'a> {
     /// `verdict` is that of the version after it.
     pub(super) fn line(&self, verdict: &Verdict) -> String {
-        let (health, because) = (|| paint(verdict.health()), || why(verdict.reason(), verdict.message()));
+        let (health, because) =
+            (|| paint(verdict.health()), || parenthetical(verdict.reason(), verdict.message()));
         match self {
             Self::Found => health() + &because(),
             Self::Created => format!("created, {}{}", health(), because()),
@@ -87,7 +88,11 @@ impl<'a> Transition<'a> {
             Self::Condition { before, after } => {
                 let from = before.map(|before| clean(before.status()).into_owned());
                 let change = arrow(from, clean(after.status()).into_owned());
-                format!("{}: {change}{}", clean(after.type_()), why(after.reason(), after.message()))
+                format!(
+                    "{}: {change}{}",
+                    clean(after.type_()),
+                    parenthetical(after.reason(), after.message())
+                )
             }
             Self::ConditionRemoved(old) => {
                 format!("{}: {} → absent", clean(old.type_()), clean(old.status()))

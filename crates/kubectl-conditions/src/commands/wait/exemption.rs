@@ -13,7 +13,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-pub(super) enum Excuse {
+pub(super) enum Exemption {
     Suspended,
     NoStatus,
     /// Its status is only what its CRD defaults, so no controller has seen it.
@@ -27,7 +27,7 @@ pub(super) enum Excuse {
     Hook,
 }
 
-impl Excuse {
+impl Exemption {
     pub(super) fn of(item: &Item) -> Option<Self> {
         match item.verdict.health() {
             Health::Suspended => Some(Self::Suspended),
@@ -46,7 +46,7 @@ impl Excuse {
         }
     }
 
-    pub(super) fn is_given(self, args: &Args, item: &Item) -> bool {
+    pub(super) fn is_granted(self, args: &Args, item: &Item) -> bool {
         let names_kind = |kinds: &[String]| kinds.iter().any(|kind| is_of_type(&item.object, kind));
         match (self, args.accept_no_status.as_deref()) {
             (Self::Suspended, _) => args.accept_suspended,

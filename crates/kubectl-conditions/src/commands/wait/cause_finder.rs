@@ -46,7 +46,7 @@ pub(super) struct Look {
     pause: Duration,
 }
 
-pub(super) struct Inquiry {
+pub(super) struct CauseFinder {
     cluster: Rc<Cluster>,
     pub(super) discovery: Rc<Discovery>,
     fail_on: FailOn,
@@ -64,7 +64,7 @@ pub(super) struct Inquiry {
     pub(super) unseen: Vec<String>,
 }
 
-impl Inquiry {
+impl CauseFinder {
     pub(super) fn new(
         cluster: &Rc<Cluster>,
         discovery: Rc<Discovery>,
@@ -87,7 +87,7 @@ impl Inquiry {
     }
 
     /// Something has changed, so the causes may have too.
-    pub(super) fn prompt(&mut self) {
+    pub(super) fn on_change(&mut self) {
         self.look_by(Instant::now() + DELAY);
         self.idle_pause = Duration::ZERO;
     }
@@ -113,7 +113,7 @@ impl Inquiry {
                 }
                 update = self.pods.next() => {
                     if update.changes.is_ok_and(|changes| !changes.is_empty()) {
-                        self.prompt();
+                        self.on_change();
                     }
                 }
                 () = sleep_until(start.unwrap_or(self.deadline)), if start.is_some() => {
@@ -131,7 +131,7 @@ impl Inquiry {
         self.running.take().inspect(JoinHandle::abort);
         let look =
             look(self.cluster.clone(), self.discovery.clone(), self.subjects(tracker), self.reads_logs).await;
-        look.into_iter().for_each(|look| self.hand_over(look, tracker));
+        look.into_iter().for_each(|look| self.report_findings(look, tracker));
     }
 
     fn subjects(&self, tracker: &Tracker<'_>) -> Vec<(Key, Rc<Item>)> {
@@ -141,7 +141,7 @@ impl Inquiry {
             .collect()
     }
 
-    fn hand_over(&mut self, look: Look, tracker: &mut Tracker<'_>) {
+    fn report_findings(&mut self, look: Look, tracker: &mut Tracker<'_>) {
         self.unseen = look.unseen;
         for (key, id, generation, finding) in look.findings {
             tracker.explain(&key, &id, generation, finding, Instant::now());
@@ -149,7 +149,7 @@ impl Inquiry {
     }
 
     /// Hands the result of [`next`](Self::next) to the tracker, and plans the next look.
-    pub(super) fn conclude(&mut self, look: Option<Look>, tracker: &mut Tracker<'_>) {
+    pub(super) fn on_result(&mut self, look: Option<Look>, tracker: &mut Tracker<'_>) {
         let pause = look.as_ref().map_or(3 * PAUSE, |look| look.pause);
         // Where causes are only shown, they need not be as fresh.
         let (pause, max_idle_pause) = match self.fail_on {
@@ -166,7 +166,7 @@ impl Inquiry {
         }
         if let Some(mut look) = look {
             std::mem::take(&mut look.pod_queries).into_iter().for_each(|query| self.watch_pods(query));
-            self.hand_over(look, tracker);
+            self.report_findings(look, tracker);
         }
         if let Some(end) = tracker.first_end_of_grace() {
             self.look_by(end);

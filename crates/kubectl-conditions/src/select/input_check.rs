@@ -5,7 +5,7 @@ use kube_conditions::health::ObjectView;
 use super::is_of_type;
 use crate::{cause::is_built_in_group, terminal};
 
-pub(super) struct Doubts<'a> {
+pub(super) struct InputCheck<'a> {
     /// The namespace of `-n`, until it is seen.
     namespace: Option<&'a str>,
     /// Manifests often name no namespace, and then any may be theirs.
@@ -15,13 +15,13 @@ pub(super) struct Doubts<'a> {
     has_warned_of_kind: bool,
 }
 
-impl<'a> Doubts<'a> {
+impl<'a> InputCheck<'a> {
     pub(super) fn new(namespace: Option<&'a str>, named: &[(&'a str, Option<&'a str>)]) -> Self {
         let names = named.iter().filter_map(|(type_, name)| Some((*type_, (*name)?))).collect();
         Self { namespace, has_namespaces: false, names, has_warned_of_kind: false }
     }
 
-    pub(super) fn see(&mut self, object: &ObjectView<'_>, is_selected: impl Fn() -> bool) {
+    pub(super) fn inspect(&mut self, object: &ObjectView<'_>, is_selected: impl Fn() -> bool) {
         if self.namespace.is_some() {
             let namespace =
                 if object.kind() == Some("Namespace") { object.name() } else { object.namespace() };
