@@ -191,15 +191,12 @@ impl<'a> Trial<'a> {
 
     async fn poll(&self, goal: impl Fn(&Trace) -> bool, deadline: impl Fn(&mut Trace) -> Time) -> bool {
         loop {
-            match self
-                .stage
-                .recorder
-                .with(&self.namespace, |trace| (goal(trace), deadline(trace) < trace.now))
-            {
-                (true, _) => return true,
-                (false, true) => return false,
-                (false, false) => tokio::time::sleep(POLL).await,
+            let (is_reached, is_late) =
+                self.stage.recorder.with(&self.namespace, |trace| (goal(trace), deadline(trace) < trace.now));
+            if is_reached || is_late {
+                return is_reached;
             }
+            tokio::time::sleep(POLL).await;
         }
     }
 }

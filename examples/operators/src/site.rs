@@ -125,12 +125,17 @@ impl Reconciler for Sites {
 }
 
 fn phase(status: &SiteStatus) -> Phase {
-    match [PAUSED, STALLED, READY, RECONCILING].map(|type_| status.conditions().is_true(type_)) {
-        [true, ..] => Phase::Suspended,
-        [_, true, ..] => Phase::Failed,
-        [.., true, false] => Phase::Ready,
-        [.., true, true] => Phase::Updating,
-        [.., false, _] => Phase::Pending,
+    let is = |type_| status.conditions().is_true(type_);
+    if is(PAUSED) {
+        Phase::Suspended
+    } else if is(STALLED) {
+        Phase::Failed
+    } else if !is(READY) {
+        Phase::Pending
+    } else if is(RECONCILING) {
+        Phase::Updating
+    } else {
+        Phase::Ready
     }
 }
 

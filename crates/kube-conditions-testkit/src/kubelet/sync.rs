@@ -113,41 +113,35 @@ impl Pods {
             Some(_) => return Ok(()),
             None => false,
         };
-        match (is_deleting, has_ended) {
+        if is_deleting && has_ended && pod.metadata.deletion_grace_period_seconds != Some(0) {
+            let same_pod = Preconditions { uid: pod.uid(), resource_version: None };
+            self.api.delete(&name, &DeleteParams::default().grace_period(0).preconditions(same_pod)).await?;
+        } else if is_deleting && is_bound && !has_ended {
             // The Job controller keeps its finalizer on a Pod until that has ended.
-            (true, false) if is_bound => {
-                let mut stopped = json.clone();
-                stopped["spec"]["restartPolicy"] = "Never".into();
-                self.write_status(pod, &stopped, &PodBehavior::crash(SIGTERM_EXIT, "")).await
-            }
-            (true, true) if pod.metadata.deletion_grace_period_seconds != Some(0) => {
-                let same_pod = Preconditions { uid: Some(uid), resource_version: None };
-                self.api
-                    .delete(&name, &DeleteParams::default().grace_period(0).preconditions(same_pod))
-                    .await
-                    .map(drop)
-            }
-            (true, _) | (_, true) => Ok(()),
-            (false, false) if is_bound == behavior.needs_node() => {
-                let wanted = (behavior, pod.metadata.generation);
-                if self.written.get(&uid) != Some(&wanted) {
-                    self.write_status(pod, &json, &wanted.0).await?;
-                    self.written.insert(uid, wanted);
-                }
-                Ok(())
-            }
-            (false, false) if is_bound || json["spec"]["schedulingGates"].is_array() => Ok(()),
-            (false, false) => {
-                let binding = json!({
-                    "apiVersion": "v1", "kind": "Binding", "metadata": {"name": name, "uid": uid},
-                    "target": {"kind": "Node", "name": Kubelet::NODE},
-                });
-                self.api
-                    .create_subresource::<_, Value>("binding", &name, &Default::default(), &binding)
-                    .await
-                    .map(drop)
-            }
+            let mut stopped = json.clone();
+            stopped["spec"]["restartPolicy"] = "Never".into();
+            self.write_status(pod, &stopped, &PodBehavior::crash(SIGTERM_EXIT, "")).await?;
         }
+        if is_deleting || has_ended {
+            return Ok(());
+        }
+
+        if is_bound == behavior.needs_node() {
+            let wanted = (behavior, pod.metadata.generation);
+            if self.written.get(&uid) != Some(&wanted) {
+                self.write_status(pod, &json, &wanted.0).await?;
+                self.written.insert(uid, wanted);
+            }
+        } else if !is_bound && !json["spec"]["schedulingGates"].is_array() {
+            let binding = json!({
+                "apiVersion": "v1",
+                "kind": "Binding",
+                "metadata": {"name": name, "uid": uid},
+                "target": {"kind": "Node", "name": Kubelet::NODE},
+            });
+            self.api.create_subresource::<_, Value>("binding", &name, &Default::default(), &binding).await?;
+        }
+        Ok(())
     }
 
     async fn write_status(&self, pod: &Pod, json: &Value, behavior: &PodBehavior) -> kube::Result<()> {

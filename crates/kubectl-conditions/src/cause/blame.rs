@@ -61,16 +61,20 @@ pub(super) fn assign(walk: &Exploration<'_>) -> (Vec<Blame>, Vec<Option<usize>>)
         let failure = current.find_map(|(_, edge)| failures[edge.to]);
         // An object that has failed for what it names is no less a failure because that only waits.
         let named = blamed.iter().find(|(_, edge)| edge.is_cited || edge.role == Role::Mentions);
-        let named =
-            named.filter(|_| walk.id(worst).is_built_in()).and_then(|(_, edge)| blames[edge.to].first_cause);
-        let own_failure = if is_cause { Some(worst) } else { named };
-        let failure = failure.or(own_failure.filter(|_| own.is_some_and(|own| own.is_failure)));
+        let own_failure = match named {
+            _ if !own.is_some_and(|own| own.is_failure) => None,
+            _ if is_cause => Some(worst),
+            Some((_, edge)) if walk.id(worst).is_built_in() => blames[edge.to].first_cause,
+            _ => None,
+        };
+        let failure = failure.or(own_failure);
 
         let first_cause =
             blamed.iter().find_map(|(_, edge)| blames[edge.to].first_cause).or(is_cause.then_some(worst));
-        let is_of_nodes = match is_cause {
-            true => walk.id(worst).is("", "Node"),
-            false => blamed.iter().all(|(_, edge)| blames[edge.to].is_of_nodes),
+        let is_of_nodes = if is_cause {
+            walk.id(worst).is("", "Node")
+        } else {
+            blamed.iter().all(|(_, edge)| blames[edge.to].is_of_nodes)
         };
         blames[worst].is_cause = is_cause;
         blames[worst].has_causes_beyond = !blamed.is_empty();
@@ -146,10 +150,10 @@ fn components(nodes: &[GraphNode]) -> Vec<Box<[NodeIndex]>> {
 
 /// Whether an object's trouble is about the target of `edge`, however slight the target's own seems.
 fn points_at(walk: &Exploration<'_>, from: usize, edge: Edge) -> bool {
-    let (Some(object), Some(own), false) = (walk.object(from), &walk.nodes[from].trouble, edge.is_cited)
-    else {
-        return edge.is_cited;
-    };
+    if edge.is_cited {
+        return true;
+    }
+    let (Some(object), Some(own)) = (walk.object(from), &walk.nodes[from].trouble) else { return false };
     let target = walk.id(edge.to);
     match &object.details {
         _ if object.is_deleting => true,
@@ -200,9 +204,10 @@ fn stands_alone(
     const WAITED: [&str; 6] = ["health", "progress", "timeout", "timed out", "deadline", "not ready"];
     const OF_PODS: [&str; 9] =
         ["ready", "available", "replica", "pod", "node", "member", "quorum", "connect", "reach"];
-    let (Some(object), false) = (walk.object(node), blamed.iter().any(|(_, edge)| edge.is_cited)) else {
+    let Some(object) = walk.object(node) else { return false };
+    if blamed.iter().any(|(_, edge)| edge.is_cited) {
         return false;
-    };
+    }
     let says_any = |phrases| [&own.reason, &own.message].iter().any(|words| has_any(words, phrases));
     let is_about_other_things = own.weight == Weight::Fault
         && !says_any(&WAITED)

@@ -29,25 +29,26 @@ pub(super) fn is_leftover(index: &Index<'_>, position: usize) -> bool {
             || (is_replaced_at_once && object.has_ended());
     };
     let successor = || index.successor(position);
-    match (object.has_ended(), object.id.kind()) {
-        (true, _) if parent.is_healthy() || parent.health() == Health::Suspended => true,
+    if !object.has_ended() {
+        return if object.id.kind() == "ReplicaSet" && parent.id.is("apps", "Deployment") {
+            is_of_earlier_revision(index, position)
+        } else {
+            !object.id.is_built_in() && parent.is_healthy() && successor().is_some_and(Object::is_healthy)
+        };
+    }
+    match object.id.kind() {
+        _ if parent.is_healthy() || parent.health() == Health::Suspended => true,
         // Every attempt of a Job that has failed is evidence. While it runs, only a new attempt counts.
-        (true, "Pod") if parent.id.is("batch", "Job") => {
+        "Pod" if parent.id.is("batch", "Job") => {
             !parent.has_ended() && successor().is_some_and(|next| next.health() != Health::Failed)
         }
         // One eviction is mended by the next Pod. One after another, they are what keeps the workload down.
-        (true, "Pod") if index.is_recent_eviction(object) => {
+        "Pod" if index.is_recent_eviction(object) => {
             index.recent_evictions(parent_position) < 2 && successor().is_some()
         }
-        (true, "Pod") if is_replaced_at_once => true,
-        // Beside a later run that went well, a parent that has failed must mean this one.
-        (true, _) => successor().is_some_and(|next| !(next.is_healthy() && has_failed(parent))),
-        (false, "ReplicaSet") if parent.id.is("apps", "Deployment") => {
-            is_of_earlier_revision(index, position)
-        }
-        (false, _) => {
-            !object.id.is_built_in() && parent.is_healthy() && successor().is_some_and(Object::is_healthy)
-        }
+        "Pod" if is_replaced_at_once => true,
+        // A later run supersedes this one, unless it succeeded and the parent still reports a failure.
+        _ => successor().is_some_and(|next| !(next.is_healthy() && has_failed(parent))),
     }
 }
 

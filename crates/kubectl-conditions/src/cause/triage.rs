@@ -141,8 +141,9 @@ pub(super) fn sort(walk: &Exploration<'_>, causes: &mut [Cause], has_causes_beyo
             .object(cause.node)
             .and_then(|pod| pod.owners.first())
             .is_some_and(|it| it.kind() == "StatefulSet");
-        if let (Problem::ProbeError, true, Some((3.., most))) =
-            (&trouble.problem, is_stateful, clients.get(id.namespace()))
+        if is_stateful
+            && trouble.problem == Problem::ProbeError
+            && let Some((3.., most)) = clients.get(id.namespace())
         {
             impact = impact.max(most + 1);
         }

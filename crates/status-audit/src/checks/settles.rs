@@ -45,18 +45,18 @@ pub(crate) async fn run<'a>(stage: &'a Stage<'a>) -> Result<(Trial<'a>, Outcome)
     second.create_sample().await?;
     let is_green = second.settle().await;
     let mut outcome = judge(&second.trace());
-    match (is_green, &stage.operator) {
-        (true, _) if waits_for_end => {
+    match &stage.operator {
+        _ if is_green && waits_for_end => {
             _ = stage.tasks.set(tasks);
             // Or it would stay unfinished, by the audit's mistake.
             let first = first.with_tasks(tasks);
             first.settle().await;
         }
-        (true, _) if !first.trace().is_green() => {
+        _ if is_green && !first.trace().is_green() => {
             let message = format!("a second copy turned green, but the first is {}", first.trace().verdict());
             (outcome.grade, outcome.message) = (Grade::Warn, message);
         }
-        (false, Some(operator)) => {
+        Some(operator) if !is_green => {
             let (log, trace) = (stage.secrets().redact(&operator.log().await), second.trace());
             let lines: Vec<_> = log.lines().collect();
             let moment = |&line: &&str| Moment {

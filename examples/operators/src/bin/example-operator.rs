@@ -85,10 +85,12 @@ async fn run(options: Run) -> anyhow::Result<()> {
         .init();
     let client = kube::Client::try_default().await.context("no cluster to run against: set KUBECONFIG")?;
     let setup = Setup {
-        mode: match (options.plain, options.streams) {
-            (true, _) => Mode::Plain,
-            (false, true) => Mode::Streams,
-            (false, false) => Mode::Operator,
+        mode: if options.plain {
+            Mode::Plain
+        } else if options.streams {
+            Mode::Streams
+        } else {
+            Mode::Operator
         },
         controller_name: options.controller_name.unwrap_or_default(),
         namespace: options.namespace,

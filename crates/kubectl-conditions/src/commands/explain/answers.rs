@@ -95,17 +95,17 @@ impl Subject<'_> {
         let awaited = self.causes.iter().find(|cause| !self.is_itself(cause));
         let awaited =
             awaited.map(|cause| format!(" It waits, since {}.", self.sentence(cause))).unwrap_or_default();
-        match (self.item.verdict.health(), self.has_gaps) {
-            (Health::Healthy, false) if awaited.is_empty() => "Nothing.".into(),
-            (Health::Healthy, _) => format!("It reports no error.{awaited}"),
-            (Health::Terminating, _) => {
+        match self.item.verdict.health() {
+            Health::Healthy if !self.has_gaps && awaited.is_empty() => "Nothing.".into(),
+            Health::Healthy => format!("It reports no error.{awaited}"),
+            Health::Terminating => {
                 format!("No error is reported, and its deletion is not finished.{awaited}")
             }
-            (Health::Unknown, _) => format!("Not known: its status can't be read.{awaited}"),
-            (_, true) => format!(
+            Health::Unknown => format!("Not known: its status can't be read.{awaited}"),
+            _ if self.has_gaps => format!(
                 "Not known: it reports no error, but not all that it depends on could be seen.{awaited}"
             ),
-            (_, false) => format!("No error is reported so far.{awaited}"),
+            _ => format!("No error is reported so far.{awaited}"),
         }
     }
 

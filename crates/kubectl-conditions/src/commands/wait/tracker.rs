@@ -191,15 +191,15 @@ impl<'a> Tracker<'a> {
             return;
         };
         let Some(item) = &entry.item else { return };
-        match (entry.needs_verifying, entry.standing.outcome, finding.has_fault) {
-            (true, Outcome::Blocked, false) => {
+        match entry.standing.outcome {
+            Outcome::Blocked if entry.needs_verifying && !finding.has_fault => {
                 entry.standing.outcome = Outcome::Done;
                 self.blocked.remove(key);
                 self.changed.remove(key);
                 self.verified.insert(key.clone());
                 self.last_arrival = Some(now);
             }
-            (true, Outcome::Done, true) => {
+            Outcome::Done if entry.needs_verifying && finding.has_fault => {
                 entry.standing.outcome = Outcome::Blocked;
                 self.verified.remove(key);
                 self.blocked.insert(key.clone());
@@ -304,10 +304,10 @@ impl<'a> Tracker<'a> {
         } else {
             self.remove(&key);
         }
-        match (was_there, stays) {
-            (true, false) => self.departures.entry(feed).or_default().push(now),
-            (false, true) => _ = self.departures.get_mut(&feed).and_then(Vec::pop),
-            _ => {}
+        if was_there && !stays {
+            self.departures.entry(feed).or_default().push(now);
+        } else if stays && !was_there {
+            self.departures.get_mut(&feed).and_then(Vec::pop);
         }
     }
 
