@@ -52,7 +52,7 @@ impl Reconciler for Bundles {
     }
 }
 
-/// An empty selector would take these in too, and a bundle would grow for ever.
+/// Bundles are left out of the sources: an empty selector matches them too, and each pass would then grow them.
 fn is_a_bundle(map: &ConfigMap) -> bool {
     map.owner_references().iter().any(|owner| owner.kind == "Bundle")
 }

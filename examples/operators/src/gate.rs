@@ -21,7 +21,7 @@ async fn reconcile(pod: Arc<DynamicObject>, writer: Arc<StatusWriter>) -> Result
     Ok(Action::await_change())
 }
 
-/// Pods are read untyped: with `Pod`, one condition that somebody dated 9999 stops the watch for all.
+/// Pods are read untyped. `Pod` can't parse a time in the year 9999, and one such Pod would stop the watch for all.
 fn pods() -> ApiResource {
     ApiResource::erase::<Pod>(&())
 }
@@ -35,8 +35,11 @@ pub async fn run(setup: Setup) -> anyhow::Result<()> {
     let results = Controller::new_with(api, watcher::Config::default(), pods())
         .graceful_shutdown_on(setup.stopped())
         .run(reconcile, |_, _, _| Action::requeue(Duration::from_secs(5)), writer.clone());
-    setup
-        .drive(results.for_each(async |result| drop(result.inspect_err(|error| tracing::warn!("{error}")))))
-        .await;
+    let logged = results.for_each(async |result| {
+        if let Err(error) = result {
+            tracing::warn!("{error}");
+        }
+    });
+    setup.drive(logged).await;
     Ok(writer.flush().await?)
 }

@@ -53,7 +53,7 @@ impl Reconciler for Images {
     async fn apply(&self, image: Arc<Image>, pass: &mut Pass<Image>) -> Result<Outcome, Failure> {
         let jobs = pass.children::<Job>().await?;
         let (current, built) = (current_build(&image, &jobs), last_built(&jobs));
-        for old in jobs.iter().filter(|job| Some(*job) != current && Some(generation_of(job)) != built) {
+        for old in jobs.iter().filter(|job| ![current, built].contains(&Some(job))) {
             pass.delete(old).await?;
         }
         if let Some(name) = &image.spec.pull_secret {
@@ -69,10 +69,11 @@ impl Reconciler for Images {
 
     async fn set_conditions(&self, image: Arc<Image>, pass: &mut Pass<Image>) -> Result<(), Failure> {
         let jobs = pass.children::<Job>().await?;
-        let (built, has_failed) =
-            (last_built(&jobs), current_build(&image, &jobs).is_some_and(|job| is(job, Health::Failed)));
+        let (current, built) = (current_build(&image, &jobs), last_built(&jobs));
+        let is_up_to_date = built.is_some() && built == current;
+        let has_failed = current.is_some_and(|job| is(job, Health::Failed));
         pass.set(Built.when(built.is_some(), "BuildCompleted", "NoBuildCompleted"));
-        pass.set(UpToDate.when(built == Some(image.metadata.generation), "CurrentBuild", "NoCurrentBuild"));
+        pass.set(UpToDate.when(is_up_to_date, "CurrentBuild", "NoCurrentBuild"));
         pass.set(BuildFailing.when(has_failed, "BuildFailed", "NoFailedBuild"));
         Ok(())
     }
@@ -82,9 +83,9 @@ fn current_build<'a>(image: &Image, jobs: &'a [Job]) -> Option<&'a Job> {
     jobs.iter().find(|job| generation_of(job) == image.metadata.generation)
 }
 
-/// The generation of the newest build that has completed, if one has.
-fn last_built(jobs: &[Job]) -> Option<Option<i64>> {
-    jobs.iter().filter(|job| is(job, Health::Healthy)).map(generation_of).max()
+/// The newest build that has completed.
+fn last_built(jobs: &[Job]) -> Option<&Job> {
+    jobs.iter().filter(|job| is(job, Health::Healthy)).max_by_key(|job| generation_of(job))
 }
 
 pub(crate) fn generation_of(job: &Job) -> Option<i64> {

@@ -73,7 +73,9 @@ impl Kind {
                 setup.run(databases, |it| it.owns::<ConfigMap>()).await
             }
             Self::Workspace => {
-                let workspaces = workspace::Workspaces::new(setup.client.clone(), &setup.cloud).await?;
+                // This installs OpenTofu if need be. An operator in production has it in its image.
+                let tofu = kube_conditions_testkit::Program::TOFU.find().await?;
+                let workspaces = workspace::Workspaces::new(setup.client.clone(), &tofu, &setup.cloud)?;
                 setup.run(workspaces, |it| it).await
             }
             Self::Broker => setup.run(broker::Brokers, |it| it.owns::<StatefulSet>().owns::<Service>()).await,

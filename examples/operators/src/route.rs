@@ -31,7 +31,7 @@ struct Context {
     classes: Store<GatewayClass>,
     gateways: Store<Gateway>,
     services: Store<PartialObjectMeta<Service>>,
-    /// Watched from the first need on, so that only Gateways that select by label call for the right.
+    /// Watched only once a Gateway selects namespaces by label, so that other setups need no right to list them.
     namespaces: OnceCell<Store<PartialObjectMeta<Namespace>>>,
 }
 
@@ -100,7 +100,7 @@ pub async fn run(setup: Setup) -> anyhow::Result<()> {
     Ok(writer.flush().await?)
 }
 
-/// Caches all objects of a kind, in all namespaces. `changed` hears of each change.
+/// Caches all objects of a kind, in all namespaces, and sends to `changed` at each change.
 struct Watches {
     client: Client,
     changed: mpsc::Sender<()>,
@@ -136,7 +136,7 @@ impl Watches {
             match event {
                 // The cache changes only when a list is complete.
                 Ok(watcher::Event::Init | watcher::Event::InitApply(_)) => {}
-                // If the channel is full, the last change is still to be heard of, and that covers this one.
+                // A full channel already holds a notification, which covers this change too.
                 Ok(_) => drop(changed.try_send(())),
                 Err(error) => {
                     tracing::warn!(%error, "the watch of {} failed", K::plural(&()));

@@ -106,8 +106,8 @@ impl Reconciler for Sites {
 
     async fn set_conditions(&self, site: Arc<Site>, pass: &mut Pass<Site>) -> Result<(), Failure> {
         let serving = match pass.get::<StatefulSet>(site.name_any()).await? {
-            // While it is made again it doesn't count its Pods, which serve on.
-            Some(set) if is_between_lives(&set) => pass.status().conditions().is_true(Serving),
+            // A StatefulSet that is being recreated reports no ready Pods, though they keep serving.
+            Some(set) if is_being_recreated(&set) => pass.status().conditions().is_true(Serving),
             Some(set) => {
                 set.spec.replicas == Some(0) || set.status.and_then(|it| it.ready_replicas) > Some(0)
             }
@@ -139,7 +139,7 @@ fn phase(status: &SiteStatus) -> Phase {
     }
 }
 
-fn is_between_lives(set: &StatefulSet) -> bool {
+fn is_being_recreated(set: &StatefulSet) -> bool {
     let is_new = set.status.as_ref().is_none_or(|status| status.observed_generation.is_none());
     is_new || set.finalizers().iter().any(|finalizer| finalizer == "orphan")
 }

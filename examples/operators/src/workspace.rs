@@ -10,7 +10,7 @@ use kube_conditions::{
     CommonStatus, ConditionType, Failure, HasCommonStatus, OperationSpec, Outcome, Pass, Reconciler,
     StatusReporterBuilder, WithReason,
 };
-use kube_conditions_testkit::Program;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::{path::Path, sync::Arc, time::Duration};
@@ -84,9 +84,9 @@ impl Reconciler for Workspaces {
 }
 
 impl Workspaces {
-    /// Keeps the workspaces' state under `folder`.
-    pub async fn new(client: Client, folder: &Path) -> anyhow::Result<Self> {
-        Ok(Self { client, tofu: Arc::new(Tofu::new(&Program::TOFU.find().await?, folder)?) })
+    /// Runs the OpenTofu at `program`, and keeps the workspaces' state under `folder`.
+    pub fn new(client: Client, program: &Path, folder: &Path) -> std::io::Result<Self> {
+        Ok(Self { client, tofu: Arc::new(Tofu::new(program, folder)?) })
     }
 
     /// `if_missing` stands in for a Secret that is gone.

@@ -85,7 +85,8 @@ impl Session<'_> {
         let before = self.folder.state()?;
         let note_applied = || self.folder.note(|journal| journal.applied = Some(inputs.spec()));
         let applied = self.run(&["apply", "-auto-approve", LOCK_TIMEOUT], inputs, note_applied).await;
-        // A run may write the state and touch no resource. If it brought a new key, no older spec can read that.
+        // A run may rewrite the state without touching a resource. If it encrypted the state with a new key, only
+        // this spec can read it for the destroy.
         if applied.is_err() && self.folder.state().is_ok_and(|state| state != before) {
             note_applied()?;
         }
