@@ -73,8 +73,9 @@ impl Item {
 
     /// If a field of its spec pauses it, which `resume` can't undo: what its operator says of that.
     ///
-    /// A pause with no annotation is the spec's, unless the status still names the annotation that has just been
-    /// removed. Beside the annotation, only the message shows it: by the field's path, or in the words of release 0.1.
+    /// Without the annotation the pause is the spec's, unless the message still names an annotation that has just
+    /// been removed. With it, only the message shows that the spec pauses too: it names the field, or has the wording
+    /// of release 0.1.
     pub(crate) fn pause_by_field(&self) -> Option<&str> {
         let message = self.paused().filter(|paused| !paused.is_stale(self.object.generation()))?.message();
         let is_by_annotation = self.has_pause_annotation() || message.contains(PAUSED_ANNOTATION);

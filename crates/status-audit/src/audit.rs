@@ -107,7 +107,7 @@ impl Audit {
                 Edit::apply_all([edit], &manifests.sample).context("--edit doesn't fit the sample")?;
             ensure!(edited != manifests.sample, "--edit {edit} changes nothing: the sample has that value");
         }
-        // A verdict borrows the name of its rule for good.
+        // A verdict holds the name of its rule as a `&'static str`.
         let rules = Box::leak(Box::new(Rules::read(self.rules.clone())?));
         let progress = if self.show_progress { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
         progress.set_style(ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}")?);

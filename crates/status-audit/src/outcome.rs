@@ -118,7 +118,7 @@ impl Outcome {
     }
 }
 
-/// A check that the audit couldn't carry out accuses nobody.
+/// An error of the audit's own makes the check inconclusive.
 impl From<anyhow::Result<Self>> for Outcome {
     fn from(result: anyhow::Result<Self>) -> Self {
         result.unwrap_or_else(|error| Self::inconclusive(format!("{error:#}")))

@@ -124,7 +124,8 @@ impl<'a> Stage<'a> {
         sleep(PACE).await;
     }
 
-    /// It runs until the audit ends. Without it, a copy whose check is over would fall ill, and `helm` would see that.
+    /// The kubelet runs until the audit ends. Without it, a copy whose check is over would become unwell, and `helm`
+    /// would count that.
     pub(crate) async fn start_kubelet(&self, namespace: &str) -> Result<Arc<Kubelet>> {
         let kubelet = Arc::new(Kubelet::start(self.plane, namespace).await?);
         self.kubelets.lock().await.push(kubelet.clone());

@@ -14,13 +14,14 @@ use crate::{
     stand_ins::{Pods, Tasks},
 };
 
-/// How long after a change the audit still expects its echoes: on other watches, and from Kubernetes' controllers.
+/// How long the effects of a change may take to show on other watches, and to come from Kubernetes' controllers.
 pub(crate) const MARGIN: Duration = Duration::from_secs(2);
 /// A wait goes on for this many times the patience, to tell an operator that is late from one that never follows.
 pub(crate) const GRACE: u32 = 2;
-/// While objects keep developing, a wait lasts up to this many times the patience.
+/// While objects keep making progress, a wait lasts up to this many times the patience.
 const MAX_STEPS: u32 = 5;
-/// Giving up on a check's preconditions spoils it, and waiting longer for them accuses nobody.
+/// A short `--patience` doesn't shorten the wait for a check's preconditions: giving up there would only make it
+/// inconclusive.
 const MIN_PATIENCE_IN_SET_UP: Duration = Duration::from_secs(10);
 const ATTEMPTS_TO_SETTLE: usize = 3;
 const POLL: Duration = Duration::from_millis(100);
@@ -151,7 +152,8 @@ impl<'a> Trial<'a> {
         self.wait_with_patience(self.stage.recorder.now(), patience, goal).await
     }
 
-    /// Waits for the operator to reach `goal`. The patience runs from `since`, and anew from each development.
+    /// Waits for the operator to reach `goal`. The patience runs from `since`, and starts again at each sign of
+    /// progress.
     ///
     /// When it runs out the trace is marked as overdue, and the wait goes on for the [`GRACE`].
     pub(crate) async fn wait_for(&self, since: Time, goal: impl Fn(&Trace) -> bool) -> bool {

@@ -61,7 +61,7 @@ struct World {
     began: (Timestamp, Instant),
 }
 
-/// Ends the wait of an operation that has started: with a result, or with leave to run its work.
+/// Releases an operation that has started: `Some` ends it with that result, and `None` runs its work.
 type WaitingWork = oneshot::Sender<Option<Result<(), Failure>>>;
 
 /// The answer to each request with this method, whose path ends so.

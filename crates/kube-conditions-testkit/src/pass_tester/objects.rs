@@ -150,7 +150,8 @@ impl Objects {
         json!({"metadata": {"resourceVersion": self.version.to_string()}, "items": Vec::from_iter(items)})
     }
 
-    /// The manifest replaces all but the status and the finalizers, unless it is the last one again and the object has it.
+    /// The manifest replaces all but the status and the finalizers. Applying the same manifest again changes nothing,
+    /// as long as the object still has its values.
     fn apply(&mut self, path: &str, mut manifest: Value) -> Value {
         if let Some(meta) = manifest["metadata"].as_object_mut() {
             meta.retain(|key, _| key != "uid" && key != "resourceVersion");

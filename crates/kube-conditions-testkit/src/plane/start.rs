@@ -127,7 +127,7 @@ where
 {
     poll(&format!("{name} to be ready"), START_TIMEOUT, || async {
         server.ensure_running()?;
-        // A stranger that won the port may accept the connection and never answer.
+        // Another program that took the port may accept the connection and never answer.
         let answer = tokio::time::timeout(Duration::from_secs(10), probe()).await;
         let answer = answer.map_err(|late| late.to_string()).and_then(|it| it.map_err(|e| e.to_string()));
         Ok(settled(answer.map_err(|why| format!("{why}; its output ends:\n{}", server.tail()))))

@@ -54,7 +54,7 @@ impl FaultRates {
     }
 
     fn draw(&self, method: &Method, dice: &mut fastrand::Rng) -> Option<Fault> {
-        // Always two draws, so that the nth request's luck doesn't depend on those before it.
+        // Always two draws, so that the nth request's fault doesn't depend on what the earlier ones got.
         let (mut roll, length) = (dice.f64(), dice.f64());
         let bands = [
             (self.delay, Some(Fault::Delay(self.longest_delay.mul_f64(length)))),

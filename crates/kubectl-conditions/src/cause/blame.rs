@@ -18,13 +18,13 @@ use super::{
 /// What was decided for a node.
 #[derive(Clone, Default)]
 pub(super) struct Blame {
-    /// That of the causes at or below it.
+    /// The highest weight among the causes at or below it.
     weight: Option<Weight>,
     is_cause: bool,
     pub(super) has_causes_beyond: bool,
     /// One of the causes at or below it.
     first_cause: Option<usize>,
-    /// Whether all of them are Nodes.
+    /// Whether all causes at or below it are Kubernetes Nodes.
     is_of_nodes: bool,
     /// The targets of the links along which its causes lie.
     passes_to: Box<[usize]>,
@@ -32,7 +32,8 @@ pub(super) struct Blame {
     has_referrer: bool,
 }
 
-/// Decides for each node, its targets first. The nodes of a cycle are decided as one.
+/// Decides for each node, its targets first. The nodes of a cycle are decided as one. Also returns, for each node,
+/// the cause at or below it that should end a wait.
 pub(super) fn assign(walk: &Exploration<'_>) -> (Vec<Blame>, Vec<Option<usize>>) {
     let nodes = &walk.nodes;
     let components = components(nodes);
@@ -59,7 +60,8 @@ pub(super) fn assign(walk: &Exploration<'_>) -> (Vec<Blame>, Vec<Option<usize>>)
         let is_current = |from: usize| walk.object(from).is_none_or(has_current_children);
         let mut current = blamed.iter().filter(|(from, _)| is_current(*from));
         let failure = current.find_map(|(_, edge)| failures[edge.to]);
-        // An object that has failed for what it names is no less a failure because that only waits.
+        // A built-in object that has failed because of an object that it names ends a wait, even if that object is
+        // only waiting. The named object is then the one to report.
         let named = blamed.iter().find(|(_, edge)| edge.is_cited || edge.role == Role::Mentions);
         let own_failure = match named {
             _ if !own.is_some_and(|own| own.is_failure) => None,
@@ -118,7 +120,8 @@ fn blamed_exits(
         weight(exit).is_some_and(|weight| weight >= floor || points_at(walk, from, edge))
     };
     let mut blamed: Vec<_> = exits.iter().copied().filter(is_blamed).collect();
-    // What an object says is missing explains all else that is unfinished below it, though not what has failed.
+    // If a custom object says that something is missing, that explains why its other children are unfinished.
+    // Children that have failed still count.
     if blamed.iter().any(|(from, edge)| edge.is_cited && !walk.id(*from).is_built_in()) {
         blamed.retain(|(_, edge)| edge.is_cited || failures[edge.to].is_some());
     }
@@ -127,7 +130,7 @@ fn blamed_exits(
     blamed
 }
 
-/// Whether a healthy object speaks for the target, and the walk has gone on only to verify that.
+/// Whether the walk followed this link only to verify that a healthy owner or applier is right to say so.
 fn is_claim_of_health(walk: &Exploration<'_>, from: usize, edge: Edge) -> bool {
     walk.nodes[from].search == Some(Search::Verifying)
         && matches!(edge.role, Role::Owns | Role::Applies)
@@ -218,7 +221,8 @@ fn stands_alone(
         && match own.problem {
             Problem::Crash(_) | Problem::Pull => blamed.iter().all(|(_, edge)| {
                 let node = walk.nodes[edge.to].trouble.as_ref();
-                // A kubelet that is silent reports nothing new. One whose runtime is down may have caused the error.
+                // A silent kubelet reports nothing, so the Pod's error came first. A Node whose runtime is down may
+                // have caused the error shortly before it reported its own.
                 let margin =
                     if node.is_some_and(|node| node.reason == "NodeStatusUnknown") { 0 } else { MINUTE };
                 own.since
@@ -253,14 +257,15 @@ pub(super) fn reach_causes(walk: &Exploration<'_>, blames: &[Blame]) -> (Vec<usi
         let (blame, node) = (&blames[position], &walk.nodes[position]);
         match (blame.weight, node.trouble.as_ref().map(|own| &own.problem)) {
             (None, _) => false,
-            // Nothing says that it is still unwell, so its warnings count only for what waits for it.
+            // Its warnings may be old, since its status can't be read. They count only for an object that waits for
+            // it.
             _ if !is_named && walk.index.object(position).health() == Health::Unknown => false,
             // A kind that links to others and has no status may well never get one.
             (Some(Weight::Idle), Some(Problem::NoStatus)) => {
                 is_named && (walk.index.object(position).expects_status || node.edges.is_empty())
             }
             (Some(Weight::Idle), problem) => is_named && problem != Some(&Problem::Suspended),
-            // If it mattered, its referrer would pass the blame on.
+            // An object that only waits is reported through the object that refers to it, if that is unwell too.
             (Some(Weight::Waiting), _) => {
                 is_named || !(blame.has_referrer || has_just_begun(walk, position, blame))
             }

@@ -35,7 +35,8 @@ impl Event {
         object.kind() == Some("Event") && matches!(object.group(), "" | "events.k8s.io")
     }
 
-    /// `None` for one that is no evidence. A claim says what it waits for in Normal events, so those count.
+    /// `None` for an event that says nothing about trouble. Normal events about a claim count, since it says in those
+    /// what it waits for.
     pub(super) fn read(object: &ObjectView<'_>) -> Option<Self> {
         #[derive(Deserialize)]
         struct Head<'a> {

@@ -49,7 +49,7 @@ impl<'a> Diagnosis<'a> {
         let name = self.id(cause.node).name();
         let is_its_doing =
             node == cause.node || (mentions(current.template, name) && !mentions(previous.template, name));
-        // After a rollback, another would bring back what was just undone.
+        // After a rollback, `rollout undo` would bring back the revision that was just undone.
         let is_rollback = current.created < previous.created;
         if !(began_with_it || has_lasted_since) || !is_its_doing || is_rollback {
             return None;

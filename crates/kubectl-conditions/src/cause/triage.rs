@@ -98,7 +98,8 @@ fn merge(
     fewest: usize,
     likeness: impl for<'c> Fn(&'c Exploration<'_>, &'c Cause) -> Option<Likeness<'c>>,
 ) -> Vec<Cause> {
-    // One that owns something stands for them, or else the oldest, since that may be the original.
+    // A group is shown as its first member: one that has children, or else the oldest, which may be the original of
+    // the copies.
     causes.sort_by_key(|cause| {
         let owns_something = walk.object(cause.node).is_some() && !walk.index.children(cause.node).is_empty();
         (

@@ -22,7 +22,7 @@ use tokio::{
 
 use crate::terminal;
 
-/// The kubelet replaces a ServiceAccount's token long before it expires, and Go looks this often.
+/// The kubelet replaces a ServiceAccount's token long before it expires. client-go reads the file again this often.
 const TOKEN_FILE_LIFETIME: SignedDuration = SignedDuration::from_secs(60);
 
 pub(super) struct Credentials {

@@ -103,7 +103,7 @@ struct Follower {
     /// Whether a list or get has succeeded. From then on a refusal is an outage: an API server that is starting
     /// answers 403 until it has read the roles, and a chart may be making a role binding anew.
     has_read: bool,
-    /// Likewise for a watch.
+    /// Whether a watch has succeeded. From then on a refused watch is tried again, and not replaced by polling.
     has_watched: bool,
 }
 
@@ -249,7 +249,7 @@ impl Follower {
             let _permit = cluster.requests.acquire().await;
             cluster.in_time(cluster.client.request_events::<Box<RawValue>>(request)).await.map_err(failed)?
         };
-        // The reader learns that any trouble is over.
+        // An empty update tells the reader that any outage is over.
         self.send(Vec::new(), false).await;
         self.has_watched = true;
         let query = self.unnamed();

@@ -140,7 +140,8 @@ impl<'a> Gatherer<'a> {
             self.fetch(vec![Read::new(&events, namespace.unwrap_or_default(), filter)]).await?;
         }
         if let Some(name) = namespace {
-            // It may be stuck in its deletion. Most users of a namespace may not read it, which is no news to them.
+            // The Namespace may be stuck in its deletion. Most of its users may not read it, so a refusal gives no
+            // warning.
             let reads =
                 self.reads_for(&Need::Object(Id::new("v1", "Namespace", "", name, ""))).unwrap_or_default();
             self.fetch(reads.clone()).await?;
@@ -340,7 +341,7 @@ impl<'a> Gatherer<'a> {
         let (mut forbidden, mut errors) = (BTreeSet::new(), HashMap::new());
         for (read, outcome) in self.outcomes.iter().filter(|(read, _)| !self.has(read)) {
             match outcome {
-                // Few users may read these, and no cause is hidden without them, only some of its story.
+                // Few users may read these, and they only add detail to a cause, so a refusal gives no warning.
                 Err(_) if matches!(&*read.resource.kind, "Lease" | "ControllerRevision") => {}
                 Err(error) if error.code() == Some(403) && read.resource.kind != "Event" => {
                     forbidden.insert(read.resource.to_string());

@@ -64,7 +64,7 @@ impl Login {
                 Ok((session.client.clone(), session.began))
             }
             (Err(error), None) => Err(LoginError(format!("{error:#}")).into()),
-            // Some remove the token file once it has been read, and Go goes on with the token that it has.
+            // Some setups remove the token file once it has been read. client-go then keeps the token that it has.
             (Err(_), Some(old)) if self.config.auth_info.token_file.is_some() => {
                 Ok((old.client.clone(), old.began))
             }

@@ -205,7 +205,8 @@ impl Cluster {
             self.send::<List>(query.attempt("list", None), list(&query.request(), &params)).await
         };
         let List { metadata, items } = match list(continue_token).await {
-            // Behind a slow reader the snapshot expires. The refusal has a token to go on in a newer one.
+            // If the pages are read too slowly, the list's revision expires. The 410 has a token that continues the
+            // list at a newer one.
             Err(error) => match error.status().and_then(|status| status.metadata.as_ref()?.continue_.clone())
             {
                 Some(token) if error.code() == Some(410) => list(Some(token)).await?,

@@ -81,7 +81,7 @@ pub(crate) async fn run(action: &Action, connection: &Connection) -> Result<Exit
     }
     let mut found = Vec::new();
     let take = |query: &Query, item: Item| {
-        // Few users may read CRDs. A status that the library wrote is as good a sign.
+        // Few users may read CRDs. A status that the library wrote also shows that the operator heeds the annotation.
         if let Some(error) = hidden_crds.get(&query.resource).filter(|_| !item.is_of_library()) {
             bail!(
                 "{error}, so it is not known whether the operator heeds {key}. If it does, use `kubectl annotate`"

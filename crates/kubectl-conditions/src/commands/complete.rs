@@ -15,7 +15,7 @@ use crate::{
 
 /// kubectl completes `kubectl conditions` by running a program of this name: a link to this one.
 pub(crate) const PROGRAM: &str = "kubectl_complete-conditions";
-/// A shell hangs meanwhile.
+/// How long to wait for the cluster. The user's shell is blocked meanwhile.
 const PATIENCE: Duration = Duration::from_secs(3);
 const WITH_FILES: &str = ":0";
 const WITHOUT_FILES: &str = ":4";

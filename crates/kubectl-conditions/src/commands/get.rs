@@ -74,7 +74,7 @@ fn record<'a>(
 pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
     let objects = &args.objects;
     let now = Timestamp::now();
-    // There is none once its reader has gone.
+    // `None` once the pipe is closed.
     let mut output = Some(Output::new(args));
     let (mut seen, mut unhealthy) = (0, 0);
     let mut show = |object: &ObjectView<'_>, verdict: &Verdict| -> Result<()> {

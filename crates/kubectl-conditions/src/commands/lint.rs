@@ -107,7 +107,7 @@ pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
         Ok(())
     };
     match read.and(finished) {
-        // An error that was found counts, though nobody reads on.
+        // A closed pipe doesn't change the exit code.
         Err(error) if terminal::is_closed_pipe(&error) => Ok(exit),
         other => other.map(|()| exit),
     }

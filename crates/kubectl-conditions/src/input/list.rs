@@ -90,7 +90,8 @@ pub(super) fn close(envelope: &ObjectView<'_>, items: Option<Items>, sink: &mut 
     sink(Part::EndOfList)
 }
 
-/// Stands for a value such as `null` or `7`. In a list it so keeps its place, and reads as `Unknown`.
+/// Stands for a value such as `null` or `7`, so that such an item of a list still gets a row, with the health
+/// `Unknown`.
 pub(super) fn not_an_object() -> ObjectView<'static> {
     ObjectView::of(&())
 }

@@ -6,8 +6,8 @@ use kube_conditions::health::ObjectView;
 use super::{error::InputError, list::Part};
 use crate::json::{field, field_text, with_type};
 
-/// Go's typed clients drop `apiVersion` and `kind`, so support bundles hold built-in objects without them. The first
-/// of these fields that such an object has gives it away.
+/// Go's typed clients drop `apiVersion` and `kind`, so support bundles hold built-in objects without them. Such an
+/// object is taken to be of the kind of the first of these fields that it has.
 const TYPICAL_FIELDS: [(&[&str], &str, &str); 16] = [
     (&["involvedObject"], "v1", "Event"),
     (&["spec", "containers"], "v1", "Pod"),

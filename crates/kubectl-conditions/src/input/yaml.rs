@@ -23,7 +23,7 @@ use super::{
 };
 use crate::json::field_text;
 
-/// What the parser's supply of characters and the reader of its events tell each other.
+/// Feeds characters to the parser, and shares its counters and its error with the reader of the events.
 #[derive(Default)]
 struct CharSource {
     bytes: Cell<usize>,

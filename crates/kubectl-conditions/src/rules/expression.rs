@@ -29,7 +29,7 @@ const MAX_DEPTH: u16 = 32;
 const CHECK_TIME: &str = "@check_time";
 
 thread_local! {
-    /// The crate's functions are plain pointers, so this is the only way to tell them.
+    /// The `cel` crate's functions are plain pointers that capture nothing, so they read the deadline from here.
     static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 

@@ -43,7 +43,8 @@ impl Rule {
         Ok(Self { name: format!("{entry} in {}", file.display()), entry, tests, message, variables })
     }
 
-    /// `library` is what the library makes of the object. It decides nothing but deletion, and lends its words.
+    /// `library` is the built-in verdict. It decides only for an object that is being deleted, and gives its reason
+    /// and message where it agrees with the rule.
     pub(crate) fn judge(&'static self, object: &ObjectView<'_>, library: Verdict) -> Verdict {
         if library.health() == Terminating {
             return library;
@@ -75,7 +76,8 @@ impl Rule {
         }
         let health = held.map_or(Progressing, |(_, health)| health);
 
-        // The object's own words say more than the name of an expression, unless they tell another story.
+        // The object's own reason and message say more than the name of an expression, unless they contradict the
+        // rule.
         let has_words =
             library.health() != Unknown && library.reason() != Verdict::NO_STATUS && !library.is_stale();
         let is_unwell = |health| !matches!(health, Healthy | Suspended);

@@ -82,7 +82,8 @@ impl<'a> Files<'a> {
         mut take: impl FnMut(Entry<'_>, Option<&Rc<KindInfo>>) -> Result<()>,
     ) -> Result<Gaps> {
         let (mut kinds, mut copies) = (Kinds::default(), Copies::new(versions));
-        // A type with its group must find its copy, though another came first.
+        // Only selected objects count as copies. Else `TYPE.GROUP` would miss an object whose copy under another
+        // group came first.
         let may_be_copy = |object: &ObjectView<'_>| self.named.is_empty() || self.selects(object);
         for (file, source) in self.sources.iter().enumerate() {
             if source.size().is_some_and(|size| size <= READ_AHEAD) {

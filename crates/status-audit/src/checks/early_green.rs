@@ -40,7 +40,7 @@ fn judge(trace: &Trace) -> Outcome {
         return Outcome::inconclusive("this copy got no Pods");
     };
     let green = trace.spans(|time| trace.is_green_at(time));
-    // A green that was written before there were Pods may be on its way out as the first one is seen.
+    // A status that turned green before there were Pods gets a moment to be corrected after the first one appears.
     if green.iter().any(|span| span.end > first_pod + MARGIN / 2) {
         Outcome::fail("it was green while none of its Pods had started", trace.timeline(trace.start(), None))
     } else if green.is_empty() {

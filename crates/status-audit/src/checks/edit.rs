@@ -96,7 +96,8 @@ fn fields_of_new_values(values: &[String], unedited: &Trace, reference: &Trace) 
         fields.retain(|field| !field.has_value_at(unedited, unedited.now));
         fields
     };
-    // A Job that sets something up is rightly not run again. It counts where such work is all that the value is for.
+    // A Job that sets something up need not run again after an edit. So completed children count only if the value
+    // shows in no other.
     Some(fields_in(false)).filter(|lasting| !lasting.is_empty()).unwrap_or_else(|| fields_in(true))
 }
 

@@ -52,7 +52,7 @@ impl Symptom {
 }
 
 pub(crate) fn judge(traces: &[Trace], patience: Duration) -> Outcome {
-    // The first of the worst.
+    // `max_by_key` takes the last of equals, so reversing gives the first outcome of the worst grade.
     let worst = traces.iter().flat_map(|trace| judge_copy(trace, patience)).rev().max_by_key(|it| it.grade);
     worst.unwrap_or_else(|| Outcome::inconclusive("no check kept it unwell for longer than the patience"))
 }
@@ -63,7 +63,7 @@ fn judge_copy(trace: &Trace, patience: Duration) -> Vec<Outcome> {
     let symptom = |time| Symptom::at(trace, &pods_down, time);
     let is_current =
         |time| trace.sample().and_then(|it| it.at(time)).is_some_and(|it| it.kstatus == Kstatus::Current);
-    // A status that only just made it in another check must not fail here.
+    // The margin keeps a status that followed just within the patience from failing here.
     let is_long = |span: &Span| span.end - span.start > patience + MARGIN / 2;
     let missed = |span: Span| {
         let (symptom, length) = (symptom(span.start + patience)?, span.end - span.start);

@@ -64,7 +64,8 @@ impl Change<'_> {
     }
 }
 
-/// The changes of the copy's status and of its children, oldest first. A child's status is its own controller's affair.
+/// The changes of the copy's status and of its children, oldest first. A child's status is left out, since another
+/// controller writes it.
 fn changes(trace: &Trace, since: Time) -> Vec<Change<'_>> {
     let mut changes = Vec::new();
     for object in trace.sample().into_iter().chain(trace.children()) {

@@ -23,7 +23,7 @@ pub(super) const ADVICE: Advice = Advice {
 /// Takes a copy that had settled when the operator was killed, once the operator has been started again.
 pub(crate) async fn run(stage: &Stage<'_>, trial: &Trial<'_>, killed: Time) -> Result<Outcome> {
     let started = trial.note("started it again");
-    // Rightly, the operator writes nothing for a settled object. A new one shows when it is back at work.
+    // A correct operator writes nothing for a settled object, so a new copy is needed to see when it is back at work.
     let canary = Trial::prepare(stage, Check::Restart).await?;
     canary.create_sample().await?;
     let deadline = started + START_UP + longest_lease(stage).await? + stage.patience;

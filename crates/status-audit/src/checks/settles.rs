@@ -33,7 +33,8 @@ pub(crate) async fn run<'a>(stage: &'a Stage<'a>) -> Result<(Trial<'a>, Outcome)
         ensure_in_reach(stage, operator, &first.namespace)?;
     }
 
-    // Some operators lose an object now and then, and some wait for Pods to end that were taken for servers.
+    // Try a second copy. Some operators lose an object now and then, and some wait for the end of Pods that the audit
+    // kept running.
     let waits_for_end = first
         .trace()
         .pods()
@@ -48,7 +49,7 @@ pub(crate) async fn run<'a>(stage: &'a Stage<'a>) -> Result<(Trial<'a>, Outcome)
     match &stage.operator {
         _ if is_green && waits_for_end => {
             _ = stage.tasks.set(tasks);
-            // Or it would stay unfinished, by the audit's mistake.
+            // Let the first copy finish too, or `helm` would blame the operator for the audit's wrong guess.
             let first = first.with_tasks(tasks);
             first.settle().await;
         }

@@ -22,7 +22,8 @@ pub(crate) struct Reader {
 impl Reader {
     pub(crate) fn read(&self, mut json: Value, at: Time) -> Version {
         let (view, seen) = (ObjectView::of(&json), Timestamp::now());
-        // Without the status subresource, an object that has no status yet would read as one that needs none.
+        // With the CRD of a kind that lacks the status subresource, an object that has no status yet would read as
+        // healthy. So the CRD counts only once there is a status.
         let has_status = json["status"].as_object().is_some_and(|status| !status.is_empty());
         let kind_info = self.kind_info.as_ref().filter(|info| has_status && Some(info.kind()) == view.kind());
         let (verdict, kstatus) = (self.rules.judge(&view, kind_info), view.kstatus(seen));
@@ -81,7 +82,8 @@ pub(crate) struct Object {
     /// The uids of all that ever owned it.
     owners: Vec<String>,
     pub(crate) gone: Option<Time>,
-    /// When it appeared, or last got another health, reason or finalizer. A slow operator takes a poll for each.
+    /// When it appeared, or last got another health, reason or finalizer. An operator that polls needs an interval
+    /// for each such step.
     pub(super) progressed: Time,
 }
 

@@ -60,7 +60,7 @@ impl<'a> Exploration<'a> {
         }
         // Its spec knows the group and the namespace better than its message does.
         let in_spec = object.links.iter().find(|link| is_it(&link.to)).cloned();
-        // An operator calls the outside thing that it manages after its own kind: an ExternalSecret's secret is in a vault.
+        // An ExternalSecret that says "secret x not found" means the secret in its vault, not one in the cluster.
         if in_spec.is_none()
             && object.id.kind().contains(kind)
             && !object.verdict.reason().starts_with("Dependency")
@@ -129,7 +129,7 @@ impl<'a> Exploration<'a> {
         }
     }
 
-    /// A program that crashes with the very error that another's probe reports has it from that one.
+    /// If a program crashes with the same error that another Pod's probe reports, that Pod is probably its server.
     fn follow_same_error(&mut self, from: usize, error: &str) {
         let client = self.index.object(from);
         let events = self.index.probe_errors.get(client.id.namespace()).into_iter().flatten();

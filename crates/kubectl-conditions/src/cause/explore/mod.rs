@@ -36,8 +36,8 @@ pub(crate) struct Edge {
     pub(super) is_cited: bool,
 }
 
-/// An object that the walk has reached. One of the snapshot has its position for a number, and those that
-/// don't exist follow.
+/// An object in the graph of links. A node's number is the object's position in the snapshot. Objects that don't
+/// exist get the numbers after those.
 #[derive(Default)]
 pub(super) struct GraphNode {
     pub(super) trouble: Option<Box<Trouble>>,
@@ -154,7 +154,7 @@ impl<'a> Exploration<'a> {
             self.namespaces.insert(object.id.name(), position);
             self.need(|| Need::Children(Scope::Namespace(object.id.name().to_owned())));
         }
-        // A custom kind without a status can't vouch for what it owns.
+        // A custom kind without a status counts as healthy whatever its children do, so all of them are searched.
         let has_no_status = root.is_named && !object.id.is_built_in() && object.verdict.reason() == "Exists";
         self.reach(position, if has_no_status { Search::Fully } else { Search::Verifying }, 0);
     }

@@ -22,7 +22,7 @@ impl<'a> Exploration<'a> {
             return;
         }
         self.need(|| Need::Leases(object.id.namespace().to_owned()));
-        // A new object has no writer yet, but others of its kind have.
+        // Nothing has written a new object's status yet, so take the field manager from another object of its kind.
         let manager =
             Some(&*custom.manager).filter(|own| !own.is_empty()).or(self.index.reporter_of(&object.id));
         let manager = manager.filter(|name| is_overdue && !name.is_empty() && !name.starts_with("kubectl"));

@@ -28,7 +28,8 @@ impl Exploration<'_> {
                     .trouble
                     .as_ref()
                     .is_some_and(|trouble| trouble.is_refused_by_registry()),
-                // All that can be wrong with plain data is that it is absent, and then the referrer says so.
+                // A Secret or a ConfigMap can only be at fault by being absent, and then the referrer's message names
+                // it.
                 (Role::Mentions, _) if matches!(link.to.kind(), "Secret" | "ConfigMap") => {
                     mentions(self.message_of(position), link.to.name())
                 }
@@ -72,7 +73,8 @@ impl Exploration<'_> {
             Role::Routes => Some(Weight::Fault),
             // An Ingress is served with the wrong certificate, and says nothing.
             Role::Needs if is_secret && referrer.id.kind() == "Ingress" => Some(Weight::Fault),
-            // What is well does without it: an applied Job may be gone by now, or be in another cluster.
+            // A healthy referrer evidently doesn't need the target: a Job that it applied may have been cleaned up,
+            // or be in another cluster.
             _ if referrer.is_healthy() => None,
             _ if is_said => Some(Weight::Fault),
             Role::Needs | Role::Applies => Some(Weight::Suspect),
@@ -98,7 +100,8 @@ impl Exploration<'_> {
                 to.api_version(),
                 !to.kind().starts_with("Cluster") && !to.kind().ends_with("Class"),
             ),
-            // Few dumps have Secrets, and few users may read them. Their maker tells as much.
+            // Few dumps have Secrets, and few users may read them. If the object that should make this one is unwell,
+            // it is blamed without proof that the Secret is absent.
             _ if is_secret && weight.is_some() && self.follow_makers(from, from, to) => return,
             _ => return weight.iter().for_each(|_| self.note_not_in_dump(to.kind())),
         };
@@ -151,7 +154,8 @@ impl Exploration<'_> {
         !makers.is_empty()
     }
 
-    /// Other kinds have a `secretName` too, for a Secret that they read. Those complain if it is absent.
+    /// Whether the object should make the Secret. Some kinds have a `secretName` for a Secret that they only read:
+    /// those are told apart by naming it in their error.
     fn makes_secret(&self, position: usize, name: &str) -> bool {
         let object = self.index.object(position);
         let is_issuer = ["Secret", "Certificate"].iter().any(|noun| object.id.kind().ends_with(noun));

@@ -19,7 +19,7 @@ enum Lack {
 }
 
 impl<'a> Exploration<'a> {
-    /// Follows the Pods that serve. Gives them, if it is known that they are all.
+    /// Follows the running Pods that the selector matches. Returns them if the snapshot is known to have them all.
     pub(super) fn follow_selector(&mut self, position: usize, selector: &'a Labels) -> Option<Vec<usize>> {
         let namespace = self.index.object(position).id.namespace();
         let answer = self.read(Need::list("v1", "Pod", namespace, selector.as_str()));
@@ -79,7 +79,7 @@ impl<'a> Exploration<'a> {
         };
         let mut trouble =
             Trouble::found(State::Exists(Health::Degraded), reason, message, problem, object.touched);
-        // An owner that is unwell may not have come to its workload yet.
+        // An owner that is unwell may not have created the workload for this Service yet.
         let is_early =
             self.index.parent(position).is_some_and(|owner| !self.index.object(owner).is_healthy());
         if is_early && trouble.problem == Problem::NoBackend && !self.nodes[position].is_named {
@@ -181,7 +181,7 @@ impl<'a> Exploration<'a> {
     /// Whether Pods match but for one label that is set while they run, such as the role of a replica.
     fn selects_vacant_role(&self, namespace: &'a str, selector: &'a Labels) -> bool {
         const MAX_CANDIDATES: usize = 64;
-        // A Pod that lacks only one label has the first or the second.
+        // A Pod that lacks only one of the labels has the first or the second, so those two find all candidates.
         let with_label = |pair| self.index.with_label(namespace, pair).iter().take(MAX_CANDIDATES);
         let candidates = selector.pairs().take(2).flat_map(with_label);
         candidates.copied().any(|position| {

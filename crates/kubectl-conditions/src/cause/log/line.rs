@@ -37,7 +37,7 @@ pub(super) struct Line {
     pub(super) text: String,
 }
 
-/// What the lines so far make of the next.
+/// What the next line is expected to be, given the lines so far.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Expect {
     #[default]

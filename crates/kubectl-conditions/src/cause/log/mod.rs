@@ -15,7 +15,7 @@ use super::{Ending, Object};
 const MAX_LINE: usize = 400;
 /// An error that this many ordinary lines follow didn't end the program.
 const MAX_LINES_AFTER: usize = 20;
-/// After this many ordinary lines, the next error is another story.
+/// Errors with more than this many ordinary lines between them are unrelated.
 const MAX_GAP: usize = 4;
 
 /// The run of a container that ended badly.
@@ -62,7 +62,7 @@ impl FailedRun {
 #[derive(Clone)]
 pub(crate) struct LogExcerpt {
     pub(super) text: String,
-    /// Otherwise it is only the last line.
+    /// Whether the text is an error. If not, it is only the log's last line.
     pub(super) is_error: bool,
 }
 
@@ -79,7 +79,8 @@ impl LogExcerpt {
     }
 }
 
-/// A program that has said that it can't start may then fail to shut down too, which is no news.
+/// Cuts off what follows a failed start. A program may then fail to shut down too, and those errors would hide the
+/// first.
 fn without_shutdown(lines: &[Line]) -> &[Line] {
     const LAST_WORDS: [&str; 2] = ["Exception in thread \"main\"", "Application run failed"];
     let end = match lines.iter().rposition(|line| line.class == Class::Report) {
@@ -97,7 +98,8 @@ fn without_shutdown(lines: &[Line]) -> &[Line] {
     &lines[..end.unwrap_or(lines.len())]
 }
 
-/// The last thing that a program without log levels has said. A single word may be a piece of a key.
+/// The last line, for a program without log levels. A line of one word is left out, since it may be a piece of a
+/// private key.
 fn last_line(lines: &[Line]) -> Option<&Line> {
     lines.last().filter(|line| matches!(line.class, Class::Plain | Class::Warning) && line.text.contains(' '))
 }

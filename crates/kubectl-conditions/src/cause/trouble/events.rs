@@ -15,7 +15,7 @@ use crate::cause::{
     words::{append, has_any},
 };
 
-/// More events than this add noise, and no news.
+/// Further events mostly repeat the first ones.
 const MAX_EVENTS: usize = 2;
 
 impl Trouble {
@@ -99,8 +99,9 @@ impl Trouble {
         }
         let onset = object.verdict.since().map_or(0, |since| since.as_second() - LEAD);
         let Some(Custom { is_edited: true, spec_written, .. }) = object.custom() else { return onset };
-        // A condition keeps its time from one generation's error to the next. Times are in whole seconds, so an event
-        // of the same second may be the older one, and is not needed where the status has an error to tell.
+        // A condition keeps its time when one generation's error replaces another's, so events are cut off at the
+        // last edit. Times are in whole seconds, and an event in the second of the edit may belong to either
+        // generation. It is left out if the status has an error of its own.
         let margin = i64::from(self.weight == Weight::Fault || object.verdict.rule() == "library");
         let has_error = margin > 0 && !object.verdict.message().is_empty();
         let echo = index.warnings(position).find(|event| has_error && repeats(&self.message, &event.message));
@@ -132,7 +133,7 @@ impl Trouble {
                 let latest = children.filter(|child| child.pod().is_some()).map(|pod| pod.created).max();
                 !workload.has_all_pods && !latest.is_some_and(|created| event.is_before(created))
             }
-            // Its status has all else that its events say.
+            // A workload's other events only repeat its status.
             (_, Some(_)) => object.is_deleting,
             _ => true,
         }

@@ -129,7 +129,7 @@ impl Trouble {
             Health::Degraded if matches!(object.details, Details::Node { is_down: true }) => {
                 (Problem::NodeDown, Weight::Fault)
             }
-            // So it is for a while whenever its only Pod is replaced.
+            // A Deployment has no replica available for a while whenever its only Pod is replaced.
             Health::Degraded
                 if verdict.reason() == "NoReplicasAvailable"
                     && object.since().is_some_and(|since| index.now() - since < 5 * MINUTE) =>
@@ -172,7 +172,7 @@ impl Trouble {
         append(&mut trouble.message, &object.complaints);
         match &object.details {
             Details::Pod(pod) if !object.is_deleting => trouble.read_pod(index, position, pod),
-            // It only counts Pods, which may be too few on purpose.
+            // A PodDisruptionBudget only counts Pods, and there may be too few on purpose.
             Details::Budget { .. } if weight == Weight::Waiting => trouble.weight = Weight::Idle,
             Details::Claim { .. } => trouble.read_claim(index, object)?,
             _ => trouble.read_neglect(index, position, is_named),

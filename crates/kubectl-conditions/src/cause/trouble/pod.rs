@@ -30,7 +30,7 @@ impl Trouble {
             Self::found(State::Exists(Health::Degraded), "Unhealthy", String::new(), Problem::Probe, since);
         if let Some(crash) = crash {
             trouble.read_crash(index, position, crash);
-            // Fewer may have been a slow start, which a wait should let pass.
+            // Fewer restarts may have been a slow start, which must not fail a wait.
             trouble.is_failure = crash.restarts >= 5;
         }
         if let Some(event) = failing {
@@ -94,7 +94,7 @@ impl Trouble {
             words += &format!(" after {}", count(restarts, "restart"));
         }
         let excerpt = index.snapshot.logs.get(&run.key);
-        // The last line of a program that was killed, or that runs again, is only where it happened to be.
+        // The last line of the log explains nothing if the program was killed, or is running again.
         let has_last_line =
             ending == Ending::Exited && !crash.was_stopped() && crash.aftermath <= Aftermath::BackingOff;
         let logged =
@@ -115,7 +115,8 @@ impl Trouble {
             append(&mut words, "a signal stopped it, perhaps for its liveness probe");
         }
 
-        // Our own verdict says a part of the same. That by a user's rule, or of a disruption, may say more.
+        // The built-in verdict repeats a part of `words`, so it is dropped. A verdict by a user's rule, or about a
+        // disruption, may add something, and stays.
         if object.verdict.rule() == "pod"
             && (crash.aftermath > Aftermath::Ended || self.message.starts_with("container "))
         {

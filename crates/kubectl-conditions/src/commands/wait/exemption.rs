@@ -85,7 +85,8 @@ pub(super) fn is_skipped(args: &Args, item: &Item) -> bool {
     })
 }
 
-/// Whether it has a generation below any real one, or only conditions from 1970, and no controller's word.
+/// Whether its status is only the defaults of its CRD: an observed generation below 1 or conditions from 1970, and
+/// none that is true or was set for a real generation.
 fn has_default_status(item: &Item) -> bool {
     let object = &item.object;
     let is_from_1970 = |time: Option<Timestamp>| time.is_some_and(|time| time.as_second() == 0);

@@ -24,7 +24,7 @@ use crate::{
     item::Item,
 };
 
-/// How long the place of an object that left a selection is kept for a successor.
+/// After an object leaves the selection, the wait goes on for this long in case a replacement is created.
 const SUCCESSION: Duration = Duration::from_secs(3);
 
 /// The feed, the namespace and the name.
@@ -96,7 +96,7 @@ pub(super) struct Tracker<'a> {
     entries: BTreeMap<Key, Entry>,
     blocked: BTreeSet<Key>,
     failed: BTreeSet<Key>,
-    /// The claims that held at the last look.
+    /// The entries that need verifying, and below which the last look found no fault.
     verified: BTreeSet<Key>,
     /// The blocked entries whose sentence has changed since `take_changed`.
     changed: BTreeSet<Key>,

@@ -24,7 +24,7 @@ use crate::{
 
 /// How often to look for a CRD that doesn't exist yet.
 const DISCOVERY_PACE: Duration = Duration::from_secs(1);
-/// A vacancy and the time to settle end without any event.
+/// How often to look at the clock: `--settle` and the wait for a replacement end without any event.
 const TICK: Duration = Duration::from_millis(100);
 /// A failure is reported without its cause if finding that takes longer.
 const TIME_FOR_CAUSES: Duration = Duration::from_secs(2);
@@ -162,7 +162,8 @@ impl<'a> Waiter<'a> {
         Ok(())
     }
 
-    /// A manifest's objects went with their CRD. An unknown word is more likely a typing error.
+    /// For `--for delete`. If the kind of a manifest isn't served, its objects were deleted with their CRD. An
+    /// unknown type on the command line is more likely a typing error.
     fn settle_unserved(&mut self, discovery: &Discovery) -> Result<()> {
         let types = self.unresolved.iter().map(|target| target.type_.clone());
         unknown_types(&types.filter(|type_| matches!(type_, Type::Word(_))).collect::<Vec<_>>())?;
@@ -229,7 +230,7 @@ impl<'a> Waiter<'a> {
         }
     }
 
-    /// All but the objects that keeps the wait going, a sentence each.
+    /// What keeps the wait going, apart from the blocked objects: a sentence each.
     pub(super) fn obstacles(&self) -> Vec<String> {
         if self.finder.is_none() {
             return vec!["the cluster has not answered yet".to_owned()];

@@ -61,7 +61,7 @@ pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<Exit> {
                 .and_then(|()| records.finish())
         }
     };
-    // A cause that was found counts, though nobody reads on.
+    // A closed pipe doesn't change the exit code.
     printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
     args.logs.suggest(&args.objects, &diagnosis);
     read?;
@@ -85,7 +85,7 @@ async fn survey(Args { objects, logs, .. }: &Args, connection: &Connection) -> R
         let mut survey = Survey::of_files(objects, connection, |_, _| {})?;
         match connection.namespace().filter(|_| !objects.all_namespaces) {
             _ if survey.roots.is_empty() && !objects.words.is_empty() => bail!(NOTHING_FOUND),
-            // As in a cluster, a namespace has only itself of all that has no namespace.
+            // Of the cluster-scoped objects, only the Namespace itself is a root, as with a live cluster.
             Some(namespace) if objects.words.is_empty() => survey.roots.retain(|root| {
                 let id = &survey.snapshot.objects[root.position].id;
                 id.namespace() == namespace || (id.is("", "Namespace") && id.name() == namespace)
