@@ -121,7 +121,7 @@ mod tests {
     }
 
     #[test]
-    fn each_fault_gets_its_share_and_no_read_loses_its_reply() {
+    fn each_fault_gets_its_share_except_that_no_read_loses_its_reply() {
         let tenths =
             |method, fault| (draws(1, &method).iter().filter(|it| **it == fault).count() + 500) / 1000;
         let faults = [Some(Fault::DropReply), Some(Fault::Refuse(429)), Some(Fault::Refuse(500)), None];

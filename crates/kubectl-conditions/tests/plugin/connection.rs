@@ -84,7 +84,7 @@ async fn impersonation_reaches_the_server() {
 }
 
 #[tokio::test]
-async fn a_slow_request_ends_at_the_request_timeout_and_a_throttled_one_is_repeated() {
+async fn a_slow_request_ends_at_the_request_timeout() {
     let shop = Shop::open().await;
     shop.add("Widget", "mine", ready(1)).await;
     let proxy = FaultProxy::start(shop.plane).await.unwrap();
@@ -93,7 +93,13 @@ async fn a_slow_request_ends_at_the_request_timeout_and_a_throttled_one_is_repea
         .await
         .exits(2)
         .complains("--request-timeout of 1s");
+}
 
+#[tokio::test]
+async fn a_throttled_request_is_repeated() {
+    let shop = Shop::open().await;
+    shop.add("Widget", "mine", ready(1)).await;
+    let proxy = FaultProxy::start(shop.plane).await.unwrap();
     let throttled = proxy.on_next("GET", "/widgets", Fault::Refuse(429));
     shop.run_with(proxy.command(plugin()), "get wd --request-timeout 0").await.exits(0).prints("Widget/mine");
     assert!(throttled.was_hit());

@@ -52,7 +52,7 @@ async fn the_crds_give_no_finding_in_a_file_or_in_the_cluster() {
 }
 
 #[tokio::test]
-async fn a_database_fails_recovers_and_is_deleted_while_paused() {
+async fn the_plugin_follows_a_database_through_its_life() {
     let shop = Shop::open().await;
     let set_group =
         async |group| shop.patch("Database", "db", json!({"spec": {"parameterGroup": group}})).await;
@@ -115,7 +115,7 @@ async fn an_image_stays_usable_when_its_second_build_fails() {
 }
 
 #[tokio::test]
-async fn a_brokers_tree_points_at_its_pod_and_then_at_the_broker_whose_service_is_refused() {
+async fn a_brokers_tree_points_at_its_present_cause() {
     if Program::KUBE_CONTROLLER_MANAGER.find_or_skip().await.is_none() {
         return;
     }
@@ -160,7 +160,7 @@ async fn a_brokers_tree_points_at_its_pod_and_then_at_the_broker_whose_service_i
 }
 
 #[tokio::test]
-async fn a_workspace_is_applied_fails_and_is_destroyed() {
+async fn the_plugin_follows_a_workspace_through_its_life() {
     if Program::TOFU.find_or_skip().await.is_none() {
         return;
     }

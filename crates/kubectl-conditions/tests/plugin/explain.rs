@@ -46,7 +46,7 @@ async fn a_false_green_of_helm_is_pointed_out() {
 }
 
 #[tokio::test]
-async fn only_this_objects_warning_events_are_shown_and_they_may_be_forbidden() {
+async fn only_this_objects_warning_events_are_shown() {
     let shop = Shop::open().await;
     let uid = shop.add("Widget", "a", stalled(1)).await["metadata"]["uid"].take();
     for (name, type_, uid) in
@@ -61,7 +61,12 @@ async fn only_this_objects_warning_events_are_shown_and_they_may_be_forbidden() 
     }
     let ran = shop.run("explain wd/a").await.exits(0).prints("event shown");
     assert_eq!(ran.stdout.matches("event ").count(), 1, "{ran:?}");
+}
 
+#[tokio::test]
+async fn a_user_who_may_not_list_events_gets_the_rest() {
+    let shop = Shop::open().await;
+    shop.add("Widget", "a", stalled(1)).await;
     let user = shop.widget_user(&["get"]).await;
     shop.run_with(user.command(plugin()), "explain wd/a")
         .await

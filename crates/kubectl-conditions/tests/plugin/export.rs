@@ -63,7 +63,7 @@ async fn hostile_names_stay_text_in_lua_cel_and_yaml() {
 }
 
 #[tokio::test]
-async fn crds_are_named_by_themselves_or_by_their_type_and_strangers_are_refused() {
+async fn a_crd_is_named_by_itself_or_by_its_type() {
     let shop = Shop::open().await;
     let expected = local("export flux", lines(&[crd("Widget"), object("Secret", "other"), crd("Widget")]))
         .await
@@ -74,6 +74,11 @@ async fn crds_are_named_by_themselves_or_by_their_type_and_strangers_are_refused
     {
         assert_eq!(shop.run(words).await.exits(0).stdout, expected, "{words}");
     }
+}
+
+#[tokio::test]
+async fn a_crd_without_the_annotation_is_not_exported() {
+    let shop = Shop::open().await;
     for words in [
         "export argocd gizmos",
         "export flux crd widgets.plugin.test gizmos.plugin.test",
@@ -83,6 +88,10 @@ async fn crds_are_named_by_themselves_or_by_their_type_and_strangers_are_refused
     }
     assert!(!shop.run("export flux").await.exits(0).prints("kind: Widget").stdout.contains("Gizmo"));
     local("export argocd", crd("Gizmo").to_string()).await.exits(2).complains("lacks the annotation");
+}
+
+#[tokio::test]
+async fn a_malformed_annotation_is_an_error() {
     let malformed = with(crd("Widget"), json!({"metadata": {"annotations": {"kube-conditions/types": "{"}}}));
     local("export argocd", malformed.to_string()).await.exits(2).complains("malformed");
 }

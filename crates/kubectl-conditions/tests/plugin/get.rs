@@ -96,7 +96,7 @@ async fn an_object_nested_past_the_limit_does_not_fail_its_list() {
 }
 
 #[tokio::test]
-async fn lists_are_paged_and_discovery_takes_two_requests() {
+async fn a_list_of_two_pages_takes_four_requests_with_discovery() {
     let shop = Shop::open().await;
     let maps = shop.api("ConfigMap");
     let create = async |n| {

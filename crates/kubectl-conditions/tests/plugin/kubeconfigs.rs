@@ -307,7 +307,7 @@ async fn the_plugin_connects_as_kubectl_does() {
 }
 
 #[tokio::test]
-async fn credentials_that_cannot_be_used_are_named_and_end_a_wait_at_once() {
+async fn unusable_credentials_end_a_wait_at_once_with_their_cause() {
     let (setting, _) = Setting::of(ControlPlane::shared().await.unwrap()).await;
     let old = json!({"client-certificate": format!("{PKI}/version-1.crt"), "client-key": format!("{PKI}/client.key")});
     for (user, cause) in [
@@ -324,14 +324,18 @@ async fn credentials_that_cannot_be_used_are_named_and_end_a_wait_at_once() {
 }
 
 #[tokio::test]
-async fn a_credential_plugin_ends_with_the_wait_and_runs_again_when_its_token_has_expired() {
+async fn a_credential_plugin_that_hangs_ends_with_the_wait() {
     let (setting, _) = Setting::of(ControlPlane::shared().await.unwrap()).await;
     // It would outlast the patience of `run`.
     let hangs =
         Case { user: credential_plugin("", json!({"args": ["-c", "exec sleep 600"]})), ..Case::default() };
     let (ran, _) = setting.run(Command::new(plugin()), "wait ns/default --timeout 1s", &hangs).await;
     assert!(matches!(ran.code, Some(2 | 3)), "{ran:?}");
+}
 
+#[tokio::test]
+async fn a_credential_plugin_runs_again_when_its_token_has_expired() {
+    let (setting, _) = Setting::of(ControlPlane::shared().await.unwrap()).await;
     let expires = Case { user: credential_plugin("expired.json", json!({})), ..Case::default() };
     let (ran, runs) = setting.run(Command::new(plugin()), GET, &expires).await;
     ran.exits(0);

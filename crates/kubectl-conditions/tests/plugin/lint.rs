@@ -3,7 +3,7 @@ use serde_json::json;
 use crate::support::*;
 
 #[tokio::test]
-async fn an_error_exits_1_with_its_rule_its_reason_and_its_fix() {
+async fn an_error_exits_1_with_an_explanation() {
     let both = status(1, &[("Ready", "False", "A"), ("Reconciling", "True", "A"), ("Stalled", "True", "B")]);
     let gizmo = stored("Gizmo", "a", 1, both).to_string();
     local("lint", &gizmo)
@@ -20,7 +20,7 @@ async fn an_error_exits_1_with_its_rule_its_reason_and_its_fix() {
 }
 
 #[tokio::test]
-async fn warnings_exit_0_and_a_clean_object_gives_an_empty_array() {
+async fn warnings_exit_0() {
     let ran = local("lint -o jsonl", stored("Gizmo", "a", 1, json!({"phase": "Failed"})).to_string())
         .await
         .exits(0);
@@ -28,6 +28,10 @@ async fn warnings_exit_0_and_a_clean_object_gives_an_empty_array() {
         (ran.column("rule"), ran.column("severity")),
         (vec!["false-green".into()], vec!["warning".into()])
     );
+}
+
+#[tokio::test]
+async fn a_clean_object_gives_an_empty_array() {
     assert_eq!(
         local("lint -o json", stored("Gizmo", "a", 1, ready(1)).to_string()).await.exits(0).stdout,
         "[]\n"

@@ -29,7 +29,7 @@ fn rule(current: &str) -> String {
 }
 
 #[tokio::test]
-async fn deletion_and_the_generation_come_first_and_then_the_first_expression_that_holds() {
+async fn a_rule_decides_in_the_documented_order() {
     let marked = |marks: &str| gizmo(json!({"marks": marks.chars().collect::<Vec<_>>()}));
     let mut objects = ["spfdc", "pfdc", "fdc", "dc", "c", ""].map(marked).to_vec();
     objects.push(with(marked("f"), json!({"status": {"observedGeneration": 1}})));
@@ -97,7 +97,7 @@ async fn rules_are_found_in_each_form_that_flux_users_have() {
 }
 
 #[tokio::test]
-async fn the_flag_comes_before_the_variable_and_that_before_the_home_folder() {
+async fn the_most_specific_source_of_rules_wins() {
     let says = |words: &str| json!([{"apiVersion": "plugin.test/v1", "current": true, "message": format!("'{words}'")}]);
     let [home, variable, flag] = ["home", "variable", "flag"].map(|words| says(words).to_string());
     let files = folder(&[
@@ -123,7 +123,7 @@ async fn the_flag_comes_before_the_variable_and_that_before_the_home_folder() {
 }
 
 #[tokio::test]
-async fn a_file_that_is_wrong_exits_2_and_names_itself_and_the_cause() {
+async fn a_wrong_file_is_refused_with_its_cause() {
     let head = "- apiVersion: plugin.test/v1\n  kind: Gizmo\n";
     for (rules, cause) in [
         (rule("status.phase == "), "Gizmo.plugin.test: current doesn't compile"),
@@ -145,7 +145,15 @@ async fn a_file_that_is_wrong_exits_2_and_names_itself_and_the_cause() {
     ] {
         with_rules("get", &rules, &[]).await.exits(2).complains("rules.yaml").complains(cause);
     }
+}
+
+#[tokio::test]
+async fn an_empty_file_is_a_warning() {
     with_rules("get", "", &[gizmo(ready(2))]).await.exits(0).complains("rules.yaml is empty");
+}
+
+#[tokio::test]
+async fn an_absent_file_is_an_error() {
     local("get --rules absent.yaml", "").await.exits(2).complains("absent.yaml");
 }
 

@@ -46,7 +46,7 @@ async fn a_user_who_may_list_only_the_roots_kind_sees_what_is_of_that_kind() {
 }
 
 #[tokio::test]
-async fn a_live_tree_shows_new_children_then_what_blocks_deletion_and_ends_with_its_root() {
+async fn a_live_tree_follows_its_root_until_it_is_gone() {
     let shop = Shop::open().await;
     let held = json!({"metadata": {"finalizers": ["plugin.test/hold"]}});
     let root = shop.create(with(object("Widget", "root"), held.clone())).await;

@@ -206,7 +206,7 @@ async fn a_release_with_paused_and_silent_objects_succeeds_with_the_flags_that_a
 }
 
 #[tokio::test]
-async fn waits_for_deletion_and_names_a_pause_that_blocks_it() {
+async fn a_wait_for_deletion_names_the_pause_that_blocks_it() {
     let shop = Shop::open().await;
     shop.create(with(object("Widget", "a"), json!({"metadata": {"finalizers": ["plugin.test/hold"]}}))).await;
     shop.run("pause wd/a").await.exits(0);
@@ -224,7 +224,11 @@ async fn waits_for_deletion_and_names_a_pause_that_blocks_it() {
     shop.patch("Widget", "a", json!({"metadata": {"finalizers": null}})).await;
     shop.create(object("Widget", "a")).await;
     assert!(ends(&wait, 0).await.contains("is gone"));
+}
 
+#[tokio::test]
+async fn what_never_existed_counts_as_deleted_unless_its_type_is_unknown() {
+    let shop = Shop::open().await;
     shop.run("wait wd/never --for delete").await.exits(0);
     shop.run("wait wd -l none=such --for delete").await.exits(0);
     shop.run("wait widgts/a --for delete").await.exits(2);

@@ -11,7 +11,7 @@ async fn deployer(site: &Site) -> User {
 }
 
 #[tokio::test]
-async fn a_crash_loop_ends_the_wait_only_on_request_and_is_named_either_way() {
+async fn a_crash_loop_ends_the_wait_only_on_request() {
     let Some(site) = Site::open().await else { return };
     let user = deployer(&site).await;
     site.kubelet.set_image("api:1", PodBehavior::pending());

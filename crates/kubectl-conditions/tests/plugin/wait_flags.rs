@@ -50,7 +50,7 @@ async fn jsonpath_agrees_with_kubectl() {
 }
 
 #[tokio::test]
-async fn every_goal_must_hold_and_create_needs_no_health() {
+async fn a_wait_ends_when_each_of_its_goals_holds() {
     let shop = Shop::open().await;
     let created = shop.start("wait wd/a --for create --timeout -1s", "does not exist yet").await;
     let both = shop
@@ -62,6 +62,11 @@ async fn every_goal_must_hold_and_create_needs_no_health() {
     both.wait_for_output("has .status.size=1").await.unwrap();
     shop.set_status("Widget", "a", json!({"size": 2})).await;
     assert!(ends(&both, 0).await.contains("has Ready=True, and has .status.size=2"));
+}
+
+#[tokio::test]
+async fn flags_that_contradict_each_other_exit_2() {
+    let shop = Shop::open().await;
     for wrong in ["wd/a --all", "wd/a --for delete --for create", "wd/a --settle 1m --timeout 10s"] {
         shop.run(&format!("wait {wrong}")).await.exits(2);
     }

@@ -75,7 +75,7 @@ fn assert_first_fits(case: &Value, name: &str, rows: &[Value]) {
 }
 
 #[tokio::test]
-async fn gates_webhooks_actions_and_remote_inventories_lead_where_they_should() {
+async fn each_kind_of_link_leads_to_its_labelled_cause() {
     for line in include_str!("more-causes.jsonl").lines() {
         let case: Value = line.parse().unwrap();
         let words = format!("why {} -o jsonl", case["root"].as_str().unwrap());
@@ -97,7 +97,7 @@ async fn each_recorded_fault_has_its_labelled_cause_first() {
 }
 
 #[tokio::test]
-async fn every_planted_cause_comes_first_with_its_words_and_a_healthy_namespace_has_none() {
+async fn every_command_finds_exactly_the_planted_causes() {
     let cases = labelled();
     assert_eq!(cases.len(), 18);
     for case in cases {
@@ -131,21 +131,27 @@ async fn every_planted_cause_comes_first_with_its_words_and_a_healthy_namespace_
 }
 
 #[tokio::test]
-async fn a_dump_that_lacks_kinds_gives_the_best_answer_and_says_what_it_lacks() {
+async fn a_dump_without_events_says_that_it_lacks_them() {
     let no_events = dump_of("ingress-readiness", |object| object["kind"] != "Event");
     let ran =
         local("why ingress/shop -o jsonl", &no_events).await.exits(0).complains("lack these kinds: Event");
     assert_eq!(ran.column("kind"), ["Pod"]);
     let explained = local("explain deploy/storefront", &no_events).await;
     assert!(explained.line_with("What failed?").contains("Not known"), "{explained:?}");
+}
 
-    // What is not in the dump is not called missing.
+#[tokio::test]
+async fn a_kind_that_a_dump_lacks_is_not_called_missing() {
     let no_maps =
         dump_of("volume-configmap", |object| object["kind"] != "Event" && object["kind"] != "ConfigMap");
     assert_eq!(local("why -o jsonl", no_maps).await.complains("ConfigMap").column("kind"), ["Pod"]);
     let only_ingress = dump_of("ingress-readiness", |object| object["kind"] == "Ingress");
     assert!(local("why -o jsonl", only_ingress).await.exits(0).complains("Service").stdout.is_empty());
-    local("why deploy/ghost", no_events).await.exits(2);
+}
+
+#[tokio::test]
+async fn a_name_that_is_not_in_the_dump_is_an_error() {
+    local("why deploy/ghost", dump_of("ingress-readiness", |_| true)).await.exits(2);
 }
 
 #[tokio::test]
@@ -237,7 +243,7 @@ async fn a_long_chain_has_one_cause_and_a_tree_of_bounded_width() {
 }
 
 #[tokio::test]
-async fn causes_come_worst_first_and_a_fault_beats_what_only_waits() {
+async fn causes_come_worst_first() {
     let root = stored("Widget", "root", 1, working(1));
     let children = [
         pod("crashes", crashing()),
@@ -247,10 +253,13 @@ async fn causes_come_worst_first_and_a_fault_beats_what_only_waits() {
     let mut objects = Vec::from(children.map(|child| owned_by(child, &root)));
     objects.extend([root, stored("Gizmo", "apart", 1, working(1))]);
     assert_eq!(causes("", &objects).await, ["Gizmo/stalled", "Pod/crashes", "Gizmo/apart"]);
+}
 
-    // A parent with an error of its own is not excused by a child that is merely slow.
+#[tokio::test]
+async fn a_slow_child_does_not_explain_its_parents_own_error() {
     let failed = stored("Widget", "root", 1, stalled(1));
-    assert_eq!(causes("", &[failed, objects[1].clone()]).await, ["Widget/root"]);
+    let slow = owned_by(stored("Gizmo", "slow", 1, working(1)), &failed);
+    assert_eq!(causes("", &[failed, slow]).await, ["Widget/root"]);
 }
 
 #[tokio::test]
@@ -275,7 +284,7 @@ async fn leftovers_are_no_cause() {
 }
 
 #[tokio::test]
-async fn a_node_is_the_cause_if_it_is_down_and_not_for_being_under_pressure() {
+async fn a_node_is_the_cause_of_a_crash_only_if_it_is_down() {
     let node = |conditions| json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}, "status": status(1, conditions)});
     let down = node(&[("Ready", "Unknown", "NodeStatusUnknown")]);
     let pressed =
@@ -285,7 +294,7 @@ async fn a_node_is_the_cause_if_it_is_down_and_not_for_being_under_pressure() {
 }
 
 #[tokio::test]
-async fn an_event_counts_for_its_own_uid_and_stage_and_stays_text() {
+async fn only_events_about_the_present_trouble_are_quoted_as_plain_text() {
     let named = |uid| with(pod("a b", unready()), json!({"metadata": {"uid": uid, "namespace": ""}}));
     let objects = [
         named("new"),
@@ -325,7 +334,7 @@ async fn an_object_that_names_its_unwell_sibling_is_no_cause() {
 }
 
 #[tokio::test]
-async fn the_job_of_a_cron_job_is_a_cause_if_it_hangs_and_not_for_running() {
+async fn the_job_of_a_cron_job_is_a_cause_only_if_it_hangs() {
     let cron_job = json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "a"}, "status": {"active": [{}]}});
     let job = owned_by(stored("Job", "a-1", 1, json!({"startTime": "2024-01-01T00:00:00Z"})), &cron_job);
     let with_pod = |pod| {

@@ -29,7 +29,7 @@ fn affected(row: &Value) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn an_ingress_leads_to_its_crashing_pod_and_to_each_fault_of_its_service() {
+async fn an_ingress_leads_to_each_fault_behind_it() {
     let Some(site) = Site::open().await else { return };
     site.kubelet.set_image("db:1", PodBehavior::crash(3, "no such volume").restarts(7));
     site.apply(&[workload("StatefulSet", "db", "db:1"), service("db", "db"), ingress("front", "db", 80)])
@@ -59,7 +59,7 @@ async fn an_ingress_leads_to_its_crashing_pod_and_to_each_fault_of_its_service()
 }
 
 #[tokio::test]
-async fn only_the_current_revision_is_a_cause_and_its_pods_are_one() {
+async fn only_the_pods_of_the_current_revision_are_a_cause() {
     let Some(site) = Site::open().await else { return };
     site.kubelet.set_image("api:1", PodBehavior::crash(1, "the old fault"));
     site.kubelet.set_image("api:2", PodBehavior::pull_error("no such tag"));
@@ -134,7 +134,7 @@ async fn references_and_owners_of_unknown_kinds_lead_to_a_jobs_pod() {
 }
 
 #[tokio::test]
-async fn a_pod_leads_to_what_it_needs_and_a_user_is_told_what_is_hidden() {
+async fn a_pod_leads_to_its_missing_secret_only_for_a_user_who_may_read_secrets() {
     let Some(site) = Site::open().await else { return };
     site.kubelet.set_image("web:1", PodBehavior::pending());
     let volumes = json!({"volumes": [
@@ -161,7 +161,11 @@ async fn a_pod_leads_to_what_it_needs_and_a_user_is_told_what_is_hidden() {
         .complains("replicasets.apps");
     assert!(ran.line_with("What failed?").contains("Not known"), "{ran:?}");
     site.shop.run_with(site.reader(&[]).await.command(plugin()), "why").await.exits(2);
+}
 
+#[tokio::test]
+async fn an_unschedulable_pod_leads_to_its_claims_missing_class() {
+    let Some(site) = Site::open().await else { return };
     site.kubelet
         .set_image("db:1", PodBehavior::unschedulable("pod has unbound immediate PersistentVolumeClaims"));
     let volumes = json!({"volumes": [{"name": "a", "persistentVolumeClaim": {"claimName": "data"}}]});

@@ -153,11 +153,14 @@ async fn an_event_of_an_older_generation_is_left_out() {
 }
 
 #[tokio::test]
-async fn what_nothing_has_looked_at_says_so() {
+async fn a_pod_that_no_scheduler_has_looked_at_says_so() {
     let unseen = |age| [made(with(object("Pod", "a"), json!({"status": {"phase": "Pending"}})), age)];
     assert_only(&rows("", &unseen(120)).await, "Pod/a", &["no scheduler has looked at it"]);
     assert!(rows("", &unseen(2)).await.is_empty());
+}
 
+#[tokio::test]
+async fn an_object_that_no_controller_has_touched_says_so() {
     let untouched = |age| [made(object("Gizmo", "new"), age), stored("Gizmo", "old", 1, ready(1))];
     assert_only(&rows("", &untouched(600)).await, "Gizmo/new", &["no controller has touched it"]);
     assert!(rows("", &untouched(20)).await.is_empty());

@@ -192,9 +192,13 @@ mod tests {
     }
 
     #[test]
-    fn many_errors_and_long_output_give_a_few_steady_lines() {
+    fn many_errors_give_a_few_sorted_lines() {
         let stream = ["e", "b", "a", "b", "d", "c"].map(|summary| error(summary, "")).concat();
         assert_eq!(read(&stream).failure(""), "a\nb\nc\nand 2 more");
+    }
+
+    #[test]
+    fn long_output_loses_its_middle() {
         let long = error("failed", &format!("{}the cause", "x\n".repeat(25_000)));
         assert_eq!(read(&long).failure(""), "failed: x\nx\n…\nx\nx\nx\nthe cause");
     }

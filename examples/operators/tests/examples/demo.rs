@@ -9,7 +9,7 @@ use tokio::process::Command;
 const DEMO: &str = env!("CARGO_BIN_EXE_demo");
 
 #[tokio::test]
-async fn the_demo_plays_its_stories_stays_if_asked_and_leaves_nothing_behind() -> Test {
+async fn the_demo_runs_from_its_stories_to_a_clean_exit() -> Test {
     // A first download may outlast the patience of the waits below.
     for program in [Program::KUBE_APISERVER, Program::TOFU] {
         program.find().await.ok();

@@ -51,7 +51,7 @@ async fn a_rolling_update_with_a_deletion_in_mid_create_leaves_nothing_in_the_cl
 }
 
 #[tokio::test]
-async fn a_charts_lease_is_taken_and_one_that_is_deleted_is_made_again_by_its_leader() -> Test {
+async fn a_deleted_lease_is_made_again_by_its_leader() -> Test {
     let scene = Scene::new("Database", Mode::Operator).await?;
     put_lease(&scene, "chart", json!({}), json!({})).await?;
     let leader = start(&scene, &["--lease=chart"], LEADS).await?;
@@ -74,7 +74,7 @@ async fn a_dead_holder_whose_clock_was_ahead_is_replaced_and_its_other_kinds_are
 }
 
 #[tokio::test]
-async fn a_holder_whose_clock_is_behind_is_left_alone_and_a_late_claim_erases_nothing() -> Test {
+async fn a_late_claim_leaves_a_holder_whose_clock_is_behind_alone() -> Test {
     let scene = Scene::new("Database", Mode::Operator).await?;
     put_lease(&scene, "shared", json!({}), json!({"holderIdentity": "dead", "leaseDurationSeconds": 2}))
         .await?;
@@ -95,7 +95,7 @@ async fn a_holder_whose_clock_is_behind_is_left_alone_and_a_late_claim_erases_no
 }
 
 #[tokio::test]
-async fn a_leader_goes_on_after_a_lost_reply_and_in_a_namespace_that_is_being_deleted() -> Test {
+async fn a_leader_goes_on_while_nobody_else_can_have_its_lease() -> Test {
     let scene = Scene::new("Database", Mode::Operator).await?;
     let proxy = scene.proxy().await?;
     let leader =

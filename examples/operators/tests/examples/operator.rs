@@ -61,7 +61,7 @@ impl Probed {
 }
 
 #[tokio::test]
-async fn it_waits_for_the_api_server_its_rights_and_its_crd_and_says_which() -> Test {
+async fn it_names_each_thing_that_it_waits_for_at_start_up() -> Test {
     let (plane, cloud) = (ControlPlane::start().await?, tempfile::tempdir()?);
     let user = plane.user("operator", Kind::Database.rights().into_iter().chain([lease_rights()])).await?;
     plane.revoke(&user).await?;
@@ -83,12 +83,17 @@ async fn it_waits_for_the_api_server_its_rights_and_its_crd_and_says_which() -> 
 }
 
 #[tokio::test]
-async fn a_port_in_use_ends_it_and_a_missing_verb_for_status_or_the_lease_makes_it_unready() -> Test {
+async fn a_port_in_use_ends_it() -> Test {
     let scene = Scene::new("Migration", Mode::Operator).await?;
     let taken = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let second = Process::spawn(scene.command().arg(format!("--metrics={}", taken.local_addr()?)))?;
     assert!(!second.wait(PATIENCE).await?.success() && second.output().contains("choose another port"));
+    Ok(())
+}
 
+#[tokio::test]
+async fn a_missing_verb_for_status_or_the_lease_makes_it_unready() -> Test {
+    let scene = Scene::new("Migration", Mode::Operator).await?;
     let user = scene
         .plane
         .user("reader", [RbacRule::new("example.com", &["migrations"], &["get", "list", "watch"])])
@@ -124,7 +129,7 @@ async fn a_kind_that_it_may_not_watch_is_polled_with_one_warning() -> Test {
 }
 
 #[tokio::test]
-async fn an_object_that_cannot_be_read_says_so_and_stops_no_neighbour_also_after_a_restart() -> Test {
+async fn an_unreadable_object_stalls_only_itself() -> Test {
     let plane = ControlPlane::start().await?;
     let scene = Scene::on(&plane, "Database", Mode::Operator).await?;
     let mut crd = json!(kube_conditions::crd::<Database>());

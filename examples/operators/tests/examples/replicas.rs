@@ -89,7 +89,7 @@ async fn a_standby_takes_over_an_interrupted_operation_with_its_id(mode: Mode) -
 }
 
 #[tokio::test]
-async fn on_sigterm_a_standby_leaves_and_a_leader_finishes_and_releases() -> Test {
+async fn sigterm_releases_the_lease_only_once_its_holder_has_finished() -> Test {
     let scene = Scene::new("Database", Mode::Operator).await?;
     let leader = start(&scene, LEADS).await?;
     let holder =

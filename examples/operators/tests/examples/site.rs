@@ -15,7 +15,7 @@ use std::time::Instant;
 in_both_modes!(
     a_refused_edit_does_not_hide_an_outage,
     a_site_waits_for_its_dependencies_and_goes_on_when_they_come,
-    removed_pages_are_pruned_after_a_restart_and_a_users_service_stays,
+    only_its_own_unwanted_children_are_removed,
     a_child_that_is_taken_or_cannot_be_typed_stalls,
     a_crash_shows_in_status_and_holds_still,
     the_phase_agrees_with_the_conditions_in_every_version,
@@ -97,7 +97,7 @@ async fn a_site_waits_for_its_dependencies_and_goes_on_when_they_come(mode: Mode
     Ok(())
 }
 
-async fn removed_pages_are_pruned_after_a_restart_and_a_users_service_stays(mode: Mode) -> Test {
+async fn only_its_own_unwanted_children_are_removed(mode: Mode) -> Test {
     let (scene, _kubelet) = site_scene!(mode);
     let (operator, services) = (scene.operator()?, scene.all::<Service>());
     scene.create(ONE, json!({"image": "web:1", "expose": true, "pages": {"a": "1", "b": "2"}})).await?;

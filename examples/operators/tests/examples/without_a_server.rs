@@ -93,12 +93,12 @@ async fn database_story() -> Test<Vec<Value>> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_site_waits_for_its_secret_prunes_and_is_refused() -> Test {
+async fn a_sites_story_plays_without_a_server() -> Test {
     site_story().await.map(drop)
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_databases_operation_fails_is_tried_again_and_is_cleaned_up() -> Test {
+async fn a_databases_story_plays_without_a_server() -> Test {
     database_story().await.map(drop)
 }
 
