@@ -2,7 +2,7 @@
 
 use crate::{
     Options,
-    operator::{Contender, Extras, Operator, Programs, Usage},
+    operator::{Contender, Operator, Programs, Usage},
     stage::Stage,
 };
 use anyhow::Result;
@@ -48,8 +48,8 @@ async fn settled<'a>(
     options: &Options,
     count: usize,
 ) -> Result<(Stage<'a>, Operator, Usage)> {
-    let stage = Stage::new(programs, Contender::Operator).await?;
-    let operator = stage.populate(count, options, Extras { metrics: true, ..Extras::default() }).await?;
+    let stage = Stage::new(programs, Contender::WithMetrics).await?;
+    let operator = stage.populate(count, options).await?;
     stage.settle(count, &operator).await?;
     let usage = operator.usage()?;
     eprintln!("{count:>9} objects: {} ms, {} KiB", usage.cpu_millis, usage.peak_kib);

@@ -3,7 +3,6 @@
 mod children;
 mod cost;
 mod growth;
-mod idle;
 mod operator;
 mod readers;
 mod restart;
@@ -36,12 +35,6 @@ struct Options {
     /// How long the simulated cloud takes for an apply.
     #[arg(long, default_value = "2000")]
     apply_millis: u64,
-    /// When the objects are created.
-    #[arg(long, default_value = "burst")]
-    arrival: Arrival,
-    /// `cost` also measures the two wirings on a Controller of the author's own.
-    #[arg(long)]
-    own_controller: bool,
     /// Builds nothing, and measures the `baseline`, `database-operator` and `example-operator` in this folder.
     #[arg(long, value_name = "DIR")]
     built: Option<PathBuf>,
@@ -53,8 +46,6 @@ enum Part {
     Cost,
     /// CPU for one Site with 3,000 children, against one with 300.
     Children,
-    /// Status writes on a resync and on a restart.
-    Idle,
     /// CPU and memory per object with many objects, and what is left when all are deleted.
     Growth,
     /// Memory for 40 objects that read one Secret of 900 KB.
@@ -65,16 +56,6 @@ enum Part {
     Storm,
     /// Memory beside 200 MB of Secrets and ConfigMaps that no pass names.
     Strangers,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-enum Arrival {
-    /// Before the operator starts.
-    Before,
-    /// While it runs, 32 at a time.
-    Burst,
-    /// While it runs, one after another.
-    Serial,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -93,7 +74,6 @@ async fn main() -> anyhow::Result<ExitCode> {
         match part {
             Part::Cost => cost::measure(&programs, &options, &mut board).await?,
             Part::Children => children::measure(&programs, &options, &mut board).await?,
-            Part::Idle => idle::measure(&programs, &options, &mut board).await?,
             Part::Growth => growth::measure(&programs, &options, &mut board).await?,
             Part::Strangers => strangers::measure(&programs, &mut board).await?,
             Part::Readers => readers::measure(&programs, &mut board).await?,

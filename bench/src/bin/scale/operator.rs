@@ -17,12 +17,10 @@ const MILLIS_PER_TICK: f64 = 10.0;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Contender {
     Baseline,
-    /// The example on `Operator`: in a binary of its own, unless it needs [`Extras`].
+    /// The Database example, in a binary of its own.
     Operator,
-    /// The example with `--streams`.
-    Streams,
-    /// The example under a plain `Controller`.
-    Plain,
+    /// The same in the binary of all examples, which can serve metrics.
+    WithMetrics,
 }
 
 impl fmt::Display for Contender {
@@ -30,8 +28,7 @@ impl fmt::Display for Contender {
         f.pad(match self {
             Self::Baseline => "baseline",
             Self::Operator => "Operator",
-            Self::Streams => "--streams",
-            Self::Plain => "--plain",
+            Self::WithMetrics => "metrics",
         })
     }
 }
@@ -95,13 +92,6 @@ impl Programs {
     }
 }
 
-/// Options that only the example has.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Extras {
-    pub metrics: bool,
-    pub resync_seconds: Option<u64>,
-}
-
 #[derive(Clone, Copy)]
 pub struct Usage {
     /// User and system time of all threads.
@@ -116,29 +106,19 @@ pub struct Operator {
 }
 
 impl Operator {
-    pub fn start(
-        programs: &Programs,
-        contender: Contender,
-        extras: Extras,
-        user: &User,
-        cloud: &Path,
-    ) -> Result<Self> {
+    pub fn start(programs: &Programs, contender: Contender, user: &User, cloud: &Path) -> Result<Self> {
         let free_address = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr();
-        let metrics = extras.metrics.then(free_address).transpose()?;
-        let (program, mode) = match contender {
-            Contender::Baseline => (&programs.baseline, None),
-            Contender::Operator if extras == Extras::default() => (&programs.alone, None),
-            Contender::Operator => (&programs.example, None),
-            Contender::Streams => (&programs.example, Some("--streams")),
-            Contender::Plain => (&programs.example, Some("--plain")),
+        let metrics = (contender == Contender::WithMetrics).then(free_address).transpose()?;
+        let program = match contender {
+            Contender::Baseline => &programs.baseline,
+            Contender::Operator => &programs.alone,
+            Contender::WithMetrics => &programs.example,
         };
         let mut command = user.command(program);
         command
             .env_remove("RUST_LOG")
             .args(["run", "database"])
-            .args(mode)
             .args(metrics.map(|address| format!("--metrics={address}")))
-            .args(extras.resync_seconds.map(|seconds| format!("--resync={seconds}")))
             // The baseline takes its last argument for the folder.
             .arg("--cloud")
             .arg(cloud);

@@ -1,7 +1,7 @@
 //! What many readers of one large Secret cost.
 
 use crate::{
-    operator::{Contender, Extras, Programs},
+    operator::{Contender, Programs},
     stage::Stage,
 };
 use anyhow::Result;
@@ -36,7 +36,7 @@ async fn peak_mib(programs: &Programs, bytes: usize) -> Result<f64> {
     stage
         .create(READERS, &json!({"parameterGroup": "missing", "passwordSecret": "login", "applyMillis": 0}))
         .await?;
-    let operator = stage.start_operator(Extras::default()).await?;
+    let operator = stage.start_operator().await?;
     tokio::time::sleep(std::time::Duration::from_secs(20)).await;
     Ok(operator.usage()?.peak_kib / 1024.0)
 }

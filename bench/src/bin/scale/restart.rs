@@ -2,7 +2,7 @@
 
 use crate::{
     Options,
-    operator::{Contender, Extras, Programs},
+    operator::{Contender, Programs},
     stage::Stage,
 };
 use anyhow::Result;
@@ -15,11 +15,11 @@ pub async fn measure(programs: &Programs, options: &Options, board: &mut Scorebo
     let count = options.many.get().div_ceil(2);
     board.heading(format_args!("restart: an edit behind {count} settled objects"));
     let stage = Stage::new(programs, Contender::Operator).await?;
-    let operator = stage.populate(count, options, Extras::default()).await?;
+    let operator = stage.populate(count, options).await?;
     stage.settle(count, &operator).await?;
     operator.process.terminate().await?;
 
-    let (began, operator) = (Instant::now(), stage.start_operator(Extras::default()).await?);
+    let (began, operator) = (Instant::now(), stage.start_operator().await?);
     // The list is in the order of names, so this one would have its pass last.
     let last = format!("db-{:05}", count - 1);
     let edit = Patch::Merge(json!({"spec": {"parameterGroup": "edited"}}));

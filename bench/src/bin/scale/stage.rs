@@ -1,8 +1,8 @@
 //! One run's control plane and cloud folder, and what is done to the objects there.
 
 use crate::{
-    Arrival, Options,
-    operator::{Contender, Extras, Operator, Programs},
+    Options,
+    operator::{Contender, Operator, Programs},
 };
 use anyhow::{Result, bail};
 use example_operators::cloud::Cloud;
@@ -47,24 +47,19 @@ impl<'a> Stage<'a> {
     }
 
     /// Returns once the operator watches.
-    pub async fn start_operator(&self, extras: Extras) -> Result<Operator> {
+    pub async fn start_operator(&self) -> Result<Operator> {
         let log = self.log_from_now()?;
-        let operator = Operator::start(self.programs, self.contender, extras, &self.user, self.cloud.path())?;
+        let operator = Operator::start(self.programs, self.contender, &self.user, self.cloud.path())?;
         let watches = async || Ok(self.requests(&log)?.iter().any(|request| request.verb() == "watch"));
         wait_until("the operator to watch", &operator, watches).await?;
         Ok(operator)
     }
 
-    /// Starts the operator and creates `count` sound objects, in the order that `options` ask for.
-    pub async fn populate(&self, count: usize, options: &Options, extras: Extras) -> Result<Operator> {
-        let spec = json!({"parameterGroup": "standard", "applyMillis": options.apply_millis});
-        if options.arrival == Arrival::Before {
-            self.create(count, &spec).await?;
-            return self.start_operator(extras).await;
-        }
-        let operator = self.start_operator(extras).await?;
-        let at_once = if options.arrival == Arrival::Serial { 1 } else { BURST };
-        for_each_name(count, at_once, async |name| self.create_one(name, &spec).await).await?;
+    /// Starts the operator, and then creates `count` sound objects.
+    pub async fn populate(&self, count: usize, options: &Options) -> Result<Operator> {
+        let operator = self.start_operator().await?;
+        self.create(count, &json!({"parameterGroup": "standard", "applyMillis": options.apply_millis}))
+            .await?;
         Ok(operator)
     }
 
@@ -89,7 +84,7 @@ impl<'a> Stage<'a> {
         wait_until("all objects to be gone", operator, gone).await
     }
 
-    pub async fn are_ready(&self, count: usize) -> Result<bool> {
+    async fn are_ready(&self, count: usize) -> Result<bool> {
         let is_ready = |object: &&DynamicObject| {
             let mut conditions = object.data["status"]["conditions"].as_array().into_iter().flatten();
             conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
@@ -120,12 +115,8 @@ impl<'a> Stage<'a> {
 }
 
 async fn in_a_burst(count: usize, act: impl AsyncFn(&str) -> Result<()>) -> Result<()> {
-    for_each_name(count, BURST, act).await
-}
-
-async fn for_each_name(count: usize, at_once: usize, act: impl AsyncFn(&str) -> Result<()>) -> Result<()> {
     let acts = stream::iter(0..count).map(async |index| act(&format!("db-{index:05}")).await);
-    acts.buffer_unordered(at_once).try_collect().await
+    acts.buffer_unordered(BURST).try_collect().await
 }
 
 /// Asks seldom, since each look takes CPU from what is measured.

@@ -1,7 +1,7 @@
 //! What Secrets and ConfigMaps that no pass names cost an operator that watches both kinds.
 
 use crate::{
-    operator::{Contender, Extras, Programs},
+    operator::{Contender, Programs},
     stage::Stage,
 };
 use anyhow::Result;
@@ -52,7 +52,7 @@ async fn peak_mib(programs: &Programs, pairs: usize) -> Result<f64> {
     secrets.create(&Default::default(), &from_value(login)?).await?;
     create_all(0..pairs / 2).await?;
 
-    let operator = stage.start_operator(Extras::default()).await?;
+    let operator = stage.start_operator().await?;
     stage
         .create(
             DATABASES,
