@@ -34,8 +34,11 @@ use std::sync::Arc;
 
 /// Each round follows a change of the child, by us or by somebody else, so a few are plenty.
 const MAX_ROUNDS: usize = 10;
+/// After this many conflicts, a child is taken to change all the time, as a workload's status does in a rollout.
+const BUSY_AFTER_CONFLICTS: usize = 2;
 /// No object that exists has this version, so an apply that is locked by it creates or gets a conflict.
 const ABSENT: &str = "1";
+const UNLOCKED: &str = "";
 
 impl Children {
     /// Gives the child as the server has it afterwards, and lets its health count.
@@ -77,6 +80,7 @@ impl Children {
             updates,
             watch: watch.as_deref(),
             is_taken_back: false,
+            conflicts: 0,
         };
         let json = match cached(address, apply.watch) {
             Cached::Present { json, version } if apply.is_settled_at(&version.to_string()) => json,
@@ -99,6 +103,7 @@ struct Apply<'a> {
     updates: Updates,
     watch: Option<&'a KindWatch>,
     is_taken_back: bool,
+    conflicts: usize,
 }
 
 /// What an apply knows of the child at the start of a round, or that it has ended.
@@ -141,9 +146,12 @@ impl Apply<'_> {
             Cached::Absent => Round::Decide(None),
             Cached::Unknown => self.likeliest_version().map_or(Round::Read, Round::Assume),
         };
-        for _ in 0..MAX_ROUNDS {
+        let mut rounds = 0;
+        loop {
+            rounds += 1;
             let (version, next) = match round {
                 Round::Done(json) => return Ok(json),
+                _ if rounds > MAX_ROUNDS => return Err(refusal::keeps_changing(address, "apply")),
                 Round::Assume(version) => (version.clone(), self.write(&version).await),
                 Round::Read => (String::new(), Ok(Round::Decide(self.read().await?))),
                 Round::Decide(json) => {
@@ -153,12 +161,14 @@ impl Apply<'_> {
             };
             round = match next {
                 Ok(next) => next,
-                Err(Setback::Conflict) => Round::Decide(self.read().await?),
+                Err(Setback::Conflict) => {
+                    self.conflicts += 1;
+                    Round::Decide(self.read().await?)
+                }
                 Err(Setback::Refused(error)) => self.look_into_refusal(&version, error).await?,
                 Err(Setback::Failed(failure)) => return Err(failure),
             };
         }
-        Err(refusal::keeps_changing(address, "apply"))
     }
 
     /// Nothing is remembered of a child in another cluster, since its address doesn't say which.
@@ -241,6 +251,9 @@ impl Apply<'_> {
             {
                 Ok(Round::Done(live.json))
             }
+            ApplyStep::Update if self.conflicts >= BUSY_AFTER_CONFLICTS && self.is_intact(&live).await? => {
+                Ok(Round::Done(live.json))
+            }
             ApplyStep::Update => self.write(&self.claim_fields(&live).await?).await,
             ApplyStep::TakeBack if self.contest_move(Some(&live)) == Move::Hold => Ok(Round::Done(live.json)),
             ApplyStep::TakeBack => {
@@ -280,6 +293,9 @@ impl Apply<'_> {
     }
 
     fn not_owned(&self, holder: &Holder) -> Failure {
+        if self.options.remote.is_none() {
+            self.children.summary().strangers.insert(self.manifest.address.clone());
+        }
         // `Controller::owns` doesn't hear of a stranger.
         if !self.watch.is_some_and(is_up) {
             self.children.summary().poll_within(POLL);
@@ -291,10 +307,7 @@ impl Apply<'_> {
 
     /// Sends the apply, locked by `version`.
     async fn write(&self, version: &str) -> Result<Round, Setback> {
-        let (children, Manifest { address, hash, json }) = (self.children, self.manifest);
-        if address.is_secret() {
-            children.hide_values(address, json);
-        }
+        let (children, hash) = (self.children, &self.manifest.hash);
         let reply = self.patch(&Patch::Apply(self.body(version))).await?;
         let new_version = version_of(&reply);
         self.with_memory(|known| {
@@ -333,6 +346,19 @@ impl Apply<'_> {
         Ok(version_of(&self.patch(&Patch::Merge(patch)).await?))
     }
 
+    /// Whether the manifest is the last one that we applied, and all its fields are still ours. Whoever changes
+    /// a field becomes its manager, and a dry run needs no lock.
+    async fn is_intact(&self, live: &LiveObject) -> Result<bool, Setback> {
+        let Manifest { address, hash, .. } = self.manifest;
+        if !self.with_memory(|known| known.applied.as_ref().is_some_and(|last| last.manifest_hash == *hash)) {
+            return Ok(false);
+        }
+        let applied = LiveObject::parse(address, self.dry_run(&Patch::Apply(self.body(UNLOCKED))).await?)?;
+        let [before, after] =
+            [live, &applied].map(|it| fields::applied_by(&it.meta, self.children.manager()));
+        Ok(before == after)
+    }
+
     /// Asks the server, which alone knows the defaults and how values are normalized.
     async fn would_change_nothing(&self, live: &LiveObject) -> Result<bool, Setback> {
         let applied = match self.dry_run(&Patch::Apply(self.manifest.body(live.version(), false))).await {
@@ -363,6 +389,10 @@ impl Apply<'_> {
 
     async fn send_patch(&self, patch: &Patch<Value>, dry_run: bool) -> kube::Result<Arc<str>> {
         let address = &self.manifest.address;
+        // A denial may quote the values, also that of a dry run.
+        if address.is_secret() {
+            self.children.hide_values(address, &self.manifest.json);
+        }
         let force = matches!(patch, Patch::Apply(_));
         let params = PatchParams { dry_run, force, ..PatchParams::apply(self.children.manager()) };
         self.children.send(address.request().patch(&address.name.name, &params, patch), self.options).await

@@ -46,13 +46,12 @@ pub(super) fn apply_step(
         }
         (Ownership::Foreign(holder), _) if may_adopt(&holder, live, options) => ApplyStep::TakeBack,
         (Ownership::Foreign(Holder::Predecessor), _) => ApplyStep::AwaitDeletion,
-        (Ownership::Foreign(holder @ Holder::Controller(_)), _) => ApplyStep::Refuse(holder),
         // Such as a password that the user has chosen.
-        (Ownership::Foreign(_), Updates::Never) => ApplyStep::Keep,
+        (Ownership::Foreign(Holder::Managers(_)), Updates::Never) => ApplyStep::Keep,
         (Ownership::Foreign(holder), Updates::Always) if options.without_owner && may_share(&holder) => {
             ApplyStep::ShareIfEqual(holder)
         }
-        (Ownership::Foreign(holder), Updates::Always) => ApplyStep::Refuse(holder),
+        (Ownership::Foreign(holder), _) => ApplyStep::Refuse(holder),
     }
 }
 
@@ -68,14 +67,14 @@ fn may_share(holder: &Holder) -> bool {
     match holder {
         Holder::Parent { .. } => true,
         Holder::Managers(managers) => managers.is_empty(),
-        Holder::Controller(_) | Holder::Predecessor => false,
+        Holder::Controller(_) | Holder::Predecessor | Holder::AnyParent => false,
     }
 }
 
 /// What a pass wants to delete.
 #[derive(Clone, Copy)]
 pub(super) enum Removal {
-    /// The object of a name. `without_owner`: the author may have applied it so.
+    /// The object of a name. `without_owner`: the author says that it has no owner, or it can't have one.
     ByName { without_owner: bool },
     /// A child that the pass no longer wants.
     Prune,
@@ -113,9 +112,12 @@ pub(super) fn delete_step(
         (Ownership::Controlled | Ownership::WithoutOwner, Removal::ByName { .. }) => DeleteStep::Delete,
         // In a clean-up, a child that has lost its owner is one that `--cascade=orphan` has set free.
         (Ownership::Orphaned, Removal::ByName { .. }) => delete_if(parent == ParentDeletion::None),
-        (Ownership::Unmarked, Removal::ByName { without_owner }) => {
-            delete_if(without_owner || parent == ParentDeletion::WithChildren)
-        }
+        (Ownership::Unmarked, Removal::ByName { without_owner: true }) => DeleteStep::Delete,
+        (Ownership::Unmarked, Removal::ByName { without_owner: false }) => match parent {
+            ParentDeletion::None => DeleteStep::Refuse(Holder::AnyParent),
+            ParentDeletion::WithChildren => DeleteStep::Delete,
+            ParentDeletion::KeepsChildren => DeleteStep::Keep,
+        },
         (Ownership::Foreign(Holder::Parent { without_owner: true, .. } | Holder::Predecessor), _) => {
             DeleteStep::Keep
         }

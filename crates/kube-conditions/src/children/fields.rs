@@ -4,7 +4,7 @@
 //! restore, a backup tool has them all.
 
 use crate::cache::{is_apply_by, is_on_object};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry, ObjectMeta};
 use serde_json::{Map, Value};
 
 /// A tree of field names. An empty node, or one with the key `.`, is itself in the set.
@@ -43,6 +43,10 @@ pub(super) fn claim(
     ours.fields_v1 = Some(FieldsV1(all_ours.into()));
     others.insert(0, ours);
     is_needed.then_some(others)
+}
+
+pub(super) fn applied_by(object: &ObjectMeta, manager: &str) -> Option<FieldSet> {
+    object.managed_fields.iter().flatten().find(|entry| is_apply_by(entry, manager)).map(field_set)
 }
 
 pub(super) fn field_set(entry: &ManagedFieldsEntry) -> FieldSet {

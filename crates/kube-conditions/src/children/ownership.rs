@@ -45,6 +45,8 @@ pub(super) enum Holder {
     Predecessor,
     /// As the annotation names it.
     Parent { name: String, without_owner: bool },
+    /// This operator applied it, and nothing says for which parent.
+    AnyParent,
     /// Its field managers, which may be none.
     Managers(BTreeSet<String>),
 }
@@ -133,6 +135,7 @@ impl Holder {
             ),
             Self::Predecessor => ("is controlled by an earlier object of this name".into(), annotate),
             Self::Parent { name, .. } => (format!("belongs to {name}"), annotate),
+            Self::AnyParent => ("has no owner, and may be another parent's".into(), annotate),
             Self::Managers(managers) if managers.is_empty() => ("was made by somebody else".into(), annotate),
             Self::Managers(managers) => {
                 (format!("is managed by {}", Vec::from_iter(managers.iter().cloned()).join(", ")), annotate)

@@ -20,7 +20,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{
     api::{GetParams, ListParams},
-    core::{Selector, SelectorExt},
+    core::{Selector, SelectorExt, request},
 };
 use serde_json::Value;
 use std::{
@@ -33,7 +33,7 @@ const MAX_CONCURRENT_READS: usize = 8;
 
 impl Children {
     /// The object's JSON, or `None` if there is none.
-    pub(crate) async fn get(&self, address: &Address) -> Result<Option<Arc<str>>, Failure> {
+    async fn get(&self, address: &Address) -> Result<Option<Arc<str>>, Failure> {
         if let Some(seen) = self.summary().seen.get(address) {
             return Ok(seen.clone());
         }
@@ -56,6 +56,14 @@ impl Children {
         };
         self.see(address, json.clone());
         Ok(json)
+    }
+
+    /// As `get`, but a stranger that has a child's name is not that child, so no condition may be set from it.
+    pub(crate) async fn get_unless_refused(&self, address: &Address) -> Result<Option<Arc<str>>, Failure> {
+        if self.summary().strangers.contains(address) {
+            return Ok(None);
+        }
+        self.get(address).await
     }
 
     /// Each version of a kind has a watch of its own, which may not have shown that write yet.
@@ -103,9 +111,9 @@ impl Children {
         let selector = Selector::try_from(selector.clone())
             .map_err(|error| Failure::terminal("InvalidSelector", error.to_string()))?;
         let collection = Collection { labels: Some(selector.to_string()), ..collection };
-        self.subscribe_to_all(&collection, Some(&selector)).await;
+        let watch = self.subscribe_to_all(&collection, Some(&selector)).await;
         let mut names = BTreeSet::new();
-        self.list(&collection, |Metadata(meta)| names.extend([ObjectName::of(&meta)])).await?;
+        self.list(&collection, &watch, |Metadata(meta)| names.extend([ObjectName::of(&meta)])).await?;
         let reads = names.into_iter().map(|name| self.get_if_selected(collection.address(name), &selector));
         let found: Vec<_> =
             stream::iter(Vec::from_iter(reads)).buffered(MAX_CONCURRENT_READS).try_collect().await?;
@@ -144,7 +152,7 @@ impl Children {
                     found.insert(ObjectName::of(&meta), is_live && is_applied_by(&meta, self.manager()));
                 }
             };
-            self.list(collection, note).await?;
+            self.list(collection, &watch, note).await?;
         }
         // The watch may not have shown what we have just applied.
         for (address, known) in &self.memory.lock().objects {
@@ -157,18 +165,23 @@ impl Children {
     }
 
     /// Asks the server, page by page. A kind that isn't installed has no objects.
-    async fn list(&self, collection: &Collection, mut each: impl FnMut(Metadata)) -> Result<(), Failure> {
+    async fn list(
+        &self,
+        collection: &Collection,
+        watch: &KindWatch,
+        mut each: impl FnMut(Metadata),
+    ) -> Result<(), Failure> {
         let Collection { kind, namespace, labels } = collection;
         let mut params =
             ListParams { label_selector: labels.clone(), ..ListParams::default() }.limit(PAGE_SIZE);
         let role = if labels.is_some() { "Dependency" } else { "Child" };
         loop {
-            let request = api::collection(kind, namespace.as_deref()).list_metadata(&params);
-            let page: Page<Metadata> = match self.send(request, &ChildOptions::new()).await {
-                Ok(json) => serde_json::from_str(&json)?,
-                Err(kube::Error::Api(status)) if status.code == 404 => return Ok(()),
-                Err(error) => return Err(refusal::of_list(kind, role, error)),
+            let request = || api::collection(kind, namespace.as_deref()).list_metadata(&params);
+            let reply = self.send_read(request, None, Some(watch), &ChildOptions::new()).await;
+            let Some(json) = reply.map_err(|error| refusal::of_list(kind, role, error))? else {
+                return Ok(());
             };
+            let page: Page<Metadata> = serde_json::from_str(&json)?;
             page.items.into_iter().flatten().for_each(&mut each);
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
@@ -184,31 +197,52 @@ impl Children {
         watch: Option<&KindWatch>,
         options: &ChildOptions,
     ) -> kube::Result<Option<Arc<str>>> {
-        let is_installed = watch.is_none_or(|watch| watch.availability() != Availability::NotInstalled);
-        Box::pin(self.cache_reply(address, watch, self.send_get(address, is_installed, options))).await
+        Box::pin(self.cache_reply(address, watch, self.send_get(address, watch, options))).await
+    }
+
+    /// Gives `None` if the object `name`, or the whole kind, doesn't exist.
+    ///
+    /// A proxy, or a server that is starting, answers 404 too. To believe that would prune live children.
+    async fn send_read(
+        &self,
+        request: impl Fn() -> Result<api::Request, request::Error>,
+        name: Option<&str>,
+        watch: Option<&KindWatch>,
+        options: &ChildOptions,
+    ) -> kube::Result<Option<Arc<str>>> {
+        let mut retry = RetryBudget::brief(&*self.parent().backend.clock);
+        loop {
+            let not_found = match self.send(request(), options).await {
+                Err(kube::Error::Api(status)) if status.code == 404 => status,
+                reply => return reply.map(Some),
+            };
+            let is_kind_missing = watch.is_some_and(|it| it.availability() == Availability::NotInstalled);
+            if is_kind_missing || name.is_some_and(|name| api::is_about(&not_found, name)) {
+                return Ok(None);
+            }
+            if !retry.wait(Setback::Outage).await {
+                return match watch.is_some_and(is_up) {
+                    true => {
+                        Err(kube::Error::Service("the answer is 404, although the kind is installed".into()))
+                    }
+                    false => Ok(None),
+                };
+            }
+        }
     }
 
     /// An operator that only watches its children has `list` and no `get`, which does as well.
     async fn send_get(
         &self,
         address: &Address,
-        is_installed: bool,
+        watch: Option<&KindWatch>,
         options: &ChildOptions,
     ) -> kube::Result<Option<Arc<str>>> {
         let name = &address.name.name;
-        let mut retry = RetryBudget::brief(&*self.parent().backend.clock);
-        let forbidden = loop {
-            match self.send(address.request().get(name, &GetParams::default()), options).await {
-                Ok(json) => return Ok(Some(json)),
-                // A proxy, or a server that is starting, answers 404 too, but doesn't name the object.
-                Err(kube::Error::Api(status)) if status.code == 404 => {
-                    if api::is_about(&status, name) || !is_installed || !retry.wait(Setback::Outage).await {
-                        return Ok(None);
-                    }
-                }
-                Err(kube::Error::Api(status)) if status.code == 403 => break kube::Error::Api(status),
-                Err(error) => return Err(error),
-            }
+        let request = || address.request().get(name, &GetParams::default());
+        let forbidden = match self.send_read(request, Some(name), watch, options).await {
+            Err(kube::Error::Api(status)) if status.code == 403 => kube::Error::Api(status),
+            reply => return reply,
         };
         let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
         let Ok(list) = self.send(address.request().list(&by_name), options).await else {

@@ -17,6 +17,7 @@ use crate::{
     policy::Failure,
     store::{WriteErrorKind, api, target::Target},
 };
+use futures::{FutureExt, channel::oneshot};
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -72,6 +73,8 @@ impl Children {
         self.memory.with(address, |known| {
             (known.applied, known.contest, known.replaced_for) = (None, None, Some(manifest.hash));
         });
+        // Dropped when the delete has ended, or when the pass is cut off in the middle of it.
+        let (_deleting, delete_ended) = oneshot::channel::<()>();
         if matches!(propagation, PropagationPolicy::Orphan) && !options.without_owner {
             let guard = OrphanGuard {
                 context: Arc::downgrade(&self.memory.context),
@@ -80,7 +83,7 @@ impl Children {
                 manifest: manifest.clone(),
                 old_uid: live.meta.uid.clone().unwrap_or_default(),
             };
-            tokio::spawn(guard.run());
+            tokio::spawn(delete_ended.then(|_| guard.run()));
         }
         self.send_delete(address, watch, live, propagation.clone(), options).await
     }
@@ -157,7 +160,7 @@ impl OrphanGuard {
             match self.step(&mut stand_in).await {
                 Ok(true) => return,
                 Ok(false) => {}
-                Err(kube::Error::Api(status)) if status.code < 500 && status.code != 409 => {
+                Err(kube::Error::Api(status)) if status.code < 500 && !matches!(status.code, 409 | 429) => {
                     return tracing::warn!(parent = %self.parent, "the Pods of {} may be left behind: {}", self.manifest.address, status.reason);
                 }
                 Err(_) => {}

@@ -45,13 +45,13 @@ enum Removed {
 
 impl Children {
     pub(crate) async fn delete(&self, address: &Address) -> Result<(), Failure> {
-        let (options, removal) = (&ChildOptions::new(), Removal::ByName { without_owner: true });
+        let without_owner = !address.can_be_owned_by(self.parent());
+        let (options, removal) = (&ChildOptions::new(), Removal::ByName { without_owner });
         let watch = self.subscribe(address, options).await;
         match self.remove(address, watch.as_deref(), removal, options).await? {
             Removed::Done | Removed::Leaving => Ok(()),
             Removed::NotOurs(holder) => {
-                let annotation =
-                    ownership::annotation(self.parent(), address, !address.can_be_owned_by(self.parent()));
+                let annotation = ownership::annotation(self.parent(), address, without_owner);
                 Err(Failure::terminal(
                     CHILD_NOT_OWNED,
                     holder.explain(&address.seen_from(self.parent()), &annotation),

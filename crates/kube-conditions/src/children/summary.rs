@@ -30,6 +30,8 @@ pub(crate) struct ChildSummary {
     pub(super) written_kinds: HashSet<Arc<ApiResource>>,
     /// Each object as the server gave it to this pass. `None`: it doesn't exist.
     pub(super) seen: HashMap<Address, Option<Arc<str>>>,
+    /// Where an apply was refused, since somebody else's object has the name.
+    pub(super) strangers: HashSet<Address>,
     /// The uids of those that it deleted, whose health counts no more.
     pub(super) deleted: HashSet<String>,
     pub(super) complaints: Vec<(Severity, Complaint)>,

@@ -104,7 +104,7 @@ impl<K: ReportedKind> Pass<K> {
     /// Makes a child if there is none, never updates it, and returns the live one. It is for a generated password or key.
     ///
     /// An object of that name that a user has made is returned as it is, and stays theirs. One that
-    /// something else controls is the terminal error `ChildNotOwned`.
+    /// something else controls, or that names another parent, is the terminal error `ChildNotOwned`.
     pub async fn create_once<C>(&self, child: &C) -> Result<C, Failure>
     where
         C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned,
@@ -116,7 +116,7 @@ impl<K: ReportedKind> Pass<K> {
     ///
     /// A child that this pass has applied, or that refused its apply, costs no request. Anything
     /// else needs `get`, and is a dependency from then on, as with [`require`](Self::require).
-    /// [`prune`](Self::prune) spares it.
+    /// [`prune`](Self::prune) spares it. After `ChildNotOwned` it is `None`, since that object is no child.
     pub async fn get<C>(&self, name: impl Into<ObjectName>) -> Result<Option<C>, Failure>
     where
         C: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
@@ -141,7 +141,7 @@ impl<K: ReportedKind> Pass<K> {
     ) -> Result<Option<C>, Failure> {
         let read = async {
             let address = self.read_by_name::<C>(name, kind)?;
-            self.children.get(&address).await?.map(|json| parse(&address, &json)).transpose()
+            self.children.get_unless_refused(&address).await?.map(|json| parse(&address, &json)).transpose()
         };
         self.children.note_failure(read.await)
     }

@@ -98,6 +98,81 @@ async fn a_stranger_stays_as_it_is_until_a_person_hands_it_over() -> Test {
 }
 
 #[tokio::test]
+async fn a_stranger_is_not_read_as_the_child_that_it_keeps_out() -> Test {
+    let bench = bench_with_controllers!();
+    bench.api().create(&by("helm"), &config(json!({}))).await?;
+    let _operator = bench.run(step!(|widget, pass| {
+        let refused = pass.apply(&sized(&widget)).await;
+        pass.status_mut().id = pass.get::<ConfigMap>("config").await?.and_then(|it| it.uid());
+        refused?
+    }));
+    bench.until_failed(ONE, "ChildNotOwned").await?;
+    assert_eq!(bench.stored().await?.status()["id"], Value::Null);
+    Ok(())
+}
+
+#[tokio::test]
+async fn create_once_refuses_what_names_another_parent() -> Test {
+    let bench = bench_with_controllers!();
+    let annotations = json!({PARENT_ANNOTATION: "Widget.test.example.com/two,ConfigMap/config"});
+    let theirs: ConfigMap = child("config", json!({"metadata": {"annotations": annotations}}));
+    bench.api().create(&Default::default(), &theirs).await?;
+    let _operator = bench.run(step!(|widget, pass| pass.create_once(&sized(&widget)).await?));
+    let refusal = bench.until_failed(ONE, "ChildNotOwned").await?;
+    assert!(refusal.contains("belongs to Widget.test.example.com/two"), "{refusal}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn delete_takes_a_child_that_names_no_parent_only_in_a_clean_up_that_keeps_no_children() -> Test {
+    const DELETE: Step = step!(|_, pass| pass.delete(&config(json!({}))).await?);
+    for (params, is_kept) in [(DeleteParams::orphan(), true), (DeleteParams::background(), false)] {
+        let bench = bench_with_controllers!();
+        let unmarked = Patch::Apply(config(json!({"key": "1"})));
+        bench.api::<ConfigMap>().patch("config", &PatchParams::apply(MANAGER), &unmarked).await?;
+        let _operator = bench.run_reconciler(Script(DELETE, DELETE));
+        assert!(bench.until_failed(ONE, "ChildNotOwned").await?.contains("may be another parent's"));
+        bench.remove(ONE, params).await?;
+        assert_eq!(bench.config().await.is_ok(), is_kept);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_proxys_404_is_not_taken_for_a_missing_dependency() -> Test {
+    const BY_NAME: Step = step!(|widget, pass| {
+        if widget.spec.size == 0 || pass.get::<Secret>("wish").await?.is_some() {
+            pass.apply(&config(json!({}))).await?;
+        }
+        pass.prune::<ConfigMap>().await?
+    });
+    const BY_LABEL: Step = step!(|_, pass| {
+        if !pass.list::<Secret>(&Default::default()).await?.is_empty() {
+            pass.apply(&config(json!({}))).await?;
+        }
+        pass.prune::<ConfigMap>().await?
+    });
+    for (apply, path) in [(BY_NAME, "/secrets/wish"), (BY_LABEL, "/namespaces/NAMESPACE/secrets")] {
+        let mut bench = bench_with_controllers!();
+        let proxy = FaultProxy::start_as(&bench.operator).await?;
+        bench.operator_client = proxy.client();
+        bench.api::<Secret>().create(&Default::default(), &child("wish", json!({}))).await?;
+        let _operator = bench.run(apply);
+        bench.until_done(ONE).await?;
+        let made = bench.config().await?;
+
+        let path = path.replace("NAMESPACE", &bench.namespace);
+        let refusals = [404; 3].map(|code| proxy.on_next("GET", &path, Fault::Refuse(code)));
+        bench.resize(1).await?;
+        bench.until_failed(ONE, "DependencyUnavailable").await?;
+        bench.until_done(ONE).await?;
+        assert!(refusals.iter().all(|refusal| refusal.was_hit()));
+        assert_eq!(bench.config().await?, made);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_stranger_outlives_the_parent() -> Test {
     let bench = bench_with_controllers!();
     let stranger = bench.api().create(&by("helm"), &config(json!({}))).await?;

@@ -4,15 +4,15 @@ use crate::{children::*, running::*, widget::*};
 use futures::TryStreamExt;
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
-    core::v1::{ConfigMap, ResourceQuota},
+    core::v1::{ConfigMap, ResourceQuota, Secret},
 };
 use kube::{
     ResourceExt,
     api::{Patch, PatchParams, PostParams, PropagationPolicy::Background},
     runtime::{WatchStreamExt, watcher},
 };
-use kube_conditions::ChildOptions;
-use kube_conditions_testkit::HistoryRecorder;
+use kube_conditions::{ChildOptions, Pass};
+use kube_conditions_testkit::{Fault, HistoryRecorder};
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -71,6 +71,46 @@ async fn a_fight_over_a_child_is_paced_and_named_until_it_ends() -> Test {
     bench.until_done(ONE).await?;
     assert_eq!(json!(maps.get("config").await?.data), json!({"key": "ours"}));
     recorder.history().await?.assert_went("Synced", &["True", "False", "True"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_child_whose_other_fields_change_all_the_time_is_no_failure() -> Test {
+    let mut bench = Bench::new().await?;
+    let proxy = bench.behind_proxy().await?;
+    let apply =
+        async |pass: &mut Pass<Widget>| pass.apply(&config(json!({"key": "1"}))).await.and(done(pass).await);
+    bench.pass(apply).await??;
+    for is_ours_changed in [false, true] {
+        let edit = Patch::Merge(if is_ours_changed { json!({"data": {"key": "2"}}) } else { json!({}) });
+        bench.api::<ConfigMap>().patch("config", &Default::default(), &edit).await?;
+        let conflicts = [409; 2].map(|code| proxy.on_next("PATCH", "/config", Fault::Refuse(code)));
+        let writes = bench.writes("configmaps")?;
+        bench.pass(apply).await??;
+        assert!(conflicts.iter().all(|conflict| conflict.was_hit()));
+        assert_eq!(bench.writes("configmaps")? - writes, usize::from(is_ours_changed));
+        assert_eq!(json!(bench.api::<ConfigMap>().get("config").await?.data), json!({"key": "1"}));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_denial_of_a_dry_run_does_not_leak_a_secret() -> Test {
+    let bench = bench_with_controllers!();
+    let secrets = bench.api::<Secret>();
+    secrets.create(&Default::default(), &child("login", json!({"stringData": {"user": "app"}}))).await?;
+    let rules = json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["secrets"]}]);
+    let rule = json!({"expression": "!('password' in object.data)", "messageExpression": "'too weak: ' + object.data.password"});
+    let weak = Patch::Merge(json!({"stringData": {"password": "1"}}));
+    let is_denied = async || secrets.patch("login", &PatchParams::default().dry_run(), &weak).await.is_err();
+    let policy = json!({"matchConstraints": {"resourceRules": rules}, "validations": [rule]});
+    bench.admit("Validating", policy, is_denied).await?;
+    let _operator = bench.run(step!(|_, pass| {
+        let login: Secret = child("login", json!({"stringData": {"password": "Zq7wXk2pLm9vRt4n"}}));
+        pass.apply_with(&login, ChildOptions::new().adopt()).await?
+    }));
+    let denial = bench.until_failed(ONE, "ChildForbidden").await?;
+    assert!(denial.contains("too weak: [redacted]"), "{denial}");
     Ok(())
 }
 

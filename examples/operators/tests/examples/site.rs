@@ -10,7 +10,7 @@ use k8s_openapi::api::{
 use kube::{ResourceExt, api::Patch};
 use kube_conditions_testkit::{Fault, ObjectVersion, PodBehavior, Process, Program, Wait, eventually};
 use serde_json::{Value, from_value, json};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 in_both_modes!(
     a_refused_edit_does_not_hide_an_outage,
@@ -258,7 +258,9 @@ async fn a_change_of_storage_is_refused() -> Test {
 #[tokio::test]
 async fn a_site_that_is_deleted_while_its_stateful_set_is_made_again_leaves_no_pods() -> Test {
     let (scene, _kubelet) = site_scene!(Mode::Operator);
-    let (_operator, sets) = (scene.operator()?, scene.all::<StatefulSet>());
+    let (proxy, sets) = (scene.proxy().await?, scene.all::<StatefulSet>());
+    let _slow_delete = proxy.on_next("DELETE", "/statefulsets/one", Fault::Delay(Duration::from_secs(1)));
+    let _operator = Process::spawn(scene.command().env("KUBECONFIG", proxy.kubeconfig()))?;
     scene.create(ONE, json!({"image": "web:1"})).await?;
     scene.wait(ONE).until("done", is_done).await?;
     let hold = |finalizers: Value| Patch::Merge(json!({"metadata": {"finalizers": finalizers}}));
