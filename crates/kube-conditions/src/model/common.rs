@@ -48,6 +48,7 @@ impl<T> CommonStatus<T> {
         self.last_done_generation
     }
 
+    #[cfg(feature = "client")]
     pub(crate) fn retype<U>(&self) -> CommonStatus<U> {
         CommonStatus {
             observed_generation: self.observed_generation,

@@ -130,11 +130,13 @@ impl DeclaredType {
     }
 
     /// Whether a condition of this name is of this type.
+    #[cfg(feature = "runtime")]
     pub(crate) fn covers(&self, name: &str) -> bool {
         name.strip_prefix(&*self.name).is_some_and(|rest| rest.is_empty() != self.prefix)
     }
 
     /// Whether every object is to have it.
+    #[cfg(feature = "runtime")]
     pub(crate) fn is_required(&self) -> bool {
         !self.optional && !self.prefix
     }
@@ -176,6 +178,7 @@ impl Declaration {
     }
 
     /// The declared type that a condition of this name is of.
+    #[cfg(feature = "runtime")]
     pub(crate) fn find(&self, name: &str) -> Option<&DeclaredType> {
         self.types.iter().find(|type_| type_.covers(name))
     }

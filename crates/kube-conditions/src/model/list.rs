@@ -89,6 +89,7 @@ impl<T> Conditions<T> {
     }
 
     /// Leaves at most one valid entry of the type, for no generation above `newest`.
+    #[cfg_attr(not(feature = "runtime"), expect(dead_code))]
     pub(crate) fn mend(&mut self, type_: &str, newest: i64, now: Timestamp) {
         let Some(entry) = self.get(type_) else { return };
         let generation = entry.observed_generation().filter(|generation| *generation <= newest);

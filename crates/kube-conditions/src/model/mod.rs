@@ -13,7 +13,9 @@ mod reason;
 pub(crate) mod record;
 mod schema;
 mod shape;
+#[cfg(feature = "client")]
 pub(crate) mod similarity;
+#[cfg(feature = "runtime")]
 pub(crate) mod started;
 mod type_name;
 

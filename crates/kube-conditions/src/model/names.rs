@@ -26,11 +26,13 @@ pub const PARENT_ANNOTATION: &str = "kube-conditions/parent";
 /// On a Lease: what its holder reconciles, as in `Site.example.com,Database.example.com`.
 pub const KINDS_ANNOTATION: &str = "kube-conditions/kinds";
 /// On a child that was deleted and made again: a digest of the manifest for which that was done.
+#[cfg(feature = "runtime")]
 pub(crate) const RECREATED_ANNOTATION: &str = "kube-conditions/recreated";
 /// On a CRD: its [`Declaration`](crate::Declaration), as JSON.
 pub const TYPES_ANNOTATION: &str = "kube-conditions/types";
 
 /// The library's own reasons.
+#[cfg_attr(not(feature = "runtime"), expect(dead_code))]
 pub(crate) mod reason {
     pub(crate) const READY: &str = "Ready";
     pub(crate) const PENDING: &str = "Pending";

@@ -90,6 +90,7 @@ pub trait FailureReason: std::error::Error + 'static {
 /// Recognises one error type. The derive submits one for its enum, and the builder's `classify` makes one.
 #[derive(Clone, Copy, Debug)]
 pub struct Classifier {
+    #[cfg_attr(not(feature = "runtime"), expect(dead_code))]
     pub(crate) recognise: for<'a> fn(&'a (dyn Error + 'static)) -> Option<&'a dyn FailureReason>,
 }
 
@@ -100,6 +101,7 @@ impl Classifier {
     }
 
     /// Those of all enums in the program that derive [`FailureReason`].
+    #[cfg(feature = "runtime")]
     pub(crate) fn derived() -> impl Iterator<Item = &'static Self> {
         inventory::iter::<Self>.into_iter()
     }

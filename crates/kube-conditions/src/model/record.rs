@@ -56,6 +56,7 @@ pub(crate) struct Record {
     pub(crate) unknown: Map<String, Value>,
 }
 
+#[cfg(feature = "runtime")]
 impl Record {
     /// The keys that may be absent, and that a merge patch must therefore clear.
     pub(crate) const OPTIONAL_KEYS: [&str; 13] = [

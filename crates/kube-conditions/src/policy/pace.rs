@@ -23,6 +23,7 @@ pub(crate) enum Change {
 }
 
 impl Change {
+    #[cfg_attr(not(feature = "runtime"), expect(dead_code))]
     pub(crate) fn between(old: &CommonStatus, new: &CommonStatus) -> Self {
         if old == new {
             return Self::Nothing;
@@ -64,6 +65,7 @@ pub(crate) enum Trigger {
 
 /// What another writer did since our last write, without any user asking for something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "runtime"), expect(dead_code))]
 pub(crate) enum Interference {
     /// It changed the status of an external gate, which is what the author declared it for.
     SetGate,

@@ -76,6 +76,7 @@ impl Redactor {
         self
     }
 
+    #[cfg(feature = "runtime")]
     pub(crate) fn byte_limit(&self) -> usize {
         self.limit
     }
@@ -92,17 +93,20 @@ impl Redactor {
         }
     }
 
+    #[cfg(feature = "runtime")]
     pub(crate) fn add_set(&mut self, set: Arc<SecretSet>) {
         if !self.secrets.iter().any(|known| Arc::ptr_eq(known, &set)) {
             self.secrets.push(set);
         }
     }
 
+    #[cfg(feature = "runtime")]
     pub(crate) fn has_secrets(&self) -> bool {
         !self.secrets.is_empty()
     }
 
     /// For names that are public anyway. "StatefulSet [redacted]" would be no use, and would give the secret away.
+    #[cfg(feature = "runtime")]
     pub(crate) fn never_hide(&mut self, names: Vec<String>) {
         self.names = Some(names.into());
     }
@@ -127,6 +131,7 @@ impl Redactor {
     }
 
     /// As [`message`](Self::message), for a text that may have been cut before. What could be left of a secret at the cut goes.
+    #[cfg(feature = "client")]
     pub(crate) fn message_after_cut(&self, text: &str) -> String {
         let Some((head, tail)) = text.split_once(message::CUT_MARK) else { return self.message(text) };
         let longest = self.secrets.iter().flat_map(|set| &set.values).map(Vec::len).max().unwrap_or(0);

@@ -25,9 +25,11 @@ pub(crate) type Lines = BoxStream<'static, std::io::Result<String>>;
 pub(crate) trait Api: Send + Sync {
     fn request(&self, request: Request) -> Reply<'_>;
 
+    #[cfg_attr(not(feature = "runtime"), expect(dead_code))]
     fn watch(&self, request: Request) -> Reply<'_, Lines>;
 
     /// For the author's own requests to the same server.
+    #[cfg_attr(not(feature = "runtime"), expect(dead_code))]
     fn client(&self) -> Client;
 }
 
@@ -55,6 +57,7 @@ impl dyn Api + '_ {
     }
 
     /// Sends a request that is safe to repeat, and again after a 5xx or a lost reply.
+    #[cfg_attr(not(feature = "runtime"), expect(dead_code))]
     pub(crate) async fn send_idempotent(
         &self,
         request: Result<Request, request::Error>,

@@ -12,6 +12,7 @@ pub(crate) trait Clock: Send + Sync {
     fn now(&self) -> Now;
 
     /// An idempotency key for an operation.
+    #[cfg_attr(not(feature = "runtime"), expect(dead_code))]
     fn new_id(&self) -> Uuid;
 }
 

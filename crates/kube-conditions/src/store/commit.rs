@@ -25,8 +25,10 @@ pub(crate) enum Proposal {
     /// Patch the status, unless `change` is `Nothing`. Without `pacing` it is never held back.
     Status { patch: Patch, change: Change, pacing: Option<Pacing> },
     /// Ask what the server would make of this patch of the status.
+    #[cfg_attr(not(feature = "runtime"), expect(dead_code))]
     DryRun(Patch),
     /// Patch the metadata: the finalizers, or an annotation.
+    #[cfg_attr(not(feature = "runtime"), expect(dead_code))]
     Metadata(Value),
 }
 
@@ -89,6 +91,7 @@ impl<S: StoredStatus> StatusStore<S> {
     }
 
     /// Reads the object again if what we know of it may be wrong, and writes nothing.
+    #[cfg(feature = "runtime")]
     pub(crate) async fn make_current(&mut self) -> Result<(), WriteError> {
         self.commit(|_, _| Ok(Proposal::Stop)).await.map(drop)
     }

@@ -51,6 +51,7 @@ impl WriteError {
     }
 
     /// Whether it was refused because the object would outgrow what etcd stores.
+    #[cfg_attr(not(feature = "runtime"), expect(dead_code))]
     pub(crate) fn is_too_large(&self) -> bool {
         self.too_large
     }

@@ -64,6 +64,7 @@ pub(crate) fn apply(fields: &mut Fields, patch: &Fields) {
 }
 
 /// Whether `patch` replaces a list of `old`, and keeps an item that may have more fields than its Rust type knows.
+#[cfg(feature = "runtime")]
 pub(crate) fn keeps_list_items(patch: &Fields, old: &Fields) -> bool {
     patch.iter().any(|(key, new)| match (new, old.get(key)) {
         (Value::Object(new), Some(Value::Object(old))) => keeps_list_items(new, old),

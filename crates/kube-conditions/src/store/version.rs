@@ -53,10 +53,12 @@ impl Meta {
         }
     }
 
+    #[cfg(feature = "runtime")]
     pub(crate) fn has_finalizer(&self, name: &str) -> bool {
         self.finalizers.iter().any(|finalizer| finalizer == name)
     }
 
+    #[cfg(feature = "runtime")]
     pub(crate) fn is_paused(&self) -> bool {
         self.annotations.paused.as_ref().is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }

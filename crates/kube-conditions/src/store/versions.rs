@@ -84,10 +84,12 @@ impl<S> Versions<S> {
     }
 
     /// What other writers have changed so far calls for no write of ours.
+    #[cfg(feature = "runtime")]
     pub(crate) fn accept_others(&mut self) {
         self.before_others = None;
     }
 
+    #[cfg(feature = "runtime")]
     pub(crate) fn is_gone(&self) -> bool {
         self.gone
     }
@@ -101,11 +103,13 @@ impl<S> Versions<S> {
     }
 
     /// Whether the cache has yet to show us a version that we wrote.
+    #[cfg(feature = "runtime")]
     pub(crate) fn has_unseen_writes(&self) -> bool {
         !self.unseen_writes.is_empty()
     }
 
     /// The newest version, which we wrote, must set off a pass as anybody else's would.
+    #[cfg(feature = "runtime")]
     pub(crate) fn treat_echo_as_news(&mut self) {
         self.unseen_writes.retain(|unseen| *unseen != self.newest.metadata.resource_version);
     }
