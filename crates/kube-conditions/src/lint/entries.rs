@@ -54,10 +54,12 @@ pub(super) enum Schema {
 
 impl Schema {
     pub(super) fn of(object: &ObjectView<'_>, kind: Option<&KindInfo>, list: &ConditionList<'_>) -> Self {
-        let known = match (&list.entry, object.is_built_in()) {
-            (None, true) => Some(matches!(object.kind(), Some("Service" | "PodDisruptionBudget"))),
-            (None, false) => kind.and_then(|kind| kind.has_standard_conditions(object)),
-            (Some(_), _) => list.conditions.items().any(|it| it.type_() != Type::Object).then_some(false),
+        let known = match &list.entry {
+            None if object.is_built_in() => {
+                Some(matches!(object.kind(), Some("Service" | "PodDisruptionBudget")))
+            }
+            None => kind.and_then(|kind| kind.has_standard_conditions(object)),
+            Some(_) => list.conditions.items().any(|it| it.type_() != Type::Object).then_some(false),
         };
         let mut fields = list.conditions.items().flat_map(Json::members);
         match known {
@@ -111,10 +113,10 @@ fn standard_form(
     // Before KEP-1623 a reason was optional. An entry with a generation is from after it.
     let may_lack_reason = condition.observed_generation().is_none() && !object.is_built_in();
     let reason = entry.get("reason");
-    // Some APIs with a looser schema of their own give the name of whoever decided. Only the CRD tells them apart.
+    // Some APIs with a looser schema put a controller's name in the reason. Without the CRD, this may be one of them.
     let is_guess = schema == Schema::SeemsStandard;
-    let is_excused = (reason.is_nothing() && may_lack_reason) || (is_guess && is_domain_name(reason.str()));
-    if !Reason::is_valid(reason.str()) && !is_excused {
+    let is_allowed = (reason.is_nothing() && may_lack_reason) || (is_guess && is_domain_name(reason.str()));
+    if !Reason::is_valid(reason.str()) && !is_allowed {
         findings.push(rules::INVALID_REASON.found_on(subject, describe(reason, "reason")));
     }
     // The API server counts bytes for its own kinds, and characters for custom ones.

@@ -65,9 +65,9 @@ impl History {
         &mut self,
         version: &ObjectView<'_>,
         kind: Option<&KindInfo>,
-        seen: Timestamp,
+        seen_at: Timestamp,
     ) -> Vec<Finding> {
-        self.observe_with_verdict(version, kind, &version.health_with(kind), seen)
+        self.observe_with_verdict(version, kind, &version.health_with(kind), seen_at)
     }
 
     /// As [`observe`](Self::observe), with the caller's own verdict on the version.
@@ -76,26 +76,26 @@ impl History {
         version: &ObjectView<'_>,
         kind: Option<&KindInfo>,
         verdict: &Verdict,
-        seen: Timestamp,
+        seen_at: Timestamp,
     ) -> Vec<Finding> {
         if self.uid.as_deref() != version.uid() {
             *self = Self { uid: version.uid().map(str::to_owned), ..Self::default() };
         }
-        let mut findings = super::check_with_verdict(version, kind, verdict, seen);
+        let mut findings = super::check_with_verdict(version, kind, verdict, seen_at);
         let spec = Some(digest((version.generation(), version.spec().text())));
         let status = Some(digest(version.status().text()));
         let same_spec = std::mem::replace(&mut self.spec, spec) == spec;
         let same_status = std::mem::replace(&mut self.status, status) == status;
         if !same_spec {
             self.writes = Recent::default();
-        } else if !same_status && self.writes.reaches(WRITE_LOOP, seen) {
+        } else if !same_status && self.writes.reaches(WRITE_LOOP, seen_at) {
             let Rate { count, within } = WRITE_LOOP;
             let problem =
                 format!("was written {count} times within {} s, with no change of spec", within.as_secs());
             findings.push(rules::WRITE_LOOP.found_on("status", problem));
         }
-        self.follow_conditions(version, same_spec, seen, &mut findings);
-        findings.retain(|finding| self.is_news(finding));
+        self.follow_conditions(version, same_spec, seen_at, &mut findings);
+        findings.retain(|finding| self.is_unreported(finding));
         findings
     }
 
@@ -109,7 +109,7 @@ impl History {
         &mut self,
         version: &ObjectView<'_>,
         same_spec: bool,
-        seen: Timestamp,
+        seen_at: Timestamp,
         findings: &mut Vec<Finding>,
     ) {
         let mut entries = BTreeMap::<_, Option<Json<'_>>>::new();
@@ -126,7 +126,7 @@ impl History {
             let (status, time) = (entry.get("status").text(), entry.get("lastTransitionTime"));
             // A schema's default has a made-up time, and mending a wrong time is no fault.
             let transition_time =
-                time.as_time().filter(|&at| at > Timestamp::UNIX_EPOCH && !is_in_future(time, seen));
+                time.as_time().filter(|&at| at > Timestamp::UNIX_EPOCH && !is_in_future(time, seen_at));
             let mut track = Track { status: status.to_owned(), transition_time, changes: Recent::default() };
             if let Some(before) = earlier.remove(&subject) {
                 if same_spec {
@@ -141,7 +141,7 @@ impl History {
                             format!("kept its status, but its lastTransitionTime moved from {from} to {to}");
                         findings.push(rules::TIME_WITHOUT_TRANSITION.found_on(&subject, problem));
                     }
-                } else if same_spec && !may_flip && track.changes.reaches(FLAPPING, seen) {
+                } else if same_spec && !may_flip && track.changes.reaches(FLAPPING, seen_at) {
                     let problem = format!(
                         "changed its status {} times within a minute and one generation",
                         FLAPPING.count
@@ -153,13 +153,13 @@ impl History {
         }
     }
 
-    fn is_news(&mut self, finding: &Finding) -> bool {
+    fn is_unreported(&mut self, finding: &Finding) -> bool {
         let subjects = self.reported.entry(finding.rule().id()).or_default();
-        let is_news = subjects.len() < MAX_REPORTED_PER_RULE && !subjects.contains(&finding.subject);
-        if is_news {
+        let is_unreported = subjects.len() < MAX_REPORTED_PER_RULE && !subjects.contains(&finding.subject);
+        if is_unreported {
             subjects.push(finding.subject.clone());
         }
-        is_news
+        is_unreported
     }
 }
 

@@ -13,9 +13,9 @@ pub(super) struct ConditionList<'a> {
 /// Which entry of which list holds the conditions, such as `listeners[https]`.
 pub(super) struct EntryName {
     text: String,
-    /// False if it is known only by its place, so that it may be another in the next version.
+    /// False if it is known only by its index, which another entry may have in the next version.
     pub(super) is_keyed: bool,
-    /// It is a controller's answer to this object. Other entries may be copies of another object's status.
+    /// Its conditions are about this object, as in a route's `parents`. Other entries may copy another object's status.
     is_about_object: bool,
 }
 
@@ -35,10 +35,10 @@ pub(super) fn all<'a>(object: &'a ObjectView<'_>) -> impl Iterator<Item = Condit
     let nested = object.status().members().flat_map(|list| {
         let entries =
             list.items().enumerate().filter(|(_, entry)| entry.get("conditions").type_() == Type::Array);
-        entries.map(move |(place, entry)| {
+        entries.map(move |(index, entry)| {
             let key = key_of(entry);
             let is_keyed = !key.is_empty();
-            let text = format!("{}[{}]", list.key(), if is_keyed { key } else { place.to_string() });
+            let text = format!("{}[{}]", list.key(), if is_keyed { key } else { index.to_string() });
             let is_about_object = list.key() == "listeners" || !entry.get("controllerName").is_nothing();
             ConditionList {
                 conditions: entry.get("conditions"),
@@ -49,8 +49,8 @@ pub(super) fn all<'a>(object: &'a ObjectView<'_>) -> impl Iterator<Item = Condit
     [own].into_iter().chain(nested)
 }
 
-/// Those whose generations are the object's own.
-pub(super) fn about<'a>(object: &'a ObjectView<'_>) -> impl Iterator<Item = ConditionList<'a>> {
+/// The lists whose `observedGeneration`s refer to this object.
+pub(super) fn about_object<'a>(object: &'a ObjectView<'_>) -> impl Iterator<Item = ConditionList<'a>> {
     all(object).filter(|list| list.entry.as_ref().is_none_or(|entry| entry.is_about_object))
 }
 
@@ -61,7 +61,9 @@ fn key_of(entry: Json<'_>) -> String {
     let mut key =
         Vec::from_iter(parts.iter().filter(|it| !it.is_nothing()).map(|it| it.as_str().unwrap_or(it.text())))
             .join("/");
-    if let Some(controller) = entry.get("controllerName").as_str().filter(|_| !key.is_empty()) {
+    if !key.is_empty()
+        && let Some(controller) = entry.get("controllerName").as_str()
+    {
         key = format!("{key}, {controller}");
     }
     key

@@ -82,20 +82,22 @@ fn generation_out_of_step(
     ready: Option<ConditionView<'_>>,
     findings: &mut Vec<Finding>,
 ) {
-    let of_conditions = lists::about(object).flat_map(|list| {
+    let of_conditions = lists::about_object(object).flat_map(|list| {
         let ahead =
             ConditionView::all(list.conditions).filter(|it| it.observed_generation() > Some(generation));
         ahead.map(move |entry| (entry.observed_generation(), list.subject(entry.type_())))
     });
     let newest = of_conditions.chain([(object.observed_generation(), "status".into())]).max();
-    if let Some((Some(seen), subject)) = newest.filter(|(seen, _)| *seen > Some(generation)) {
-        let problem = format!("has observedGeneration {seen}, but the object is at generation {generation}");
+    if let Some((Some(observed), subject)) = newest.filter(|(observed, _)| *observed > Some(generation)) {
+        let problem =
+            format!("has observedGeneration {observed}, but the object is at generation {generation}");
         findings.push(rules::GENERATION_AHEAD.found_on(&subject, problem));
     }
-    if let Some(seen) = object.observed_generation().filter(|&seen| seen < generation)
+    if let Some(observed) = object.observed_generation().filter(|&observed| observed < generation)
         && ready.is_some_and(|ready| ready.observed_generation() == Some(generation))
     {
-        let problem = format!("is True for generation {generation}, but status.observedGeneration is {seen}");
+        let problem =
+            format!("is True for generation {generation}, but status.observedGeneration is {observed}");
         findings.push(rules::GENERATION_BEHIND.found_on(names::READY, problem));
     }
 }
@@ -121,7 +123,7 @@ fn missing_generations(
     let is_judged = |type_: &str| {
         !by_library || [names::READY, names::SYNCED, names::RECONCILING, names::STALLED].contains(&type_)
     };
-    for list in lists::about(object).filter(|list| Schema::of(object, kind, list).is_standard()) {
+    for list in lists::about_object(object).filter(|list| Schema::of(object, kind, list).is_standard()) {
         let all = ConditionView::all(list.conditions);
         for entry in
             all.filter(is_evaluated).filter(|it| it.observed_generation() < Some(1) && is_judged(it.type_()))

@@ -1,10 +1,12 @@
 //! The series. Their names and labels follow awslabs/operatorpkg, so that its dashboards work.
 
 use super::{Meter, WriteResult};
-use crate::model::{
-    CommonStatus, ConditionEntry, Declaration, Reason, is_valid_type,
-    names::{ASYNC_OPERATION, LAST_ASYNC_OPERATION, PAUSED, READY, RECONCILING, STALLED},
-    record::{Record, State},
+use crate::{
+    model::{
+        CommonStatus, ConditionEntry, Declaration, Reason, is_valid_type,
+        record::{Record, State},
+    },
+    policy::report::COMPUTED_TYPES,
 };
 use k8s_openapi::jiff::Timestamp;
 use prometheus_client::{
@@ -123,7 +125,7 @@ impl Meter for Series {
         }
         if let Some(objects) = &self.objects {
             let key = (namespace.unwrap_or_default().to_owned(), name.to_owned());
-            let sample = Sample { key, status: after, deleted, seen: Timestamp::now() };
+            let sample = Sample { key, status: after, deleted, updated_at: Timestamp::now() };
             objects.lock().insert(uid.to_owned(), Arc::new(sample));
         }
     }
@@ -160,8 +162,9 @@ impl Meter for Series {
 }
 
 impl Series {
-    /// For a series that outlives the object. Types named at run time count as one, or there would be no end of series.
-    fn lasting_labels(&self, entry: &ConditionEntry) -> Labels {
+    /// The labels of a series over all objects, which is never removed. So that their number stays bounded, all
+    /// types with one prefix share a label, such as `Pod-*`.
+    fn aggregate_labels(&self, entry: &ConditionEntry) -> Labels {
         let mut labels = labels(entry);
         if let Some(family) = self.declaration.find(entry.type_()).filter(|type_| type_.prefix) {
             labels[0].1 = format!("{}*", family.name());
@@ -169,18 +172,13 @@ impl Series {
         labels
     }
 
-    /// Other writers may use any number of types, so theirs have no series that outlive the object.
+    /// Whether the type is computed or declared. Other writers may use any number of types, so their transitions
+    /// are not counted.
     fn is_ours(&self, entry: &ConditionEntry) -> bool {
-        let of_library = [
-            READY,
-            self.declaration.synced(),
-            RECONCILING,
-            STALLED,
-            PAUSED,
-            ASYNC_OPERATION,
-            LAST_ASYNC_OPERATION,
-        ];
-        of_library.contains(&entry.type_()) || self.declaration.find(entry.type_()).is_some()
+        let type_ = entry.type_();
+        COMPUTED_TYPES.contains(&type_)
+            || type_ == self.declaration.synced()
+            || self.declaration.find(type_).is_some()
     }
 
     fn count_transitions(&self, before: &CommonStatus, after: &CommonStatus) {
@@ -188,25 +186,25 @@ impl Series {
             return;
         }
         let status = |status: &CommonStatus, type_| status.conditions.get(type_).map(ConditionEntry::status);
-        for new in labelled(after)
+        for new in exported(after)
             .filter(|new| self.is_ours(new) && status(before, new.type_()) != Some(new.status()))
         {
-            self.transitions.get_or_create(&self.lasting_labels(new)).inc();
+            self.transitions.get_or_create(&self.aggregate_labels(new)).inc();
         }
-        for old in labelled(before)
+        for old in exported(before)
             .filter(|old| self.is_ours(old) && status(after, old.type_()) != Some(old.status()))
         {
             let left = after.conditions.get(old.type_()).and_then(ConditionEntry::last_transition_time);
             if let Some(entered) = old.last_transition_time() {
-                let series = self.transition_seconds.get_or_create(&self.lasting_labels(old)[..2].to_vec());
+                let series = self.transition_seconds.get_or_create(&self.aggregate_labels(old)[..2].to_vec());
                 series.observe(seconds(entered, left.unwrap_or_else(Timestamp::now)));
             }
         }
     }
 }
 
-/// The first entry of each type, so that no series comes twice. An invalid type is nobody's to alert on.
-fn labelled(status: &CommonStatus) -> impl Iterator<Item = &ConditionEntry> {
+/// The entries that get a series: the first of each valid type, so that no series comes twice.
+fn exported(status: &CommonStatus) -> impl Iterator<Item = &ConditionEntry> {
     let is_first = |entry: &ConditionEntry| {
         status.conditions.get(entry.type_()).is_some_and(|first| std::ptr::eq(first, entry))
     };
@@ -239,7 +237,7 @@ struct Sample {
     key: (String, String),
     status: CommonStatus,
     deleted: Option<Timestamp>,
-    seen: Timestamp,
+    updated_at: Timestamp,
 }
 
 impl Objects {
@@ -251,8 +249,8 @@ impl Objects {
 impl Collector for Objects {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let mut samples: Vec<_> = self.lock().values().cloned().collect();
-        // An object's successor may be there before it is swept.
-        samples.sort_by(|a, b| a.key.cmp(&b.key).then(b.seen.cmp(&a.seen)));
+        // A deleted object may still be here beside a new one of the same name. Keep the later sample.
+        samples.sort_by(|a, b| a.key.cmp(&b.key).then(b.updated_at.cmp(&a.updated_at)));
         samples.dedup_by(|a, b| a.key == b.key);
         let now = Timestamp::now();
         let mut gauge = |name, help, series: &dyn Fn(&Sample) -> Vec<(Labels, f64)>| {
@@ -268,13 +266,13 @@ impl Collector for Objects {
             Ok(())
         };
         gauge("status_condition_count", "1 for each condition of each object.", &|sample| {
-            labelled(&sample.status).map(|entry| (labels(entry), 1.0)).collect()
+            exported(&sample.status).map(|entry| (labels(entry), 1.0)).collect()
         })?;
         gauge(
             "status_condition_current_status_seconds",
             "Time since the condition's status changed.",
             &|sample| {
-                labelled(&sample.status)
+                exported(&sample.status)
                     .filter_map(|entry| Some((labels(entry), seconds(entry.last_transition_time()?, now))))
                     .collect()
             },

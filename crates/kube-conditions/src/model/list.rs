@@ -37,7 +37,7 @@ pub trait ConditionList: Sealed {
     /// a default [`Redactor`]. The type's name is taken as it is.
     fn set_condition(
         &mut self,
-        seen: Observation<impl AsRef<str>>,
+        observation: Observation<impl AsRef<str>>,
         generation: Option<i64>,
         now: Timestamp,
     ) -> bool;
@@ -88,7 +88,8 @@ impl<T> Conditions<T> {
         true
     }
 
-    /// Leaves at most one valid entry of the type, for no generation above `newest`.
+    /// Repairs the entry of this type, if there is one: makes it valid, removes duplicates, and clears a generation
+    /// that is above `newest`.
     #[cfg_attr(not(feature = "runtime"), expect(dead_code))]
     pub(crate) fn mend(&mut self, type_: &str, newest: i64, now: Timestamp) {
         let Some(entry) = self.get(type_) else { return };
@@ -108,9 +109,9 @@ impl<T> Conditions<T> {
 
     pub(crate) fn replace(&mut self, entry: ConditionEntry) {
         let entries = Arc::make_mut(&mut self.entries);
-        let place = entries.iter().position(|old| old.type_() == entry.type_()).unwrap_or(entries.len());
+        let index = entries.iter().position(|old| old.type_() == entry.type_()).unwrap_or(entries.len());
         entries.retain(|old| old.type_() != entry.type_());
-        entries.insert(place, entry);
+        entries.insert(index, entry);
     }
 }
 
@@ -123,14 +124,14 @@ impl<T> ConditionList for Conditions<T> {
 
     fn set_condition(
         &mut self,
-        seen: Observation<impl AsRef<str>>,
+        observation: Observation<impl AsRef<str>>,
         generation: Option<i64>,
         now: Timestamp,
     ) -> bool {
-        let message = &Redactor::new().message(&seen.message);
-        let (type_, reason) = (seen.type_(), seen.reason.as_str());
+        let message = &Redactor::new().message(&observation.message);
+        let (type_, reason) = (observation.type_(), observation.reason.as_str());
         let generation = generation.filter(|generation| *generation >= 0);
-        self.put(ConditionFields { type_, status: seen.status, reason, message, generation }, now)
+        self.put(ConditionFields { type_, status: observation.status, reason, message, generation }, now)
     }
 
     fn remove_condition(&mut self, type_: impl AsRef<str>) -> bool {

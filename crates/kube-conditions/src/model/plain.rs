@@ -58,27 +58,29 @@ impl ConditionList for Vec<Condition> {
 
     fn set_condition(
         &mut self,
-        seen: Observation<impl AsRef<str>>,
+        observation: Observation<impl AsRef<str>>,
         generation: Option<i64>,
         now: Timestamp,
     ) -> bool {
-        let type_ = seen.type_();
-        let place = self.iter().position(|entry| entry.type_ == type_).unwrap_or(self.len());
-        let time = match self.get(place) {
-            Some(old) if ConditionStatus::read(&old.status) == seen.status => old.last_transition_time.0,
+        let type_ = observation.type_();
+        let index = self.iter().position(|entry| entry.type_ == type_).unwrap_or(self.len());
+        let time = match self.get(index) {
+            Some(old) if ConditionStatus::read(&old.status) == observation.status => {
+                old.last_transition_time.0
+            }
             _ => Timestamp::from_second(now.as_second()).unwrap_or(now),
         };
         let new = Condition {
             type_: type_.to_owned(),
-            status: seen.status.to_string(),
-            reason: seen.reason.to_string(),
-            message: Redactor::new().message(&seen.message),
+            status: observation.status.to_string(),
+            reason: observation.reason.to_string(),
+            message: Redactor::new().message(&observation.message),
             observed_generation: generation.filter(|generation| *generation >= 0),
             last_transition_time: Time(time),
         };
         let changed = !self.iter().filter(|entry| entry.type_ == type_).eq([&new]);
         self.remove_condition(type_);
-        self.insert(place, new);
+        self.insert(index, new);
         changed
     }
 

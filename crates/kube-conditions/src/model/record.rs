@@ -10,7 +10,7 @@ use std::ops::Not;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Record {
-    /// The object's. A record that came with a copy or a backup has another, and only its unsafe work counts.
+    /// The object's uid. A record that came with a copy or a backup has another, and only its unsafe work counts.
     pub(crate) uid: String,
     pub(crate) name: String,
     pub(crate) id: String,
@@ -48,7 +48,8 @@ pub(crate) struct Record {
     /// The names that have succeeded for `generation`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) succeeded: Vec<String>,
-    /// Where each other name stands. One without a key counts only for `generation`, and until a pass is done.
+    /// The last attempt under each other name. One without a key counts only for `generation`, and until a pass
+    /// is done.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) earlier: Vec<EarlierAttempt>,
     /// What a later release added.
@@ -119,7 +120,7 @@ pub(crate) enum Halt {
     Restored,
     /// The object's annotation says that it started, and there is no record of that.
     RecordLost,
-    /// It ran for another generation, before records had keys.
+    /// It ran without a key for another generation, so nobody can tell whether that was the same work.
     KeyUnknown,
     /// It stopped without a result. Also what a later release added.
     #[serde(other)]
@@ -141,7 +142,7 @@ pub(crate) struct EarlierAttempt {
     pub(crate) retry_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) key: Option<String>,
-    /// For that key.
+    /// It has succeeded with `key`.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) succeeded: bool,
     #[serde(default, skip_serializing_if = "Not::not")]

@@ -52,7 +52,10 @@ impl Time {
             text.as_bytes(),
             [_, _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', b'0'..=b'5', _, b'Z']
         );
-        text.parse().ok().filter(|_| is_usual).map_or_else(|| Self::Text(text.into()), Self::Usual)
+        match text.parse() {
+            Ok(time) if is_usual => Self::Usual(time),
+            _ => Self::Text(text.into()),
+        }
     }
 
     pub(super) fn timestamp(&self) -> Option<Timestamp> {
@@ -86,7 +89,7 @@ impl AnyShape for Shape {
     fn from_map<'de, A: MapAccess<'de>>(mut map: A) -> Result<Self, A::Error> {
         let (mut usual, mut fields) = ([const { None }; KEYS.len()], Map::new());
         while let Some((key, value)) = map.next_entry()? {
-            let place = match key {
+            let index = match key {
                 Key::Type => 0,
                 Key::Status => 1,
                 Key::Reason => 2,
@@ -98,9 +101,11 @@ impl AnyShape for Shape {
                     continue;
                 }
             };
-            usual[place] = Some(value);
+            usual[index] = Some(value);
         }
-        if let Some(regular) = fields.is_empty().then(|| take_regular(&mut usual)).flatten() {
+        if fields.is_empty()
+            && let Some(regular) = take_regular(&mut usual)
+        {
             return Ok(Self::Regular(regular));
         }
         fields.extend(KEYS.into_iter().zip(usual).filter_map(|(key, value)| Some((key.to_owned(), value?))));

@@ -34,7 +34,7 @@ const CALL_PREFIXES: [&str; 14] = [
     "tmp",
 ];
 
-/// Whether two failure messages differ in nothing but ids, times, durations and passing ports.
+/// Whether two failure messages differ in nothing but ids, times, durations and ephemeral ports.
 pub(crate) fn eq_ignoring_ids(old: &str, new: &str) -> bool {
     if old == new {
         return true;
@@ -42,18 +42,19 @@ pub(crate) fn eq_ignoring_ids(old: &str, new: &str) -> bool {
     let (Some((old_head, old_tail)), Some((new_head, new_tail))) =
         (old.split_once(CUT_MARK), new.split_once(CUT_MARK))
     else {
-        return gist(old) == gist(new);
+        return stable_words(old) == stable_words(new);
     };
     // Noise of another length moves the cut, so the words next to it prove nothing.
     let agree = |a: &[&str], b: &[&str]| {
         a.iter().zip(b).take(a.len().min(b.len()).saturating_sub(3)).all(|(a, b)| a == b)
     };
-    let backwards = |text| gist(text).into_iter().rev().collect::<Vec<_>>();
-    agree(&gist(old_head), &gist(new_head)) && agree(&backwards(old_tail), &backwards(new_tail))
+    let backwards = |text| stable_words(text).into_iter().rev().collect::<Vec<_>>();
+    agree(&stable_words(old_head), &stable_words(new_head))
+        && agree(&backwards(old_tail), &backwards(new_tail))
 }
 
 /// The words of `text`, with `""` for each that is noise.
-fn gist(text: &str) -> Vec<&str> {
+fn stable_words(text: &str) -> Vec<&str> {
     let mut words: Vec<&str> = Vec::new();
     let mut labelled = false;
     for chunk in text.split(|c: char| c.is_whitespace() || ",;\"'`()[]{}<>\\&|".contains(c)) {
@@ -64,7 +65,7 @@ fn gist(text: &str) -> Vec<&str> {
                 break;
             }
             labelled = is_label(words.last().unwrap_or(&""), word);
-            words.push(steady_part(word));
+            words.push(stable_part(word));
         }
     }
     words
@@ -95,7 +96,8 @@ fn is_label(before: &str, word: &str) -> bool {
     ID_LABELS.iter().any(|known| if known.len() > 3 { label.ends_with(known) } else { label == *known })
 }
 
-fn steady_part(word: &str) -> &str {
+/// `word` without an ephemeral port, or `""` if it is a time, a duration or a random id.
+fn stable_part(word: &str) -> &str {
     let word = word.trim_end_matches(['.', '-']);
     let noisy = has_shape(word, b"0:00:00")
         || has_shape(word, b"0000-00-00")
@@ -147,7 +149,7 @@ mod tests {
     use crate::redact::message::cut;
 
     #[test]
-    fn ids_and_times_are_not_news() {
+    fn ids_and_times_are_ignored() {
         for (old, new) in [
             ("AccessDenied, request id: 00c0ffee12345678", "AccessDenied, request id: 9184756102938475"),
             ("RequestID: abc, HostID: a/b+c=", "RequestID: xyz, HostID: qq+r/s/t="),
@@ -169,7 +171,7 @@ mod tests {
     }
 
     #[test]
-    fn codes_counts_and_names_are_news() {
+    fn a_difference_in_substance_counts() {
         for (old, new) in [
             ("status code 403 9f86d081884c at 08:13:48.1", "status code 404 a665a4592042 at 08:13:49.2"),
             ("code:403:9f86d081884c", "code:404:9f86d081884c"),
@@ -186,7 +188,7 @@ mod tests {
     }
 
     #[test]
-    fn noise_that_moves_the_cut_is_not_news() {
+    fn noise_that_moves_the_cut_is_ignored() {
         let log =
             |time: &str, cause: &str| format!("{time} {} {cause} {time}", "lorem ipsum dolor ".repeat(100));
         let cut = |text: String| cut(&text, 300).into_owned();

@@ -23,17 +23,18 @@ pub(super) struct Cancellation {
     state: Mutex<State>,
 }
 
-/// What [`Cancellation`] knows besides whether it is requested.
+/// What the lock of a [`Cancellation`] guards.
 #[derive(Default)]
 struct State {
     cause: Option<StopCause>,
     /// The work has asked whether it is cancelled, whatever the answer.
     is_watched: bool,
+    /// The work has asked, and the answer was yes.
     is_noticed: bool,
 }
 
 impl Cancellation {
-    /// The cause that the work noticed counts. Until it notices, the latest does.
+    /// Asks the work to stop. A later request replaces the cause, unless the work has noticed the earlier one.
     pub(super) fn request(&self, cause: StopCause) {
         let mut state = lock(&self.state);
         if !state.is_noticed {

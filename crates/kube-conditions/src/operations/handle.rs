@@ -35,8 +35,9 @@ pub(super) struct RunningOperation<S> {
     redactor: Mutex<Redactor>,
     pub(super) progress: watch::Sender<String>,
     pub(super) cancellation: Arc<Cancellation>,
-    /// The work has had an error from us, so an error that it returns says nothing of its effect.
-    pub(super) checkpoint_failed: AtomicBool,
+    /// A call of `checkpoint` or `store` has failed. If the work then returns an error, it may be passing that
+    /// one on, so it counts as interrupted rather than failed.
+    pub(super) has_failed_write: AtomicBool,
     pub(super) has_ended: AtomicBool,
 }
 
@@ -48,7 +49,7 @@ impl<S> RunningOperation<S> {
             redactor: redactor.into(),
             progress: watch::Sender::default(),
             cancellation: Arc::default(),
-            checkpoint_failed: false.into(),
+            has_failed_write: false.into(),
             has_ended: false.into(),
         }
     }
@@ -157,7 +158,7 @@ impl<S: ReportedStatus> OperationHandle<S> {
         if has_ended.load(Ordering::SeqCst) {
             return Err("the operation has ended, so its handle applies nothing".into());
         }
-        // A pause lets work that has begun come to its end.
+        // `is_paused` stays false, since a pause doesn't stop an operation that is already running.
         let parent = ParentState { generation: record.generation, is_deleting, ..ParentState::default() };
         let children = Children::new(object.children.clone(), parent);
         let applied = children.apply(child, &(), &options, Updates::Always).await;
@@ -171,7 +172,7 @@ impl<S: ReportedStatus> OperationHandle<S> {
     }
 
     fn note_failure(&self, stored: Result<(), Failure>) -> Result<(), Failure> {
-        stored.inspect_err(|_| self.0.checkpoint_failed.store(true, Ordering::SeqCst))
+        stored.inspect_err(|_| self.0.has_failed_write.store(true, Ordering::SeqCst))
     }
 
     async fn persist(&self, checkpoint: Option<String>, fields: Option<Fields>) -> Result<(), Failure> {
@@ -193,7 +194,7 @@ impl<S: ReportedStatus> OperationHandle<S> {
             match error.kind() {
                 WriteErrorKind::Gone => return Err(error.into()),
                 WriteErrorKind::Refused => {
-                    // Otherwise it would get the operation's result refused too.
+                    // Take the refused checkpoint back, or the write of the operation's result would be refused too.
                     if let Some(earlier) = replaced {
                         state.pending().replace_checkpoint(earlier);
                     }

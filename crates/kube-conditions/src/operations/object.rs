@@ -24,8 +24,8 @@ pub(crate) trait StatusAccess<S>: Send {
 
     fn pending(&mut self) -> &mut PendingChanges;
 
-    /// Makes the object's annotation name all unsafe work that has started.
-    fn note_started(&mut self) -> BoxFuture<'_, Result<(), WriteError>>;
+    /// Adds each started operation that is unsafe to repeat to the annotation `kube-conditions/started`.
+    fn annotate_started(&mut self) -> BoxFuture<'_, Result<(), WriteError>>;
 
     /// Stores all that is pending.
     fn store_pending<'a>(&'a mut self, write: Write<'a>) -> BoxFuture<'a, Result<(), WriteError>>;

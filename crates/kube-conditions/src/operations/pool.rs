@@ -23,7 +23,7 @@ use tokio_util::{
 };
 
 /// What shutdown allows for storing results, after its grace.
-const LAST_WRITE: Duration = Duration::from_secs(5);
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One attempt's work, not yet begun.
 pub type Work = BoxFuture<'static, Result<(), Failure>>;
@@ -41,7 +41,7 @@ pub(crate) struct OperationPool {
     pub(crate) intercept_work: Option<InterceptWork>,
     /// `None`: any number may run at once.
     pub(super) slots: Option<Arc<Semaphore>>,
-    /// The uid that holds each name, and its number of permits.
+    /// For each object name with a [`NameClaim`]: the uid of the object that holds it, and how many claims it has.
     names: Mutex<BTreeMap<ObjectName, (String, usize)>>,
     /// Counts each operation from the claim of its slot until its result is stored.
     pub(super) tasks: TaskTracker,
@@ -49,7 +49,7 @@ pub(crate) struct OperationPool {
     pub(super) stopping: CancellationToken,
     /// Its grace is over: what still runs is dropped.
     pub(super) aborting: CancellationToken,
-    /// No pass will come any more, so the queue has no use.
+    /// The reporter is dropped, so no pass will come for an object that waits for a slot.
     pub(super) queue_closed: CancellationToken,
 }
 
@@ -80,7 +80,7 @@ impl OperationPool {
         self.slots = Some(Arc::new(Semaphore::new(limit.clamp(1, Semaphore::MAX_PERMITS))));
     }
 
-    /// `None` while another object of that name holds it.
+    /// `None` while a deleted object of the same name still has an operation.
     pub(super) fn claim_name(self: &Arc<Self>, object: &Target) -> Option<NameClaim> {
         let name = ObjectName { namespace: object.namespace.clone(), name: object.name.clone() };
         let mut names = lock(&self.names);
@@ -105,6 +105,6 @@ impl OperationPool {
         self.tasks.close();
         timeout(grace, self.tasks.wait()).await.ok();
         self.aborting.cancel();
-        timeout(LAST_WRITE, self.tasks.wait()).await.ok();
+        timeout(LAST_WRITE_TIMEOUT, self.tasks.wait()).await.ok();
     }
 }

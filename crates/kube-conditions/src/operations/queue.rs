@@ -15,7 +15,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
-/// If no pass comes for a reserved slot, others get their turn.
+/// How long a slot is held for an object's next pass. Then the object goes to the back of the queue.
 const RESERVATION: Duration = Duration::from_secs(30);
 
 /// Takes a slot for the object's operation. If none is free, the object is in the queue from now on.
@@ -45,12 +45,13 @@ async fn wait_in_queue<S: 'static>(object: Arc<ObjectOperations<S>>, slots: Arc<
     let take_turns = async {
         while let Ok(slot) = slots.clone().acquire_owned().await {
             reserve(Some(slot));
-            if !object.pool.wakeups.wake(&object.target) && !show(&object, Slot::Reserved).await {
+            if !object.pool.wakeups.wake(&object.target) && !write_queue_state(&object, Slot::Reserved).await
+            {
                 return;
             }
             tokio::time::sleep(RESERVATION).await;
             reserve(None);
-            if !show(&object, Slot::Queued).await {
+            if !write_queue_state(&object, Slot::Queued).await {
                 return;
             }
         }
@@ -63,8 +64,9 @@ async fn wait_in_queue<S: 'static>(object: Arc<ObjectOperations<S>>, slots: Arc<
     object.leave_queue();
 }
 
-/// Writes where the object stands, since a plain controller hears only of writes. Tells whether the object still exists.
-async fn show<S: 'static>(object: &ObjectOperations<S>, slot: Slot) -> bool {
+/// Shows in status whether the object is queued or next. That write is what triggers a pass under a controller
+/// that takes no wake-ups. Returns whether the object still exists.
+async fn write_queue_state<S: 'static>(object: &ObjectOperations<S>, slot: Slot) -> bool {
     let mut state = object.status.lock().await;
     let write = Write { slot, ..Write::waking(&object.pool.redactor) };
     state.store_pending(write).await.ok();

@@ -50,14 +50,14 @@ pub(crate) struct Job<S> {
 
 /// Runs `job` in the background. Its `record` is stored, and `redactor` has the secrets of its pass.
 ///
-/// `hears_of_deletion`: a pass or the registry will say so when the object is deleted.
+/// `is_told_of_deletion`: a pass or the registry will say so when the object is deleted.
 pub(crate) fn start<S: ReportedStatus>(
     object: &Arc<ObjectOperations<S>>,
     job: Job<S>,
     record: &Record,
     redactor: Redactor,
     permit: Permit,
-    hears_of_deletion: bool,
+    is_told_of_deletion: bool,
 ) {
     let span = tracing::info_span!(parent: None, "operation", object = %object.target, name = record.name, id = record.id, attempt = record.attempt);
     let Job { spec, work } = job;
@@ -66,7 +66,7 @@ pub(crate) fn start<S: ReportedStatus>(
         spec.cancel_on_change.then(|| (record.generation, operation.cancellation.clone()));
     let handle = OperationHandle(operation.clone());
     let supervisor =
-        Supervisor { polls_for_deletion: spec.cancel_on_change && !hears_of_deletion, operation, spec };
+        Supervisor { polls_for_deletion: spec.cancel_on_change && !is_told_of_deletion, operation, spec };
     let mut work: Work = Box::pin(async move { work(handle).await });
     if let Some(intercept) = &object.pool.intercept_work {
         work = intercept(work);
@@ -99,7 +99,8 @@ impl<S: ReportedStatus> Supervisor<S> {
         let began = Instant::now();
         meter.operation_started(name);
         let result = match self.prepare().await {
-            // A task of its own, so that it can panic, be dropped, and hold the object's state while we wait for that.
+            // In its own task, the work can panic or be aborted. It also keeps running while we wait for the
+            // object's lock, which it may be holding for a checkpoint.
             Ok(()) => self.result(self.watch(tokio::spawn(work.in_current_span())).await),
             Err(result) => Some(result),
         };
@@ -114,7 +115,8 @@ impl<S: ReportedStatus> Supervisor<S> {
         tracing::info!("{outcome}");
         meter.operation_ended(name, outcome, began.elapsed());
         let Some(result) = result else { return };
-        // Running again is all that a lost success costs, so it can save a write by waiting for a pass.
+        // Letting the next pass store a success saves a write. If the process dies first, the work runs
+        // again, so this is only for work that is safe to repeat.
         let may_wait = result == OperationResult::Succeeded && !self.spec.operation.unsafe_to_repeat;
         let pass_begins = self.record_result(result).await;
         if !(may_wait && self.is_stored_by_a_pass(pass_begins).await) {
@@ -122,13 +124,13 @@ impl<S: ReportedStatus> Supervisor<S> {
         }
     }
 
-    /// What comes between the stored record and the work. The error is the result of work that never begins.
+    /// Annotates the start of unsafe work. An error means that the work must not begin, and is the result to record.
     async fn prepare(&self) -> Result<(), OperationResult> {
         let stopping = &self.pool().stopping;
         if self.spec.operation.unsafe_to_repeat {
-            let noted = stopping
-                .run_until_cancelled(async { self.object().status.lock().await.note_started().await });
-            if let Some(Err(error)) = noted.await {
+            let annotated = stopping
+                .run_until_cancelled(async { self.object().status.lock().await.annotate_started().await });
+            if let Some(Err(error)) = annotated.await {
                 let failure = Failure::retryable("StartNotNoted", error.to_string()).without_effect();
                 return Err(OperationResult::Failed(summarize(failure, &[], &self.operation.redactor())));
             }
@@ -168,7 +170,7 @@ impl<S: ReportedStatus> Supervisor<S> {
 
     async fn show_progress(&self) {
         let mut progress = self.operation.progress.subscribe();
-        // This spares an operation that ends at once a write.
+        // An operation that ends within this delay needs no write for its progress.
         let earliest = Instant::now() + FIRST_PROGRESS_DELAY;
         progress.wait_for(|text| !text.is_empty()).await.ok();
         sleep_until(earliest).await;
@@ -189,7 +191,7 @@ impl<S: ReportedStatus> Supervisor<S> {
         }
     }
 
-    /// kube runs no pass over an object that is gone.
+    /// Polls for the object's deletion where nothing else reports it: kube runs no pass over an object that is gone.
     async fn cancel_when_deleted(&self) {
         if !self.polls_for_deletion {
             return;
@@ -205,15 +207,15 @@ impl<S: ReportedStatus> Supervisor<S> {
 
     /// `None`: shutdown stopped it. Its record stays `Running`, and the next process resumes it.
     fn result(&self, joined: Joined) -> Option<OperationResult> {
-        let RunningOperation { record, cancellation, checkpoint_failed, .. } = &*self.operation;
+        let RunningOperation { record, cancellation, has_failed_write, .. } = &*self.operation;
         let summarize = |failure| summarize(failure, &self.pool().classifiers, &self.operation.redactor());
         match joined.map_err(JoinError::try_into_panic) {
             Ok(Ok(())) => Some(OperationResult::Succeeded),
             Ok(Err(failure)) if !cancellation.is_noticed() => {
-                Some(match checkpoint_failed.load(Ordering::SeqCst) {
-                    // The work may only be passing our own error on, half-way through.
-                    true => OperationResult::Interrupted(summarize(failure)),
-                    false => OperationResult::Failed(summarize(failure)),
+                Some(if has_failed_write.load(Ordering::SeqCst) {
+                    OperationResult::Interrupted(summarize(failure))
+                } else {
+                    OperationResult::Failed(summarize(failure))
                 })
             }
             Err(Ok(payload)) => {
@@ -284,7 +286,7 @@ impl<S: ReportedStatus> Supervisor<S> {
                 return;
             }
         }
-        // The write wakes a controller too, but not through a filter of the author's own.
+        // The write would trigger a pass too, unless the author's own watch filter drops it.
         pool.wakeups.wake(&self.object().target);
     }
 }

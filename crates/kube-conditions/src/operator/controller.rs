@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     cache::{Change, Obstacle, Source, explain},
-    reporter::{Reconciler, ReportedKind, StatusReporter},
+    reporter::{Reconciler, ReportedKind, StatusReporter, is_cluster_scoped},
     store::{Backend, fence::Fence, lock},
 };
 use futures::{
@@ -18,10 +18,9 @@ use futures::{
     future::{BoxFuture, join_all},
     stream::select_all,
 };
-use k8s_openapi::ClusterResourceScope;
-use kube::{Resource, api::ApiResource};
+use kube::api::ApiResource;
 use serde::de::DeserializeOwned;
-use std::{any::TypeId, sync::Arc};
+use std::sync::Arc;
 use tokio::time::{Instant, sleep};
 
 /// A reconciler that an operator was given, until it starts.
@@ -32,7 +31,7 @@ impl<R: Reconciler<Kind: DeserializeOwned>> KindController<R> {
         Self(reconciler)
     }
 
-    /// One for each namespace, or one for all.
+    /// What to watch: one source for each configured namespace, or one for the whole cluster.
     fn sources(environment: &Environment) -> Vec<Source> {
         let backend = Arc::new(Backend::new(environment.client.clone(), environment.options.name.clone()));
         let source = |namespace| Source {
@@ -54,11 +53,9 @@ impl<R: Reconciler<Kind: DeserializeOwned>> KindController<R> {
         if let Some(interval) = options.resync {
             builder = builder.resync(interval);
         }
-        builder = match (options.metrics, options.object_metrics) {
-            (true, true) => builder.metrics(&mut lock(&options.registry)),
-            (true, false) => builder.metrics_without_objects(&mut lock(&options.registry)),
-            (false, _) => builder,
-        };
+        if options.metrics {
+            builder = builder.register_metrics(&mut lock(&options.registry), options.object_metrics);
+        }
         self.0.configure(builder).build()
     }
 }
@@ -96,10 +93,6 @@ impl<R: Reconciler<Kind: DeserializeOwned>> Part for KindController<R> {
             Ok(())
         })
     }
-}
-
-fn is_cluster_scoped<K: ReportedKind>() -> bool {
-    TypeId::of::<<K as Resource>::Scope>() == TypeId::of::<ClusterResourceScope>()
 }
 
 fn report_obstacle(source: &Source, obstacle: &Obstacle, environment: &Environment) {

@@ -45,10 +45,11 @@ pub(super) struct Environment {
 
 /// A reconciler with its controller, or a task of the author's. The operator owns them until it runs.
 pub(super) trait Part: Send {
-    /// What it reconciles, if that is known.
+    /// The kind that it reconciles. `None` for a task.
     fn kind(&self) -> Option<ApiResource>;
 
-    /// Returns once it could work. A standby does this too, so that it is unready for the same causes as the leader.
+    /// Waits until it has what it needs to start, such as the CRD and the right to watch. A standby does this
+    /// too, so that it is unready for the same causes as the leader.
     fn check(&self, environment: &Arc<Environment>) -> BoxFuture<'static, ()>;
 
     /// Works until it has shut down.

@@ -111,7 +111,7 @@ async fn work(
     readiness: &Readiness,
 ) -> Result<(), OperatorError> {
     *lock(&readiness.phase) = Phase::Working;
-    // As tasks, since a future on the main thread would have to be woken from a worker for each event.
+    // Spawned rather than joined here: on the main thread, each event would cost a wake-up from a worker thread.
     let mut running: JoinSet<_> = parts.into_iter().map(|part| part.start(environment, fence)).collect();
     let mut ended = Ok(());
     while let Some(joined) = running.join_next().await {

@@ -18,7 +18,8 @@ pub(super) struct Objects<K: ReportedKind>(HashMap<Key, Watched<K>>);
 pub(super) struct Listing {
     /// What was known before, and hasn't been listed so far.
     pub(super) missing: HashSet<Key>,
-    /// Their passes wait for the end of the list, which they would slow down, and with it the watch that brings edits.
+    /// Listed objects that haven't changed. Their passes wait for the end of the list: they would slow it down,
+    /// and the watch that reports edits starts only after it.
     pub(super) routine: Vec<Key>,
 }
 
@@ -47,14 +48,14 @@ impl<K: ReportedKind> Objects<K> {
         self.0.remove_entry(name)
     }
 
-    /// Of one namespace, or of all.
+    /// Begins a list of one namespace, or with `None` of all.
     pub(super) fn begin_list(&self, namespace: Option<&str>) -> Listing {
         let listed = self.0.keys().filter(|key| namespace.is_none() || key.namespace.as_deref() == namespace);
         Listing { missing: listed.cloned().collect(), routine: Vec::new() }
     }
 }
 
-/// An edit that was made while nobody watched is an edit all the same.
+/// A listed object counts as edited if it differs from our last copy, or its status is for another generation.
 pub(super) fn priority_of_listed<K: ReportedKind>(
     object: &Watched<K>,
     former: Option<&Watched<K>>,

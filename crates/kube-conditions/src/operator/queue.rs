@@ -28,7 +28,8 @@ const PRIORITIES: [Priority; 3] = [Priority::Edit, Priority::Wakeup, Priority::R
 /// - An object has one pass at a time. Whatever asks for another meanwhile gets one after it.
 /// - A higher priority goes first, but no priority starves.
 /// - Within a priority, the namespace with the fewest running passes goes first.
-/// - The last places are kept for namespaces that have none, so slow passes of one never hold all.
+/// - `reserved` of the `limit` passes are kept for namespaces with no running pass, so that slow passes in one
+///   namespace can't block the others.
 pub(super) struct Queue {
     limit: usize,
     reserved: usize,
@@ -87,12 +88,13 @@ impl Queue {
         self.states.insert(key, State::Due(priority));
     }
 
-    /// The object whose pass is to begin now, if one is due and there is a place for it.
+    /// The object whose pass is to begin now, if one is due and the limit allows it.
     pub(super) fn start(&mut self, now: Instant) -> Option<Key> {
         while let Some((_, key)) = self.timers.first().filter(|(at, _)| *at <= now) {
             self.add(key.clone(), Priority::Routine);
         }
         let free = self.limit.checked_sub(self.running.len()).filter(|free| *free > 0)?;
+        // Of every 16 starts, each lower priority goes first once, so that it doesn't starve.
         let first = match self.started % 16 {
             7 => Priority::Wakeup,
             15 => Priority::Routine,
@@ -111,7 +113,7 @@ impl Queue {
         let running_in =
             |namespace: &Namespace| self.running.keys().filter(|it| it.namespace == *namespace).count();
         loop {
-            // Among this many, at least one has no pass running.
+            // Look at one more namespace than there are running passes: at least one of those is idle.
             let next_turns = lane.turns.iter().take(self.running.len() + 1);
             let (running, turn) = next_turns.map(running_in).zip(0..).min()?;
             if running > 0 && only_idle_namespaces {
@@ -169,7 +171,7 @@ impl Lane {
         waiting.push_back(key);
     }
 
-    /// The first object of the namespace that has this turn, which then goes to the back.
+    /// Takes the first object of the namespace at index `turn` in `turns`, and moves that namespace to the back.
     fn pop(&mut self, turn: usize) -> Option<Key> {
         let namespace = self.turns.remove(turn)?;
         let waiting = self.waiting.get_mut(&namespace)?;
@@ -193,7 +195,7 @@ mod tests {
     }
 
     #[test]
-    fn slow_passes_of_one_namespace_leave_places_for_the_others() {
+    fn slow_passes_of_one_namespace_leave_room_for_the_others() {
         let (mut queue, now) = (Queue::new(32, true), Instant::now());
         (0..70).for_each(|name| queue.add(key("slow", name), Priority::Edit));
         assert_eq!(from_fn(|| queue.start(now)).count(), 28);
@@ -202,7 +204,7 @@ mod tests {
     }
 
     #[test]
-    fn an_edit_goes_before_a_restarts_passes_and_does_not_starve_them() {
+    fn edits_go_first_without_starving_routine_passes() {
         let (mut queue, now) = (Queue::new(1, true), Instant::now());
         (0..100).for_each(|name| queue.add(key("a", name), Priority::Routine));
         let order = Vec::from_iter((0..16).map(|_| {
@@ -215,7 +217,7 @@ mod tests {
     }
 
     #[test]
-    fn no_request_is_lost_and_no_object_has_two_passes_at_once() {
+    fn each_requested_pass_runs_within_the_limits() {
         for seed in 0..100 {
             let (mut rng, mut now) = (fastrand::Rng::with_seed(seed), Instant::now());
             let limit = rng.usize(1..6);

@@ -20,7 +20,7 @@ pub(super) enum Watched<K: ReportedKind> {
 /// What can be had of an object that doesn't fit its Rust type.
 pub(super) struct Unreadable<K: ReportedKind> {
     pub(super) metadata: ObjectMeta,
-    /// It begins with the field.
+    /// What is wrong, beginning with the path of the field.
     pub(super) error: String,
     pub(super) status: UnreadableStatus<K::Status>,
 }
@@ -60,6 +60,7 @@ impl<K: ReportedKind> Watched<K> {
 
 impl<K: ReportedKind + DeserializeOwned> Watched<K> {
     fn parse(json: &str) -> serde_json::Result<Self> {
+        // Tracking the path is slower, so that is done only after a plain parse has failed.
         if let Ok(object) = serde_json::from_str(json) {
             return Ok(Self::Readable(Arc::new(object)));
         }

@@ -17,7 +17,8 @@ impl RefusedWrites {
         Self { kind, problems, objects: HashSet::new() }
     }
 
-    /// A pass that had nothing to write proves nothing. So it takes one of these objects to get through.
+    /// Reports a refused write as a problem. Only a pass over an object that was refused before clears it, since
+    /// a pass over any other may have had nothing to write.
     pub(super) fn note_pass(&mut self, key: &Key, write_error: Option<WriteErrorKind>) {
         let ApiResource { plural, group, .. } = &self.kind;
         let problem = match write_error {

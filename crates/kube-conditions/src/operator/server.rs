@@ -41,13 +41,13 @@ impl Readiness {
 
     fn answer(&self) -> (StatusCode, String) {
         let problems = self.problems.all();
-        match (*lock(&self.phase), problems.is_empty()) {
-            (Phase::Stopping, _) => (StatusCode::SERVICE_UNAVAILABLE, "shutting down".into()),
-            (_, false) => (StatusCode::SERVICE_UNAVAILABLE, problems.join("\n")),
-            (Phase::Starting, true) => (StatusCode::SERVICE_UNAVAILABLE, "starting".into()),
-            // Otherwise a rolling update would wait for ever for a Pod that waits for the old one's Lease.
-            (Phase::Standby, true) => (StatusCode::OK, "ok: standby, waiting for the Lease".into()),
-            (Phase::Working, true) => (StatusCode::OK, "ok".into()),
+        match *lock(&self.phase) {
+            Phase::Stopping => (StatusCode::SERVICE_UNAVAILABLE, "shutting down".into()),
+            _ if !problems.is_empty() => (StatusCode::SERVICE_UNAVAILABLE, problems.join("\n")),
+            Phase::Starting => (StatusCode::SERVICE_UNAVAILABLE, "starting".into()),
+            // A standby is ready. Otherwise a rolling update would never stop the old Pod, which holds the Lease.
+            Phase::Standby => (StatusCode::OK, "ok: standby, waiting for the Lease".into()),
+            Phase::Working => (StatusCode::OK, "ok".into()),
         }
     }
 }

@@ -16,8 +16,8 @@ type CommonPart<K> = CommonStatus<<<K as HasStatus>::Status as HasCommonStatus>:
 
 /// Stalls unreadable objects of the kind `K`.
 ///
-/// Where it can, it goes through the kind's own reporter, which knows of a running operation. That
-/// one can't write a status that doesn't fit `K`, so this has a second reporter for those.
+/// If only the spec is unreadable, the kind's own reporter writes the status, since it knows of any running
+/// operation. It can't handle a status that doesn't fit `K`, so this holds a second reporter for that case.
 pub(super) struct UnreadableReporter<K: ReportedKind>(StatusReporter<Bare<K>>);
 
 /// `K` without its spec and the author's own status fields.

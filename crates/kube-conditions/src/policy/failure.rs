@@ -10,7 +10,7 @@ type BoxError = Box<dyn Error + Send + Sync>;
 /// here, with [`WithReason`], or with [`FailureReason`] on your error enum. Its message is the
 /// error's text and that of its sources, redacted.
 ///
-/// It is the end of the line: it has no `Display`, and `?` turns it into no other error. So a
+/// It has no `Display`, and `?` can't convert it into any other error type. So a
 /// function that calls [`Pass::apply`](crate::Pass::apply) returns a `Failure` itself.
 ///
 /// ```
@@ -155,36 +155,38 @@ impl Failure {
         text
     }
 
-    /// Its message is not redacted yet.
-    pub(crate) fn classify(&self, more: &[Classifier]) -> FailureSummary {
+    /// Reduces it to a summary, whose message is not redacted yet. `extra`: those given to the builder's `classify`.
+    pub(crate) fn classify(&self, extra: &[Classifier]) -> FailureSummary {
         FailureSummary {
-            reason: self.reason_by(more),
-            class: self.class_by(more),
+            reason: self.reason_by(extra),
+            class: self.class_by(extra),
             retry_after: self.retry_after,
             had_no_effect: self.had_no_effect,
             message: self.message(),
         }
     }
 
-    fn reason_by(&self, more: &[Classifier]) -> Option<Reason> {
-        self.reason.clone().or_else(|| self.recognised(more).find_map(FailureReason::reason))
+    fn reason_by(&self, extra: &[Classifier]) -> Option<Reason> {
+        self.reason.clone().or_else(|| self.recognised(extra).find_map(FailureReason::reason))
     }
 
     /// The outermost error that is terminal or waiting decides.
-    fn class_by(&self, more: &[Classifier]) -> FailureClass {
-        let marked = |error: &dyn FailureReason| match (error.is_terminal(), error.is_waiting()) {
-            (true, _) => Some(FailureClass::Terminal),
-            (false, true) => Some(FailureClass::Waiting),
-            (false, false) => None,
+    fn class_by(&self, extra: &[Classifier]) -> FailureClass {
+        let marked = |error: &dyn FailureReason| {
+            if error.is_terminal() {
+                Some(FailureClass::Terminal)
+            } else {
+                error.is_waiting().then_some(FailureClass::Waiting)
+            }
         };
-        self.class.or_else(|| self.recognised(more).find_map(marked)).unwrap_or_default()
+        self.class.or_else(|| self.recognised(extra).find_map(marked)).unwrap_or_default()
     }
 
-    fn recognised<'a>(&'a self, more: &'a [Classifier]) -> impl Iterator<Item = &'a dyn FailureReason> {
+    fn recognised<'a>(&'a self, extra: &'a [Classifier]) -> impl Iterator<Item = &'a dyn FailureReason> {
         let recognise = |error| {
             Classifier::derived()
                 .find_map(|it| (it.recognise)(error))
-                .or_else(|| more.iter().find_map(|it| (it.recognise)(error)))
+                .or_else(|| extra.iter().find_map(|it| (it.recognise)(error)))
         };
         self.chain().filter_map(recognise)
     }
@@ -204,6 +206,7 @@ fn source_of<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 's
 
 impl<E: Into<BoxError> + 'static> From<E> for Failure {
     fn from(error: E) -> Self {
+        // Stable Rust has no specialization, so `Any` tells whether `E` is `anyhow::Error`.
         let mut error = Some(error);
         let source = match (&mut error as &mut dyn Any).downcast_mut().and_then(Option::take) {
             Some(error) => Source::Anyhow(error),
@@ -282,34 +285,42 @@ mod tests {
     #[error("failed to create")]
     struct Wrapper(#[source] Invalid);
 
-    fn fault(failure: impl Into<Failure>) -> FailureSummary {
+    fn summary(failure: impl Into<Failure>) -> FailureSummary {
         failure.into().classify(&[Classifier::of::<Invalid>()])
     }
 
     #[test]
     fn a_registered_error_is_found_anywhere_in_a_chain() {
-        for (fault, message) in [
-            (fault(Invalid), "bad size"),
-            (fault(Box::new(Invalid)), "bad size"),
-            (fault(std::sync::Arc::new(Invalid)), "bad size"),
-            (fault(io::Error::other(Invalid)), "bad size"),
-            (fault(Wrapper(Invalid)), "failed to create: bad size"),
-            (fault(anyhow::Error::new(Invalid)), "bad size"),
-            (fault(anyhow::Error::new(Invalid).context("sizing")), "sizing: bad size"),
+        for (found, message) in [
+            (summary(Invalid), "bad size"),
+            (summary(Box::new(Invalid)), "bad size"),
+            (summary(std::sync::Arc::new(Invalid)), "bad size"),
+            (summary(io::Error::other(Invalid)), "bad size"),
+            (summary(Wrapper(Invalid)), "failed to create: bad size"),
+            (summary(anyhow::Error::new(Invalid)), "bad size"),
+            (summary(anyhow::Error::new(Invalid).context("sizing")), "sizing: bad size"),
         ] {
             assert_eq!(
-                (fault.reason.clone(), fault.is_terminal(), &*fault.message),
+                (found.reason.clone(), found.is_terminal(), &*found.message),
                 (Some("Invalid".into()), true, message)
             );
         }
-        let renamed = fault(Err::<(), _>(Invalid).reason("Renamed").unwrap_err());
+    }
+
+    #[test]
+    fn a_new_reason_leaves_a_terminal_error_terminal() {
+        let renamed = summary(Err::<(), _>(Invalid).reason("Renamed").unwrap_err());
         assert_eq!((renamed.reason.clone(), renamed.is_terminal()), (Some("Renamed".into()), true));
-        assert_eq!(fault("other"), FailureSummary { message: "other".into(), ..FailureSummary::default() });
+    }
+
+    #[test]
+    fn an_unregistered_error_is_retryable_without_a_reason() {
+        assert_eq!(summary("other"), FailureSummary { message: "other".into(), ..FailureSummary::default() });
     }
 
     #[test]
     fn a_refusal_by_the_api_server_reads_as_its_message() {
         let status = Status::failure("secrets \"db\" not found", "NotFound").with_code(404);
-        assert_eq!(fault(kube::Error::Api(status.boxed())).message, "secrets \"db\" not found");
+        assert_eq!(summary(kube::Error::Api(status.boxed())).message, "secrets \"db\" not found");
     }
 }

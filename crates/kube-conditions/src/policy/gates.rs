@@ -9,9 +9,10 @@ use crate::redact::Redactor;
 use k8s_openapi::jiff::Timestamp;
 use std::time::Duration;
 
-/// The gates in the way, each the first of its kind in declared order.
+/// The gates that keep `Ready` from being True: for each way in which one can, the first in declared order.
 #[derive(Default)]
 pub(super) struct Gates<'a> {
+    /// Whether the object has any gate at all, good or not.
     pub(super) any: bool,
     pub(super) bad: Option<Gate<'a>>,
     pub(super) unknown: Option<Gate<'a>>,
@@ -32,9 +33,9 @@ impl<'a> Gates<'a> {
             }
             for entry in entries {
                 let is_current = match entry.observed_generation() {
-                    // Whoever sets it may have seen a newer generation than the pass. Without one, it holds for all.
-                    seen if gate.external => seen.is_none_or(|seen| seen == 0 || seen >= generation),
-                    seen => seen == Some(generation),
+                    // Its writer may be ahead of the pass. An entry without a generation holds for every generation.
+                    observed if gate.external => observed.is_none_or(|it| it == 0 || it >= generation),
+                    observed => observed == Some(generation),
                 };
                 let first = match entry.status() {
                     ConditionStatus::Unknown => &mut gates.unknown,
@@ -48,7 +49,7 @@ impl<'a> Gates<'a> {
         gates
     }
 
-    pub(super) fn complaint(&self) -> Option<String> {
+    pub(super) fn why_not_met(&self) -> Option<String> {
         let Some(gate) = self.bad.or(self.unknown) else {
             let stale = self
                 .stale
@@ -72,12 +73,10 @@ pub(super) struct Gate<'a> {
 }
 
 impl Gate<'_> {
-    /// Fit to be quoted in one of our messages. Another writer may not have redacted it.
+    /// Its message, safe to quote in one of ours. An external gate's is redacted here, since its writer may not have.
     pub(super) fn message(&self) -> String {
-        match self.is_external {
-            true => Redactor::new().whole(self.entry.message()),
-            false => self.entry.message().to_owned(),
-        }
+        let message = self.entry.message();
+        if self.is_external { Redactor::new().whole(message) } else { message.to_owned() }
     }
 }
 
@@ -86,16 +85,18 @@ const GATE_LIFETIME: Duration = Duration::from_secs(60);
 
 /// The gates of one object that failing or paused passes don't reach, each with the time at which it becomes `Unknown`.
 ///
-/// Outside a pause, only gates that were set for the current generation age. An edit that fails at once says nothing of what runs.
+/// Outside a pause, only gates that were set for the current generation expire. If every pass over a new spec fails,
+/// the old spec may well still be running, so its gates stay as they are.
 #[derive(Debug, Default)]
 pub(crate) struct UnreachedGates {
     expiries: Vec<(String, Timestamp)>,
-    /// Those that the last whole pass left as they were. The author means them to stay, and might never set them again.
+    /// The gates that the last pass without an error didn't set. The author may set them only once, so a pause
+    /// doesn't expire them.
     kept: Vec<String>,
 }
 
 impl UnreachedGates {
-    /// Makes the gates that are too old `Unknown`, and has a pass come when the next one will be.
+    /// Adds each expired gate to `conditions` as `Unknown`, and asks for a pass at the next expiry.
     pub(crate) fn age(
         &mut self,
         rules: &StatusRules,
@@ -129,9 +130,10 @@ impl UnreachedGates {
                 report.poll = Some(report.poll.map_or(now.until(expiry), |poll| poll.min(now.until(expiry))));
                 continue;
             }
-            let why = match is_paused {
-                true => "it is not evaluated during a pause",
-                false => "passes have failed before they reached it, for over a minute",
+            let why = if is_paused {
+                "it is not evaluated during a pause"
+            } else {
+                "passes have failed before they reached it, for over a minute"
             };
             let why = Explanation::new(reason::NOT_EVALUATED, why);
             conditions.push(ObservedCondition {

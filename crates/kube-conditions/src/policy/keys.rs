@@ -1,4 +1,4 @@
-//! Work that is known by a key, and not by the generation: what stays true of it through edits, restores and upgrades.
+//! The record of operations with a key. Unlike other work, theirs outlasts an edit of the spec or a restore.
 
 use super::start::PassStart;
 use crate::model::{
@@ -6,7 +6,7 @@ use crate::model::{
     record::{EarlierAttempt, FailureKind, Halt, Record, State, UnresolvedFailure},
 };
 
-/// Which work an operation is.
+/// What identifies an operation's work: its name, and its key if it has one.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct OperationName {
     pub(crate) name: String,
@@ -18,10 +18,12 @@ pub(crate) struct OperationName {
 impl Record {
     /// The last attempt under each name, as far as it still counts for this pass.
     pub(super) fn attempts(&self, pass: &PassStart) -> Vec<EarlierAttempt> {
-        let is_current = !self.closed && self.is_for(pass);
         let mut all = self.all_attempts();
-        all.retain(|attempt| is_current || attempt.key.is_some() || attempt.unsafe_to_repeat);
-        for attempt in all.iter_mut().filter(|_| !is_current) {
+        if !self.closed && self.is_for(pass) {
+            return all;
+        }
+        all.retain(|attempt| attempt.key.is_some() || attempt.unsafe_to_repeat);
+        for attempt in &mut all {
             attempt.retry_at = None;
             if attempt.succeeded {
                 attempt.id = None;
@@ -56,32 +58,38 @@ impl Record {
         earlier.chain(self.unsafe_to_repeat.then_some(&self.name))
     }
 
-    /// With that key or, where there is none to compare, for this generation.
+    /// Whether `operation` has succeeded with its key. If it or its last attempt has no key: for this generation.
     pub(crate) fn has_done(&self, operation: &OperationName, pass: &PassStart) -> bool {
-        let last = operation
-            .key
-            .as_ref()
-            .and_then(|_| self.attempts(pass).into_iter().find(|it| it.name == operation.name));
-        match last.filter(|last| last.key.is_some()) {
-            Some(last) => last.succeeded && last.key == operation.key,
-            None => self.has_succeeded(&operation.name, pass),
+        if operation.key.is_some()
+            && let Some(last) = self.attempts(pass).into_iter().find(|it| it.name == operation.name)
+            && last.key.is_some()
+        {
+            return last.succeeded && last.key == operation.key;
         }
+        self.has_succeeded(&operation.name, pass)
     }
 
-    /// A pass has named this operation. What ran for its generation without a key ran with this one, and a
-    /// success that came from a backup is confirmed by it.
-    pub(super) fn stamp(&mut self, operation: &OperationName, pass: &PassStart) {
+    /// Takes in the key that a pass has given for `operation`.
+    ///
+    /// An attempt for the same generation that has no key, because the author has added one since, adopts it.
+    /// A success with this key is no longer halted, even if its record came from a backup.
+    pub(super) fn confirm_key(&mut self, operation: &OperationName, pass: &PassStart) {
         let OperationName { name, key, unsafe_to_repeat } = operation;
         let (is_for_pass, has_succeeded) = (self.is_for(pass), self.has_succeeded(name, pass));
         if self.name == *name {
             if self.key.is_none() && is_for_pass {
                 (self.key, self.unsafe_to_repeat) = (key.clone(), *unsafe_to_repeat);
-                let failure = self.failure.as_mut().filter(|it| it.name == *name && *unsafe_to_repeat);
-                if let Some(failure) = failure.filter(|_| self.state == State::Failed && !self.resumable) {
+                let has_failed = self.state == State::Failed && !self.resumable;
+                if *unsafe_to_repeat
+                    && has_failed
+                    && let Some(failure) = self.failure.as_mut().filter(|it| it.name == *name)
+                {
                     (failure.kind, self.halted) = (FailureKind::AwaitsRetry, Some(Halt::Failed));
                 }
             }
-            self.halted.take_if(|_| self.state == State::Succeeded && self.key == *key);
+            if self.state == State::Succeeded && self.key == *key {
+                self.halted = None;
+            }
             return;
         }
         if has_succeeded && self.earlier.iter().all(|attempt| attempt.name != *name) {
@@ -92,7 +100,9 @@ impl Record {
             (attempt.key, attempt.unsafe_to_repeat, attempt.succeeded) =
                 (key.clone(), *unsafe_to_repeat, has_succeeded);
         }
-        attempt.halted.take_if(|_| attempt.succeeded && attempt.key == *key);
+        if attempt.succeeded && attempt.key == *key {
+            attempt.halted = None;
+        }
     }
 
     /// Stands in where an operation has to stall and there is no record. Its `attempt` is 0, so any real one is newer.
@@ -136,17 +146,16 @@ impl Record {
                 (FailureKind::Unknown, "ran for another generation, and its key was not recorded")
             }
         };
-        let reason = (kind == FailureKind::Unknown).then(|| reason::OUTCOME_UNKNOWN.to_owned());
-        let new = || UnresolvedFailure {
-            name: name.to_owned(),
-            generation,
-            kind,
-            reason,
-            message: format!("{name} {what}"),
-        };
-        self.failure = Some(UnresolvedFailure {
-            generation,
-            ..shown.filter(|_| halt == Halt::Failed).unwrap_or_else(new)
+        self.failure = Some(match shown {
+            // Keep the work's own error.
+            Some(shown) if halt == Halt::Failed => UnresolvedFailure { generation, ..shown },
+            _ => UnresolvedFailure {
+                name: name.to_owned(),
+                generation,
+                kind,
+                reason: (kind == FailureKind::Unknown).then(|| reason::OUTCOME_UNKNOWN.to_owned()),
+                message: format!("{name} {what}"),
+            },
         });
     }
 
@@ -159,9 +168,10 @@ impl Record {
         if record.state == State::Running {
             (record.state, record.resumable) = (State::Failed, true);
         }
-        (record.key, record.halted) = match record.unsafe_to_repeat {
-            true => (Some(record.key.unwrap_or_default()), Some(Halt::Restored)),
-            false => (None, None),
+        (record.key, record.halted) = if record.unsafe_to_repeat {
+            (Some(record.key.unwrap_or_default()), Some(Halt::Restored))
+        } else {
+            (None, None)
         };
         record.earlier.retain(|attempt| attempt.unsafe_to_repeat);
         for attempt in &mut record.earlier {
@@ -171,7 +181,8 @@ impl Record {
         Some(record)
     }
 
-    /// Takes in the unsafe work of a [`restored`](Self::restored) record that came late, where we have run none of that name.
+    /// For a backup whose status was restored after we had started work of our own: copies the unsafe attempts
+    /// from its [`restored`](Self::restored) record, except under a name that we have run ourselves.
     pub(super) fn inherit(&mut self, restored: &Self) {
         for theirs in restored.all_attempts().into_iter().filter(|it| it.unsafe_to_repeat && it.attempt > 0) {
             if self.all_attempts().iter().all(|ours| ours.name != theirs.name || ours.attempt == 0) {

@@ -11,7 +11,7 @@ const MAX_EARLIER: usize = 32;
 /// The same for work with a key, whose success has to outlast edits. Unsafe work beyond that stalls.
 const MAX_EARLIER_WITH_KEY: usize = 512;
 
-/// A pass's wish for an operation, without the work itself. It is part of the pass's report.
+/// A pass's request for an operation, without the work itself. It is part of the pass's report.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct OperationRequest {
     pub(crate) operation: OperationName,
@@ -71,14 +71,17 @@ impl OperationRequest {
             record.and_then(|record| record.attempts(pass).into_iter().find(|last| last.name == *name))
         else {
             let has_run_without_key = record.is_some_and(|record| record.succeeded.contains(name));
-            return match unsafe_to_repeat {
-                true if has_run_without_key => StartDecision::Halted(Halt::KeyUnknown),
-                true if has_started => StartDecision::Halted(Halt::RecordLost),
-                true | false => StartDecision::Start,
+            return if *unsafe_to_repeat && has_run_without_key {
+                StartDecision::Halted(Halt::KeyUnknown)
+            } else if *unsafe_to_repeat && has_started {
+                StartDecision::Halted(Halt::RecordLost)
+            } else {
+                StartDecision::Start
             };
         };
         let is_same_work = last.key == *key;
-        match last.halted.filter(|_| *unsafe_to_repeat) {
+        let halted = if *unsafe_to_repeat { last.halted } else { None };
+        match halted {
             _ if *unsafe_to_repeat && is_same_work && last.succeeded => StartDecision::AlreadySucceeded,
             Some(Halt::Failed) if !is_same_work => StartDecision::Start,
             Some(halt) => StartDecision::Halted(halt),
@@ -105,7 +108,7 @@ impl OperationRequest {
         if let Some(failure) =
             failure.as_mut().filter(|it| it.name == name && it.kind == FailureKind::AwaitsRetry)
         {
-            // That was other work. Its error shows until this succeeds, and no longer stalls.
+            // That failure was under another key. It still shows until this attempt succeeds, but no longer stalls.
             failure.kind = FailureKind::Retryable;
         }
         // Start times order the records, so they must rise even where two processes' clocks differ.

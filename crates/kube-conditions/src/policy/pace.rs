@@ -7,7 +7,8 @@ use std::time::Duration;
 
 const FIRST_DELAY: Duration = Duration::from_secs(2);
 const LONGEST_DELAY: Duration = Duration::from_secs(300);
-/// An operator may take a few steps, each on the echo of the one before.
+/// How many [`Change::Flip`]s in a row are stored without delay. An operator may advance in a few steps, each
+/// triggered by the write of the one before.
 const FREE_FLIPS: u8 = 2;
 
 /// How much a write would change, from least to most.
@@ -29,17 +30,20 @@ impl Change {
             return Self::Nothing;
         }
         let removed = old.conditions.iter().any(|entry| new.conditions.get(entry.type_()).is_none());
-        // A new generation shows in the conditions too. The other fields may be pruned, and so differ for ever.
-        let rest = match old.operation == new.operation {
-            false => Self::Urgent,
-            true if removed => Self::Flip,
-            true => Self::Detail,
+        // The top-level generations are not urgent: an outdated CRD prunes them, so they may differ for ever.
+        // A new generation still counts as urgent, since it shows in the conditions too.
+        let rest = if old.operation != new.operation {
+            Self::Urgent
+        } else if removed {
+            Self::Flip
+        } else {
+            Self::Detail
         };
         let changed = new.conditions.iter().filter(|entry| !old.conditions.iter().any(|same| same == *entry));
         changed.map(|entry| Self::of_entry(old.conditions.get(entry.type_()), entry)).fold(rest, Self::max)
     }
 
-    /// Of two entries that differ.
+    /// The change from `old` to `new`, which are known to differ.
     pub(crate) fn of_entry(old: Option<&ConditionEntry>, new: &ConditionEntry) -> Self {
         match old {
             Some(old)
@@ -85,9 +89,10 @@ pub(crate) struct Pacing {
 /// Why a write is held back, and until when.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Hold {
-    /// It follows from nothing but our own last write. `again`: so did the one before, so it is no chance.
+    /// Only our own last write triggered it. `again`: that was also so last time, so it is no coincidence.
     Loop { until: Timestamp, again: bool },
-    /// We have answered other writers too often. `first`: this begins a fight over what we write.
+    /// Other writers' changes have made us write too often. `first`: this is the first hold since they began to
+    /// overwrite what we write, so the user should be warned.
     Contested { until: Timestamp, first: bool },
 }
 
@@ -100,16 +105,17 @@ impl Hold {
 
 /// Decides which of one object's writes are held back. Its status store owns it.
 ///
-/// A write that answers another writer also draws on a budget of 8 at once and one more each 5 s.
+/// A write that reacts to another writer also draws on a budget of 8 at once and one more each 5 s.
 /// Undoing what the other wrote costs two. So at most 13 such writes fall in any 25 s, and none
-/// waits for more than 10 s. A quiet pass doesn't refill the budget, since in a fight our own echo is one.
+/// waits for more than 10 s. A pass with nothing to write doesn't refill the budget: while two writers
+/// overwrite each other, the echo of each of our writes is such a pass.
 ///
-/// `Ready` has to follow an external gate at once, so those answers have a larger budget of their own.
+/// `Ready` has to follow an external gate at once, so those writes have a larger budget of their own.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Pacer {
     echoes: EchoPacer,
-    answers: TokenBucket<8, 5>,
-    answers_to_gates: TokenBucket<30, 5>,
+    reactions: TokenBucket<8, 5>,
+    reactions_to_gates: TokenBucket<30, 5>,
     fight_reported: bool,
 }
 
@@ -118,11 +124,14 @@ impl Pacer {
         if let Some(until) = self.echoes.hold(change, pacing.trigger, now) {
             return Some(Hold::Loop { until, again: self.echoes.delays > 1 });
         }
-        self.fight_reported &= !self.answers.is_full(now);
-        let interference = pacing.interference.filter(|_| change != Change::Nothing)?;
+        self.fight_reported &= !self.reactions.is_full(now);
+        if change == Change::Nothing {
+            return None;
+        }
+        let interference = pacing.interference?;
         let until = match interference {
-            Interference::SetGate => self.answers_to_gates.empty_until(1, now)?,
-            _ => self.answers.empty_until(interference.cost(), now)?,
+            Interference::SetGate => self.reactions_to_gates.empty_until(1, now)?,
+            _ => self.reactions.empty_until(interference.cost(), now)?,
         };
         let first = interference == Interference::Overwrote && !self.fight_reported;
         self.fight_reported |= first;
@@ -132,8 +141,8 @@ impl Pacer {
     pub(crate) fn wrote(&mut self, change: Change, pacing: Pacing, now: Now) {
         self.echoes.wrote(change, pacing.trigger);
         match pacing.interference {
-            Some(Interference::SetGate) => self.answers_to_gates.take(1, now),
-            Some(interference) => self.answers.take(interference.cost(), now),
+            Some(Interference::SetGate) => self.reactions_to_gates.take(1, now),
+            Some(interference) => self.reactions.take(interference.cost(), now),
             None => {}
         }
     }
@@ -275,7 +284,7 @@ mod tests {
     }
 
     #[test]
-    fn answers_to_another_writer_are_bounded_whatever_sets_them_off() {
+    fn reactions_to_another_writer_are_bounded() {
         for (interference, expected) in
             [(Interference::SetGate, 35), (Interference::Elsewhere, 13), (Interference::Overwrote, 6)]
         {
@@ -294,7 +303,7 @@ mod tests {
     }
 
     #[test]
-    fn events_run_out_but_an_edit_is_always_told() {
+    fn a_new_generation_refills_part_of_a_spent_event_budget() {
         let mut event_budget = EventBudget::default();
         let mut granted = |generation| (0..100).filter(|_| event_budget.take(Some(generation), NOW)).count();
         assert_eq!([granted(1), granted(1), granted(2)], [20, 0, 4]);

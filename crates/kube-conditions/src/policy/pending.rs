@@ -10,7 +10,8 @@ use super::{
 use crate::model::record::{Record, State};
 use std::sync::Arc;
 
-/// A request that timed out may still be applied, so a few are remembered besides the one that is stored.
+/// How many [`UnconfirmedStart`]s are remembered. There may be several, since a request that timed out can
+/// still be applied later.
 const MAX_UNCONFIRMED: usize = 8;
 
 /// The last pass's report, the operation that runs here, and the newest record that we know of.
@@ -24,14 +25,14 @@ const MAX_UNCONFIRMED: usize = 8;
 #[derive(Debug, Default)]
 pub(crate) struct PendingChanges {
     pub(super) uid: String,
-    /// It outlives the stored one, which another writer may drop or replace by an older one.
+    /// Kept in memory, since another writer may drop the stored record or replace it by an older one.
     newest_record: Option<Arc<Record>>,
     pub(super) operation: Option<Box<LocalOperation>>,
     /// Kept while a write without a pass may need it.
     pub(super) report: Option<Box<PassReport>>,
     pub(super) conditions: Vec<ObservedCondition>,
     pub(super) backoff: Option<Backoff>,
-    /// As it was before the last report, in case that is overruled.
+    /// `backoff` before the last report, for [`overrule`](Self::overrule) to go back to.
     earlier_backoff: Option<Backoff>,
     unconfirmed: Vec<UnconfirmedStart>,
     /// The last value of the retry annotation that was acted on, in case status loses it.
@@ -93,11 +94,9 @@ impl PendingChanges {
             self.handled_retry.clone_from(&snapshot.retry);
         }
         let stored = &snapshot.status.operation;
-        let stored = match self.unconfirmed.iter().find(|ours| stored.as_ref() == Some(&ours.start)) {
-            Some(ours) => &ours.before,
-            None => stored,
-        };
-        let stored = stored.clone();
+        // A start of ours whose work never began counts as not stored.
+        let unconfirmed = self.unconfirmed.iter().find(|ours| stored.as_ref() == Some(&ours.start));
+        let stored = unconfirmed.map_or(stored, |ours| &ours.before).clone();
         // A record of another object, or of a generation to come, came with a copy or a backup.
         let is_valid =
             |record: &&Arc<Record>| record.uid == self.uid && record.generation <= snapshot.generation;
@@ -111,7 +110,9 @@ impl PendingChanges {
                 Some(_) | None => self.newest_record = Some(Arc::new(restored)),
             }
         }
-        if let Some(mut stored) = stored.as_ref().filter(is_valid).filter(|it| self.is_news(it)).cloned() {
+        if let Some(mut stored) =
+            stored.as_ref().filter(is_valid).filter(|it| self.is_newer_than_ours(it)).cloned()
+        {
             let mut clamped = Record::clone(&stored);
             clamped.clamp_times(timing, now);
             // With a result pending, this may be our own write, whose reply was lost.
@@ -122,7 +123,7 @@ impl PendingChanges {
         }
     }
 
-    fn is_news(&self, record: &Arc<Record>) -> bool {
+    fn is_newer_than_ours(&self, record: &Arc<Record>) -> bool {
         self.newest_record.as_ref().is_none_or(|newest| {
             newest != record && (newest.attempt == 0 || (record.attempt > 0 && !record.precedes(newest)))
         })
@@ -157,7 +158,7 @@ impl PendingChanges {
         PassStart {
             generation: snapshot.generation,
             deleting: snapshot.deleting,
-            retry: snapshot.retry.clone().filter(|_| snapshot.retry != self.handled_retry),
+            retry: if snapshot.retry == self.handled_retry { None } else { snapshot.retry.clone() },
             record: self.record(timing),
             running: self.is_running(),
         }
@@ -172,7 +173,8 @@ impl PendingChanges {
         now: Now,
     ) {
         self.earlier_backoff = self.backoff;
-        let last = self.backoff.filter(|_| report.start.retry.is_none());
+        // A retry that a person asked for starts the backoff over.
+        let last = if report.start.retry.is_some() { None } else { self.backoff };
         let retried = report.failure().or(report.waits_with_backoff.as_ref());
         self.backoff =
             retried.map(|failure| Backoff::next(last, failure, report.start.generation, timing, now));
@@ -180,7 +182,7 @@ impl PendingChanges {
         self.report = Some(Box::new(report));
     }
 
-    /// They are all that a pass over a paused object reports.
+    /// Adds conditions, each in place of a pending one of its type. A pass over a paused object reports nothing else.
     pub(crate) fn add_conditions(&mut self, conditions: Vec<ObservedCondition>) {
         self.conditions.retain(|old| conditions.iter().all(|new| new.type_ != old.type_));
         self.conditions.extend(conditions);
@@ -309,9 +311,14 @@ mod tests {
     }
 
     #[test]
-    fn a_restore_to_before_unsafe_work_needs_a_person_and_one_to_before_safe_work_does_not() {
-        let kind = |record: Arc<Record>| (record.generation, record.halted);
-        assert_eq!(kind(record_after(&[1, 2, 1], true)), (1, Some(Halt::Restored)));
-        assert_eq!(kind(record_after(&[1, 2, 1], false)), (1, None));
+    fn a_restore_to_before_unsafe_work_halts_it() {
+        let record = record_after(&[1, 2, 1], true);
+        assert_eq!((record.generation, record.halted), (1, Some(Halt::Restored)));
+    }
+
+    #[test]
+    fn a_restore_to_before_safe_work_does_not_halt_it() {
+        let record = record_after(&[1, 2, 1], false);
+        assert_eq!((record.generation, record.halted), (1, None));
     }
 }

@@ -8,6 +8,7 @@ use crate::model::{
 };
 
 impl Record {
+    /// Whether it was started for the pass's generation, and by the same method: `apply` or `clean_up`.
     pub(super) fn is_for(&self, pass: &PassStart) -> bool {
         self.generation == pass.generation && self.cleanup == pass.deleting
     }
@@ -20,8 +21,7 @@ impl Record {
         self.id == other.id && self.attempt == other.attempt
     }
 
-    /// Whether both stand for one attempt in one state.
-    pub(super) fn is_at(&self, other: &Self) -> bool {
+    pub(super) fn is_same_attempt_and_state(&self, other: &Self) -> bool {
         self.is_same_attempt(other) && self.state == other.state
     }
 
@@ -30,17 +30,19 @@ impl Record {
         self.state == State::Running || self.resumable
     }
 
-    /// Whether `other` came after this one. It tells a status that was written back from another process's progress.
+    /// Whether `other` came after this one. That tells an old status that somebody wrote back, which we overwrite,
+    /// from the progress of another process, which we accept.
     pub(super) fn precedes(&self, other: &Self) -> bool {
-        let stage = |record: &Self| match (record.closed, record.state, record.resumable) {
-            (false, State::Running, _) => 0,
-            (false, _, true) => 1,
-            (false, _, false) => 2,
-            (true, ..) => 3,
+        let stage = |record: &Self| match record {
+            Self { closed: false, state: State::Running, .. } => 0,
+            Self { closed: false, resumable: true, .. } => 1,
+            Self { closed: false, resumable: false, .. } => 2,
+            Self { closed: true, .. } => 3,
         };
-        match self.id == other.id {
-            true => (self.attempt, stage(self)) < (other.attempt, stage(other)),
-            false => (self.generation, self.started_at) < (other.generation, other.started_at),
+        if self.id == other.id {
+            (self.attempt, stage(self)) < (other.attempt, stage(other))
+        } else {
+            (self.generation, self.started_at) < (other.generation, other.started_at)
         }
     }
 
@@ -77,9 +79,10 @@ impl Record {
             }
             OperationResult::Interrupted(failure) => {
                 self.suspend();
-                match self.unsafe_to_repeat {
-                    true => self.fail(failure, FailureKind::Unknown),
-                    false => self.fail_and_retry(failure, timing, now),
+                if self.unsafe_to_repeat {
+                    self.fail(failure, FailureKind::Unknown);
+                } else {
+                    self.fail_and_retry(failure, timing, now);
                 }
             }
             OperationResult::Cancelled => self.cut_short("was cancelled"),
@@ -87,7 +90,7 @@ impl Record {
         }
     }
 
-    /// It says `Running`, and no task of this process runs it.
+    /// For a record that says `Running` although no task of this process runs it, as after a restart.
     pub(super) fn interrupt(&mut self) {
         self.cut_short("was interrupted");
     }
@@ -104,15 +107,17 @@ impl Record {
         }
     }
 
-    /// With a definite result.
+    /// Ends the attempt with a definite result.
     fn finish(&mut self, state: State) {
         self.state = state;
         (self.resumable, self.halted) = (false, None);
-        // The steps before an error have run, and work with a key doesn't repeat them.
-        self.checkpoint.take_if(|_| state == State::Succeeded || self.key.is_none());
+        // After an error, work with a key keeps its checkpoint, so that it doesn't repeat the steps that have run.
+        if state == State::Succeeded || self.key.is_none() {
+            self.checkpoint = None;
+        }
     }
 
-    /// Without one, so that the next attempt has the same id and the checkpoint.
+    /// Ends the attempt without a definite result, so that the next one has the same id and checkpoint.
     fn suspend(&mut self) {
         self.state = State::Failed;
         self.resumable = true;
@@ -154,8 +159,10 @@ impl Record {
         self.earlier.iter_mut().for_each(|attempt| attempt.retry_at = None);
         if let Some(failure) = &mut self.failure {
             failure.kind = FailureKind::Retryable;
-            // Only the work that the person was told of.
-            self.halted.take_if(|_| self.name == failure.name);
+            // Release only the work whose failure status shows. The person knows of no other.
+            if self.name == failure.name {
+                self.halted = None;
+            }
             self.earlier
                 .iter_mut()
                 .filter(|it| it.name == failure.name)
@@ -168,7 +175,9 @@ impl Record {
         self.closed = true;
         self.resumable = false;
         self.retry_at = None;
-        self.checkpoint.take_if(|_| self.key.is_none());
+        if self.key.is_none() {
+            self.checkpoint = None;
+        }
         self.failure = None;
         self.interrupted = None;
         self.earlier.retain(|attempt| attempt.key.is_some() || attempt.unsafe_to_repeat);

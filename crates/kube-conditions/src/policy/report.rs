@@ -6,7 +6,8 @@ use super::{
 use crate::model::{CommonStatus, ConditionStatus, Declaration, Reason, names};
 use std::{collections::BTreeSet, time::Duration};
 
-const COMPUTED_TYPES: [&str; 6] = [
+/// The types that the reporter computes, but for `Synced`, which an author may rename.
+pub(crate) const COMPUTED_TYPES: [&str; 6] = [
     names::READY,
     names::RECONCILING,
     names::STALLED,
@@ -97,12 +98,12 @@ pub(crate) struct PassReport {
     pub(crate) result: PassResult,
     /// The author's code ended with `Err`, be that a failure or a wait.
     pub(crate) left_early: bool,
-    /// The types named at run time that it set. `None` if it may not have come to all of them.
-    pub(crate) named_types: Option<Vec<String>>,
-    /// What the children that are not healthy yet have to say.
+    /// The types with a declared prefix that it set. `None` if `apply` didn't run to its end, so some may be missing.
+    pub(crate) prefixed_types: Option<Vec<String>>,
+    /// A message about the children that are not healthy yet.
     pub(crate) unready_children: Option<String>,
     pub(crate) request: Option<OperationRequest>,
-    /// The operations with a key that it has named, whether it asked for them or found them done.
+    /// The operations with a key that it asked for, or found done.
     pub(crate) keyed: Vec<OperationName>,
     /// When the author wants the next pass, unless the backoff decides.
     pub(crate) recheck: Option<Duration>,

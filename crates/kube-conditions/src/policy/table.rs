@@ -25,7 +25,7 @@ pub(super) enum OperationActivity {
     NextInQueue,
     /// A deleted object of the same name still has an operation.
     BehindNamesake,
-    /// The one that was asked for waits for its time.
+    /// The one that was asked for may not start yet: it waits for its backoff, or for a person.
     Held,
     /// The one that was asked for has succeeded, and is unsafe to repeat.
     AlreadySucceeded,
@@ -51,7 +51,7 @@ pub(super) struct TableInput<'a> {
     pub(super) progress: Option<&'a str>,
     pub(super) gates: Gates<'a>,
     pub(super) deleting: bool,
-    /// The pass's error, in the words that are stored if they say the same.
+    /// The pass's error. It has the stored message if that differs only in ids and times.
     pub(super) error: Option<Explanation>,
 }
 
@@ -62,17 +62,12 @@ impl TableInput<'_> {
 
     /// An operation's failure decides the row only while that operation is what the object waits for.
     fn blocking_failure(&self) -> Option<&UnresolvedFailure> {
-        let latest = self
-            .record
-            .filter(|_| matches!(self.activity, OperationActivity::Running | OperationActivity::Ended));
-        let wanted = latest.map(|record| &record.name).or(self
-            .report
-            .request
-            .as_ref()
-            .map(|request| &request.operation.name));
-        self.failure().filter(|failure| {
-            failure.generation == self.report.start.generation && Some(&failure.name) == wanted
-        })
+        let awaited = match self.activity {
+            OperationActivity::Running | OperationActivity::Ended => &self.record?.name,
+            _ => &self.report.request.as_ref()?.operation.name,
+        };
+        self.failure()
+            .filter(|failure| failure.generation == self.report.start.generation && failure.name == *awaited)
     }
 
     pub(super) fn row(&self) -> Row {
@@ -99,7 +94,7 @@ impl TableInput<'_> {
             (Some(error), ..) => Row::Retrying(error.clone()),
             (None, Some(failure), _) if failure.kind == FailureKind::Terminal => {
                 let mut explanation = explain(failure);
-                // A plain controller learns of its turn only from a write.
+                // The message has to change: under a controller without wake-ups, only a write triggers the pass.
                 if self.activity == OperationActivity::NextInQueue {
                     explanation.message += " (it is next to be tried again)";
                 }
@@ -123,7 +118,7 @@ impl TableInput<'_> {
         }
     }
 
-    /// The evidence of unfinished work, the most telling first.
+    /// What the object waits for. An operation comes first, then the author's own wait, then children, then gates.
     fn wait(&self) -> Option<Explanation> {
         let latest = self.record.map_or("An operation", |record| &record.name);
         let asked = self.report.request.as_ref().map_or(latest, |request| &request.operation.name);
@@ -149,13 +144,12 @@ impl TableInput<'_> {
                 progressing(format!("{latest} succeeded; checking what is left to do"))
             }
             OperationActivity::Ended => progressing(format!("{latest} ended; checking what is left to do")),
-            OperationActivity::Held => {
+            OperationActivity::Held
+                if self.record.is_some_and(|record| record.has_succeeded(asked, &self.report.start)) =>
+            {
                 progressing(format!("{asked} succeeded; waiting for its result to show"))
-                    .filter(|_| {
-                        self.record.is_some_and(|record| record.has_succeeded(asked, &self.report.start))
-                    })
-                    .or_else(|| progressing(format!("{asked} waits for its next attempt")))
             }
+            OperationActivity::Held => progressing(format!("{asked} waits for its next attempt")),
             OperationActivity::AlreadySucceeded => {
                 progressing(format!("{asked} succeeded and is not repeated; waiting for its result to show"))
             }
@@ -169,25 +163,25 @@ impl TableInput<'_> {
                     ))
                 }
                 (PassResult::Waiting(own), None) => Some(own.clone()),
-                (_, Some(rolling)) => Some(Explanation::new(reason::CHILD_NOT_READY, rolling)),
+                (_, Some(children)) => Some(Explanation::new(reason::CHILD_NOT_READY, children)),
                 _ if self.report.start.deleting => None,
-                _ => {
-                    self.gates.complaint().map(|complaint| Explanation::new(reason::GATE_NOT_MET, complaint))
-                }
+                _ => self.gates.why_not_met().map(|why| Explanation::new(reason::GATE_NOT_MET, why)),
             },
         }
     }
 
     /// What makes `Synced` False, and the generation that it happened to.
-    pub(super) fn complaint(&self, row: &Row) -> Option<(Explanation, i64)> {
+    pub(super) fn synced_failure(&self, row: &Row) -> Option<(Explanation, i64)> {
         let current = self.report.start.generation;
-        let of_operation = self.failure().filter(|_| *row != Row::Done).map(|failure| {
-            (
-                explain(failure),
-                if failure.kind == FailureKind::Unknown { current } else { failure.generation },
-            )
-        });
-        self.error.clone().map(|error| (error, current)).or(of_operation)
+        match (&self.error, self.failure()) {
+            (Some(error), _) => Some((error.clone(), current)),
+            _ if *row == Row::Done => None,
+            (None, Some(failure)) if failure.kind == FailureKind::Unknown => {
+                Some((explain(failure), current))
+            }
+            (None, Some(failure)) => Some((explain(failure), failure.generation)),
+            (None, None) => None,
+        }
     }
 
     /// `Ready`, and its generation. Its message is the most telling one, since a column shows it.
@@ -211,7 +205,7 @@ impl TableInput<'_> {
                 && !gate.entry.message().is_empty();
             Explanation::new(gate.entry.reason(), if own { gate.message() } else { message.to_owned() })
         };
-        let usable_since = last_done.filter(|_| self.gates.any && !rules.ready_follows_pass);
+        let usable_since = if self.gates.any && !rules.ready_follows_pass { last_done } else { None };
         match (self.gates.bad, self.gates.unknown, pass, usable_since) {
             _ if self.deleting => {
                 let message = if pass.is_some() { message } else { AWAITING_FINALIZERS };

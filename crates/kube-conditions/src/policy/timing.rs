@@ -84,15 +84,21 @@ mod tests {
 
     const START: Now = Now { at: Timestamp::UNIX_EPOCH, entropy: 256 };
 
+    fn seconds(attempts: u32, entropy: u64) -> f64 {
+        Timing::default().backoff(attempts, Now { entropy, ..START }).as_secs_f64()
+    }
+
     fn fail(last: Option<Backoff>, at: Timestamp) -> Backoff {
         Backoff::next(last, &FailureSummary::default(), 1, &Timing::default(), Now { at, ..START })
     }
 
     #[test]
-    fn the_delay_doubles_and_never_passes_five_minutes() {
-        let seconds =
-            |attempts, entropy| Timing::default().backoff(attempts, Now { entropy, ..START }).as_secs_f64();
+    fn the_delay_doubles() {
         assert_eq!([1, 2, 3, 4].map(|attempts| seconds(attempts, 256).round()), [1.0, 2.0, 4.0, 8.0]);
+    }
+
+    #[test]
+    fn jitter_never_takes_the_delay_past_five_minutes() {
         assert_eq!([0, 511].map(|entropy| seconds(u32::MAX, entropy).round()), [180.0, 300.0]);
     }
 

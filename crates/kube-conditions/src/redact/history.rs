@@ -1,4 +1,4 @@
-//! Secrets that outlive the call which met them.
+//! Secrets that are remembered from one pass to the next.
 
 use super::{Redactor, secrets::SecretSet};
 use std::{
@@ -7,12 +7,13 @@ use std::{
     sync::{Arc, Mutex, PoisonError, Weak},
 };
 
-/// Of each source, with the present one. A program may go on quoting a password for long after it was rotated.
+/// How many versions of each source are kept, the present one included. A program may go on quoting a password
+/// for long after it was rotated.
 const MAX_VERSIONS: usize = 8;
-/// Of the sources that are no longer met.
+/// How many sources are kept that the last pass didn't read.
 const MAX_FORMER_SOURCES: usize = 64;
 
-/// The sets that are in use. Equal ones are one, so that a large secret has one search table however many read it.
+/// The sets that are in use. Equal sets are shared, so that a large secret has one search table however many read it.
 #[derive(Default)]
 pub(crate) struct SecretSets(Mutex<HashMap<u64, Weak<SecretSet>>>);
 
@@ -37,7 +38,7 @@ impl SecretSets {
     }
 }
 
-/// The secrets that one user of redactors has met, by the name of their source.
+/// The secrets that the passes over one object have read, by the name of their source. Each pass is one round.
 #[derive(Default)]
 pub(crate) struct SecretHistory {
     sources: HashMap<String, Source>,
@@ -68,7 +69,8 @@ impl SecretHistory {
             versions.push(set);
             *last_round = self.rounds;
         }
-        // Those of one round go together, so a round that meets nothing forgets nothing of the one before.
+        // Sources that were last read in the same round are kept or dropped together, even beyond the limit.
+        // So a pass that fails before it reads anything forgets no secret of the pass before.
         let mut former = Vec::from_iter(
             self.sources.values().map(|it| it.last_round).filter(|round| *round < self.rounds),
         );

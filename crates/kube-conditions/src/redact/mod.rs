@@ -105,20 +105,23 @@ impl Redactor {
         !self.secrets.is_empty()
     }
 
-    /// For names that are public anyway. "StatefulSet [redacted]" would be no use, and would give the secret away.
+    /// Leaves these phrases whole, even if a secret is part of one. It is for names that are public anyway:
+    /// "StatefulSet [redacted]" would be no use, and would give the secret away.
     #[cfg(feature = "runtime")]
     pub(crate) fn never_hide(&mut self, names: Vec<String>) {
         self.names = Some(names.into());
     }
 
     fn without_names(&self, text: &str, mut found: Ranges) -> Ranges {
-        if let Some(names) = self.names.as_ref().filter(|_| !found.is_empty()) {
-            let places = names.iter().flat_map(|name| text.match_indices(name.as_str()));
-            let mut places = Vec::from_iter(places.map(|(start, name)| start..start + name.len()));
-            places.sort_by_key(|place| (place.start, place.end));
+        if !found.is_empty()
+            && let Some(names) = &self.names
+        {
+            let spans = names.iter().flat_map(|name| text.match_indices(name.as_str()));
+            let mut spans = Vec::from_iter(spans.map(|(start, name)| start..start + name.len()));
+            spans.sort_by_key(|span| (span.start, span.end));
             found.retain(|secret| {
-                let before = places[..places.partition_point(|place| place.start <= secret.start)].last();
-                before.is_none_or(|place| place.end < secret.end)
+                let before = spans[..spans.partition_point(|span| span.start <= secret.start)].last();
+                before.is_none_or(|span| span.end < secret.end)
             });
         }
         found
@@ -130,7 +133,8 @@ impl Redactor {
         self.shorten(&self.whole(text), self.limit)
     }
 
-    /// As [`message`](Self::message), for a text that may have been cut before. What could be left of a secret at the cut goes.
+    /// As [`message`](Self::message), for a text that may have been cut before. It drops the text next to
+    /// the cut, where part of a secret may be left that no search would find.
     #[cfg(feature = "client")]
     pub(crate) fn message_after_cut(&self, text: &str) -> String {
         let Some((head, tail)) = text.split_once(message::CUT_MARK) else { return self.message(text) };
@@ -147,9 +151,9 @@ impl Redactor {
         let hidden = self.hide(text);
         match message::clean(&hidden) {
             Cow::Borrowed(same) if matches!(hidden, Cow::Borrowed(_)) => same.to_owned(),
-            Cow::Borrowed(masked) => self.last_look(masked),
+            Cow::Borrowed(masked) => self.mask_again(masked),
             // A colour code may have stood in the middle of a secret.
-            Cow::Owned(cleaned) => self.last_look(&self.hide(&cleaned)),
+            Cow::Owned(cleaned) => self.mask_again(&self.hide(&cleaned)),
         }
     }
 
@@ -158,7 +162,7 @@ impl Redactor {
         let limit = limit.min(self.limit);
         match message::cut(whole, limit) {
             Cow::Borrowed(same) => same.to_owned(),
-            Cow::Owned(cut) => message::clip(&self.last_look(&cut), limit).to_owned(),
+            Cow::Owned(cut) => message::clip(&self.mask_again(&cut), limit).to_owned(),
         }
     }
 
@@ -170,9 +174,9 @@ impl Redactor {
         mask(text, found, MASK)
     }
 
-    /// Our own marks can spell a secret, alone or with their neighbours. A character that is in
-    /// no secret can't.
-    fn last_look(&self, text: &str) -> String {
+    /// Hides a secret that masking or cutting has produced: `[redacted]` and the cut mark can spell one, alone or
+    /// with the text around them. This time the mask is a character that is in no secret.
+    fn mask_again(&self, text: &str) -> String {
         let found = self.without_names(text, secrets::find_plain(&self.secrets, text));
         if found.is_empty() {
             return text.to_owned();

@@ -82,7 +82,10 @@ impl Needles {
     }
 
     fn find_long(&self, text: &[u8], found: &mut Ranges) {
-        for at in (0..text.len()).take_while(|_| !self.long.is_empty()) {
+        if self.long.is_empty() {
+            return;
+        }
+        for at in 0..text.len() {
             let Some(lengths) = text[at..].first_chunk().and_then(|start| self.lengths.get(start)) else {
                 continue;
             };

@@ -20,7 +20,7 @@ const MIN_DECODED: usize = 4;
 const MIN_NORMALIZED: usize = 3;
 const MIN_TAIL: usize = 5;
 
-/// Secrets that share one search table. Adding one only copies it. The needles are made when a message first needs them.
+/// Secrets that share one search table. The table is built when a message first needs it, so adding a secret is cheap.
 #[derive(Default)]
 pub(crate) struct SecretSet {
     pub(super) values: BTreeSet<Vec<u8>>,
@@ -63,8 +63,11 @@ pub(super) fn find(sets: &[Arc<SecretSet>], text: &str) -> Ranges {
     if sets.is_empty() || text.is_empty() {
         return Ranges::new();
     }
-    let pieces =
-        Vec::from_iter(sets.iter().filter(|_| shell::has_spoken(text)).map(|set| set.shell_pieces()));
+    let pieces: Vec<_> = if shell::may_be_output(text) {
+        sets.iter().map(|set| set.shell_pieces()).collect()
+    } else {
+        Vec::new()
+    };
     let all = sets.iter().map(|set| set.forms()).chain(pieces.iter().copied());
     layers::find(text.as_bytes(), all.map(Needles::shortest).min().unwrap_or(usize::MAX), &|view, found| {
         sets.iter().for_each(|set| set.forms().find(view, found));
@@ -92,7 +95,7 @@ pub(super) fn unused_char(sets: &[Arc<SecretSet>]) -> Option<char> {
 
 /// `secret`, and what becomes of it in ways that decoding can't undo.
 fn forms(secret: &[u8]) -> Vec<Vec<u8>> {
-    // SecretSet often end in a newline that their users strip.
+    // Secrets often end in a newline that their users strip.
     let trimmed = secret.trim_ascii();
     let mut forms = shell::distinctive_pieces(trimmed);
     forms.push(secret.to_vec());

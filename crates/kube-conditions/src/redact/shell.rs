@@ -20,7 +20,7 @@ pub(super) fn pieces(secret: &[u8]) -> Vec<Vec<u8>> {
     pieces_that(secret, |piece| piece.len() >= MIN_PIECE)
 }
 
-fn pieces_that(secret: &[u8], count: impl Fn(&[u8]) -> bool) -> Vec<Vec<u8>> {
+fn pieces_that(secret: &[u8], keep: impl Fn(&[u8]) -> bool) -> Vec<Vec<u8>> {
     let is_special =
         |byte: &u8| !byte.is_ascii_alphanumeric() && (is_operator(byte) || QUOTING.contains(byte));
     if secret.len() > MAX_PASSWORD || !secret.iter().any(is_special) {
@@ -34,12 +34,12 @@ fn pieces_that(secret: &[u8], count: impl Fn(&[u8]) -> bool) -> Vec<Vec<u8>> {
         }
     }
     // `echo` takes a backslash and the letter after it for an escape.
-    let commands = secret.split(is_operator).chain([secret]).filter(|_| secret.contains(&b'\\'));
+    let commands = secret.split(is_operator).chain([secret]);
     let echoed: Vec<_> = commands.filter_map(|it| Decoder::Backslashes.view(it, MIN_PIECE)).collect();
     let words = remains.iter().flat_map(|rest| rest.split(is_operator));
     let between_quotes = remains[..1].iter().chain(&echoed).flat_map(|it| it.split(is_special));
     let uncut = remains[1..].iter().chain(&echoed).map(Vec::as_slice);
-    words.chain(between_quotes).chain(uncut).filter(|piece| count(piece)).map(Vec::from).collect()
+    words.chain(between_quotes).chain(uncut).filter(|piece| keep(piece)).map(Vec::from).collect()
 }
 
 fn is_operator(byte: &u8) -> bool {
@@ -57,7 +57,7 @@ pub(super) fn distinctive_pieces(secret: &[u8]) -> Vec<Vec<u8>> {
 }
 
 /// Whether `text` may hold what a shell printed.
-pub(super) fn has_spoken(text: &str) -> bool {
+pub(super) fn may_be_output(text: &str) -> bool {
     SIGNS.iter().any(|sign| text.contains(sign))
 }
 

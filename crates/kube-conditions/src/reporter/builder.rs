@@ -1,4 +1,8 @@
-use super::{computed::ComputeFields, context::ReporterContext, kind::ReportedKind};
+use super::{
+    computed::ComputeFields,
+    context::ReporterContext,
+    kind::{ReportedKind, is_cluster_scoped},
+};
 use crate::{
     cache::{Cache, CacheSettings},
     children::{ChildContext, HealthRules},
@@ -9,10 +13,11 @@ use crate::{
     redact::{Redactor, message},
     store::Backend,
 };
-use k8s_openapi::ClusterResourceScope;
 use kube::{Resource, api::ApiResource};
+#[cfg(feature = "metrics")]
+use prometheus_client::registry::Registry;
 use serde::de::DeserializeOwned;
-use std::{any::TypeId, fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 /// Shorter delays would be a busy loop.
 const SHORTEST_DELAY: Duration = Duration::from_millis(10);
@@ -164,17 +169,24 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
 
     /// Registers the reporter's metrics, whose names begin with `operator_<kind>_`.
     #[cfg(feature = "metrics")]
-    pub fn metrics(mut self, registry: &mut prometheus_client::registry::Registry) -> Self {
-        self.backend.meter =
-            crate::metrics::prometheus::register(registry, &K::kind(&()), &self.rules.declaration, true);
-        self
+    pub fn metrics(self, registry: &mut Registry) -> Self {
+        self.register_metrics(registry, true)
     }
 
     /// As [`metrics`](Self::metrics), without the series that have an object's name as a label.
     #[cfg(feature = "metrics")]
-    pub fn metrics_without_objects(mut self, registry: &mut prometheus_client::registry::Registry) -> Self {
-        self.backend.meter =
-            crate::metrics::prometheus::register(registry, &K::kind(&()), &self.rules.declaration, false);
+    pub fn metrics_without_objects(self, registry: &mut Registry) -> Self {
+        self.register_metrics(registry, false)
+    }
+
+    #[cfg(feature = "metrics")]
+    pub(crate) fn register_metrics(mut self, registry: &mut Registry, per_object: bool) -> Self {
+        self.backend.meter = crate::metrics::prometheus::register(
+            registry,
+            &K::kind(&()),
+            &self.rules.declaration,
+            per_object,
+        );
         self
     }
 
@@ -191,7 +203,7 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
         let cache = Cache::new(CacheSettings {
             backend: backend.clone(),
             parent_kind: resource.clone(),
-            parent_is_namespaced: TypeId::of::<K::Scope>() != TypeId::of::<ClusterResourceScope>(),
+            parent_is_namespaced: !is_cluster_scoped::<K>(),
             wakeups: self.operations.wakeups.clone(),
             by_namespace: self.watches_by_namespace,
         });

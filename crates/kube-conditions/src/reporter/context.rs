@@ -11,7 +11,9 @@ use crate::{
 use kube::api::ApiResource;
 use std::{sync::Arc, time::Duration};
 
-/// The settings of one reporter, and what its objects compete for. It doesn't depend on the kind's Rust type.
+/// The settings of one reporter, and the cache and operation slots that its objects share.
+///
+/// It doesn't depend on the kind's Rust type.
 pub(super) struct ReporterContext {
     pub(super) backend: Arc<Backend>,
     pub(super) resource: Arc<ApiResource>,

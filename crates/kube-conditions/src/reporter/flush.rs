@@ -27,19 +27,19 @@ use futures::future::BoxFuture;
 use serde_json::json;
 use std::time::Duration;
 
-/// Nothing tells a controller that its CRD has changed.
+/// How often an outdated CRD is tried again. No event tells a controller that its CRD has changed.
 const SCHEMA_RECHECK: Duration = Duration::from_secs(30);
 /// The limits on a message that are tried in turn where the object is nearly too large to store.
 const SHORTER_MESSAGES: [usize; 2] = [256, 40];
 
-/// How a [`Write`] ended, if the server could be reached and had no objection.
+/// The result of a [`Write`] that didn't fail.
 pub(super) struct Flushed {
     pub(super) plan: Plan,
-    /// It is paced, and stays pending. The plan's `next_pass` is no later than when it may be sent.
+    /// The write was rate-limited and stays pending. The plan's `next_pass` comes in time to send it.
     pub(super) is_deferred: bool,
 }
 
-/// What a flush has learned from the server's objections so far.
+/// What one flush has learned from refusals and dry runs, which shapes its next attempt.
 struct Fallbacks {
     message_limit: usize,
     schema_keeps_record: bool,
@@ -81,7 +81,7 @@ impl<S: ReportedStatus> ObjectState<S> {
                 }
                 Attempt::Stored | Attempt::Unchanged => {
                     if write.wakes && matches!(attempt, Attempt::Stored) {
-                        self.store.versions.treat_echo_as_news();
+                        self.store.versions.let_echo_through();
                     }
                     self.settle(&mut plan);
                     return Ok(Flushed { plan, is_deferred: false });
@@ -100,7 +100,8 @@ impl<S: ReportedStatus> ObjectState<S> {
             context, target, store, pending, pending_fields, pending_notices, paused_by_field, ..
         } = self;
         let rules = &context.rules;
-        // If a write was applied although it failed, the next plan finds its warning stored, and doesn't tell of it.
+        // A write that seemed to fail may have been applied. The next plan then finds the error in status
+        // already and raises no warning for it, so the warnings of a discarded plan must be kept.
         let mut keep_warnings =
             |plan: &mut Plan| add_notices(pending_notices, plan.notices.drain(..).filter(|it| it.warning));
         let mut plan = Plan::default();
@@ -125,14 +126,17 @@ impl<S: ReportedStatus> ObjectState<S> {
             if plan.superseded {
                 pending_fields.clear();
             }
+            let compute =
+                if fallbacks.without_computed_fields { None } else { context.compute_fields.as_ref() };
             let (patch, change) = patch::status_patch(
                 &versions.newest().status,
                 &plan.status,
                 [Some(pending_fields), write.fields],
-                context.compute_fields.as_ref().filter(|_| !fallbacks.without_computed_fields),
+                compute,
             )
             .map_err(|error| target.malformed(&error))?;
-            // A real write would show an operation that never runs, at each check.
+            // The CRD is known to drop the record. Probe it with a dry run, or status would show at each
+            // recheck an operation that never runs.
             let stalled = snapshot.status.conditions.get(names::STALLED).map(|stalled| stalled.reason());
             if plan.start.is_some()
                 && stalled == Some(reason::STATUS_SCHEMA_OUTDATED)
@@ -142,10 +146,13 @@ impl<S: ReportedStatus> ObjectState<S> {
             }
             pending.mark_sending(&plan, snapshot);
             // Writes for an operation's start or end are never rate-limited: the operation's backoff already spaces them.
-            let is_own_news = plan.start.is_some() || plan.cleaned_up || pending.has_result();
-            let before = versions.before_others().filter(|_| change != Change::Nothing && !is_own_news);
-            let interference =
-                before.and_then(|before| patch::interference(before, versions.newest(), rules));
+            let is_exempt = plan.start.is_some() || plan.cleaned_up || pending.has_result();
+            let interference = match versions.before_others() {
+                Some(before) if change != Change::Nothing && !is_exempt => {
+                    patch::interference(before, versions.newest(), rules)
+                }
+                _ => None,
+            };
             Ok(Proposal::Status {
                 patch,
                 change,
@@ -161,7 +168,7 @@ impl<S: ReportedStatus> ObjectState<S> {
         }
     }
 
-    /// After the server has refused the content: arranges for less of it, and tells whether there is less.
+    /// If the server refused the content, drops or shortens part of it. Returns whether to try again.
     fn shrink_after_refusal(
         &mut self,
         error: &WriteError,
@@ -172,11 +179,11 @@ impl<S: ReportedStatus> ObjectState<S> {
             return false;
         }
         let message = write.redactor.message(&error.to_string());
-        // An operation hears of the refusal of its own fields from its call.
+        // If an operation's own fields are in the write, the refusal goes back to its `store` call.
         let may_be_computed = self.context.compute_fields.is_some()
             && !fallbacks.without_computed_fields
             && write.fields.is_none()
-            && error.refused_fields().any(|(path, _)| patch::is_authors(path));
+            && error.refused_fields().any(|(path, _)| patch::is_authors_field(path));
         if !self.pending_fields.is_empty() || may_be_computed {
             // The rest of the status can still tell the user what is wrong.
             fallbacks.without_computed_fields = self.pending_fields.is_empty();
@@ -189,11 +196,13 @@ impl<S: ReportedStatus> ObjectState<S> {
             return true;
         }
         let shorter = SHORTER_MESSAGES.into_iter().find(|limit| *limit < fallbacks.message_limit);
-        if let Some(limit) = shorter.filter(|_| error.is_too_large()) {
+        if error.is_too_large()
+            && let Some(limit) = shorter
+        {
             fallbacks.message_limit = limit;
             return true;
         }
-        // Status can't say anything, so events have to.
+        // No status can be stored, so an event is the only way to tell the user.
         add_notices(&mut self.pending_notices, [Notice::warning(reason::STATUS_REFUSED, message)]);
         let warnings: Vec<_> = self.pending_notices.extract_if(.., |notice| notice.warning).collect();
         self.publish(warnings);
@@ -291,7 +300,7 @@ impl<S: ReportedStatus> StatusAccess<S> for ObjectState<S> {
     }
 
     fn is_gone(&self) -> bool {
-        self.store.versions.is_gone()
+        ObjectState::is_gone(self)
     }
 
     fn is_deleting(&self) -> bool {
@@ -302,14 +311,14 @@ impl<S: ReportedStatus> StatusAccess<S> for ObjectState<S> {
         &mut self.pending
     }
 
-    fn note_started(&mut self) -> BoxFuture<'_, Result<(), WriteError>> {
+    fn annotate_started(&mut self) -> BoxFuture<'_, Result<(), WriteError>> {
         let Self { store, pending, target, .. } = self;
         let propose = |versions: &Versions<S>, _| {
             let mut started =
                 Started::read(versions.newest().metadata.annotations.started.as_deref(), &target.name);
-            let noted = started.operations.len();
+            let annotated = started.operations.len();
             started.operations.extend(pending.unsafe_names().cloned());
-            if started.operations.len() == noted {
+            if started.operations.len() == annotated {
                 return Ok(Proposal::Stop);
             }
             Ok(Proposal::Metadata(

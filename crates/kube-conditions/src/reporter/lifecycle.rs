@@ -3,6 +3,7 @@
 use super::{
     builder::PausePredicate,
     error::ReconcileError,
+    flush::Flushed,
     kind::ReportedKind,
     object::TrackedObject,
     outcome::Outcome,
@@ -20,8 +21,9 @@ use crate::{
 use kube::{api::ObjectMeta, runtime::controller::Action};
 use std::{sync::Arc, time::Duration};
 
-/// A timer that fires a moment early would find nothing due.
+/// Added to each requeue, since a timer that fires a moment early would find nothing due.
 const SLACK: Duration = Duration::from_millis(2);
+/// The delay after `set_conditions` has failed on a paused object.
 const PAUSED_RETRY: Duration = Duration::from_secs(10);
 const SOON: Duration = Duration::from_millis(500);
 
@@ -29,13 +31,13 @@ const SOON: Duration = Duration::from_millis(500);
 #[derive(Debug, PartialEq)]
 pub(super) enum Step {
     Apply,
-    /// The finalizer was refused, so nothing may be made that would need it.
+    /// The server refused our finalizer, so `apply` must not create anything that would need a clean-up.
     FinalizerRefused(String),
     CleanUp,
     /// It is being deleted, and either an operation still runs or our finalizer is not on it.
     Wait,
     Pause,
-    /// It is gone, or another spec than the controller's copy has is stored.
+    /// The object is gone, or the server has another generation than the controller's copy.
     Skip,
 }
 
@@ -110,12 +112,12 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         let copy_version = meta.resource_version.as_deref().unwrap_or_default();
         self.copy_is_behind = predates(copy_version, &versions.newest().metadata.resource_version);
         // A copy of another generation says nothing of the stored spec, and its pass is skipped.
-        if let Some(paused) =
-            paused_by_field.filter(|_| state.newest().metadata.generation == meta.generation)
+        if let Some(paused) = paused_by_field
+            && state.newest().metadata.generation == meta.generation
         {
             state.paused_by_field = paused;
         }
-        let refusal = self.prepare(&mut state).await?;
+        let refusal = self.prepare_object(&mut state).await?;
 
         let snapshot = state.snapshot();
         let now = self.object.target.now();
@@ -130,13 +132,13 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         } else {
             Trigger::Outside
         };
-        let stored = &state.newest().metadata;
-        let step = if state.is_gone() || stored.generation != meta.generation {
+        let newest = &state.newest().metadata;
+        let step = if state.is_gone() || newest.generation != meta.generation {
             Step::Skip
         } else if let Some(message) = refusal {
             Step::FinalizerRefused(message)
         } else {
-            let has_finalizer = self.finalizer.is_some_and(|name| stored.has_finalizer(name));
+            let has_finalizer = self.finalizer.is_some_and(|name| newest.has_finalizer(name));
             Step::of(&snapshot, has_finalizer, state.pending.is_running())
         };
         state.pending.observe(&snapshot, &context.rules.timing, now);
@@ -161,11 +163,15 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         }
     }
 
-    /// Makes sure of the newest version, and of the finalizer. Gives the server's words if it refuses that.
-    async fn prepare(&self, state: &mut ObjectState<K::Status>) -> Result<Option<String>, ReconcileError> {
-        let prepared = match self.finalizer.filter(|_| !state.is_gone()) {
-            Some(finalizer) => state.set_finalizer(finalizer, true).await,
-            None => state.store.make_current().await,
+    /// Reads the object again if our version is in doubt, and adds the finalizer. Returns the server's message if it
+    /// refuses the finalizer.
+    async fn prepare_object(
+        &self,
+        state: &mut ObjectState<K::Status>,
+    ) -> Result<Option<String>, ReconcileError> {
+        let prepared = match self.finalizer {
+            Some(finalizer) if !state.is_gone() => state.set_finalizer(finalizer, true).await,
+            _ => state.store.make_current().await,
         };
         let Err(error) = prepared else { return Ok(None) };
         let was_read = !state.store.versions.needs_refetch();
@@ -183,7 +189,7 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         step: Step,
         pass: Pass<K>,
         result: Result<Outcome, Failure>,
-        has_store: bool,
+        has_object_cache: bool,
     ) -> Result<Requeue, ReconcileError> {
         if matches!(step, Step::Apply | Step::CleanUp) {
             pass.children.forget_unnamed(result.is_ok());
@@ -206,7 +212,7 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         }
         let has_notices = !notices.is_empty();
         add_notices(&mut state.pending_notices, notices);
-        let (requester, look_again) = if step == Step::Pause {
+        let (requester, recheck) = if step == Step::Pause {
             // Status keeps the result of the last pass before the pause, so a failure now has no backoff.
             let after_failure = report.left_early.then_some(PAUSED_RETRY);
             state.pending.add_conditions(conditions);
@@ -218,22 +224,22 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
             }
             (Requester::Pass, None)
         };
-        let stored =
+        let written =
             self.store_report(&mut state, requester, job.is_some() && step != Step::Pause, &redactor).await;
-        let stored = match step {
-            Step::CleanUp => self.remove_finalizer_if_done(&mut state, stored).await,
-            _ => stored,
+        let written = match step {
+            Step::CleanUp => self.remove_finalizer_if_done(&mut state, written).await,
+            _ => written,
         };
         if state.is_gone() {
             self.object.operations.signal_deletion();
             return Ok(Requeue(None));
         }
-        let (mut plan, permit) = match stored {
-            Ok(stored) => stored,
+        let (mut plan, permit) = match written {
+            Ok(written) => written,
             Err(error) => {
                 self.object.operations.leave_queue();
                 let failed = write_failed(&mut state, &error, &redactor);
-                // Losing to other writers is no failure.
+                // Repeated conflicts are not an error of the pass: it only has to run again.
                 return if error.kind() == WriteErrorKind::Contended {
                     Ok(Requeue(Some(failed.retry_after)))
                 } else {
@@ -241,18 +247,18 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
                 };
             }
         };
-        plan.next_pass = look_again.map_or(plan.next_pass, |delay| delay.min(plan.next_pass));
+        plan.next_pass = recheck.map_or(plan.next_pass, |delay| delay.min(plan.next_pass));
         if !plan.queued {
             self.object.operations.leave_queue();
         }
         if let (Some(record), Some(job), Some(permit)) = (&plan.start, job, permit) {
-            let hears_of_deletion = self.finalizer.is_some() || has_store;
-            operations::start(&self.object.operations, job, record, redactor, permit, hears_of_deletion);
+            let is_told_of_deletion = self.finalizer.is_some() || has_object_cache;
+            operations::start(&self.object.operations, job, record, redactor, permit, is_told_of_deletion);
         } else if step == Step::Apply
             && state.pending.unsafe_names().any(|name| !snapshot.started.contains(name))
         {
-            // It ran before there was such an annotation, or somebody has dropped that.
-            if let Err(error) = state.note_started().await {
+            // The record names unsafe work that the annotation doesn't, as when somebody has removed that.
+            if let Err(error) = state.annotate_started().await {
                 tracing::warn!(
                     "a restore without status would repeat unsafe work: {}",
                     redactor.message(&error.to_string())
@@ -265,9 +271,11 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
         (state.failed_writes, state.write_retry_at) = (0, None);
         state.next_pass = Some(self.object.target.now().plus(delay));
         let retry_after = delay.saturating_add(SLACK);
-        match plan.failure.filter(|_| requester == Requester::Pass) {
-            Some(failure) => Err(ReconcileError::of_pass(failure, retry_after)),
-            None => Ok(Requeue(Some(retry_after))),
+        match plan.failure {
+            Some(failure) if requester == Requester::Pass => {
+                Err(ReconcileError::of_pass(failure, retry_after))
+            }
+            _ => Ok(Requeue(Some(retry_after))),
         }
     }
 
@@ -287,7 +295,7 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
             }
             Err(unavailable) => unavailable,
         };
-        // Without a limit a claim takes nothing from anybody, and making it first saves a plan.
+        // Without a limit, an unused slot delays no other object, and claiming it now saves planning twice.
         let claims_first = asks_for_operation && self.object.context.operations.is_unlimited();
         let write = Write {
             requester,
@@ -296,25 +304,28 @@ impl<'a, K: ReportedKind> Lifecycle<'a, K> {
             trigger: Some(self.trigger),
             ..Write::background(redactor)
         };
-        let mut flushed = state.flush(write, claim_slot).await?;
-        flushed.plan.cleaned_up &= !flushed.is_deferred;
-        Ok((flushed.plan, permit.filter(|_| !flushed.is_deferred)))
+        let Flushed { mut plan, is_deferred } = state.flush(write, claim_slot).await?;
+        if is_deferred {
+            // Nothing is stored yet, so the finalizer stays and no operation starts.
+            (plan.cleaned_up, permit) = (false, None);
+        }
+        Ok((plan, permit))
     }
 
     async fn remove_finalizer_if_done(
         &self,
         state: &mut ObjectState<K::Status>,
-        stored: Result<(Plan, Option<Permit>), WriteError>,
+        written: Result<(Plan, Option<Permit>), WriteError>,
     ) -> Result<(Plan, Option<Permit>), WriteError> {
-        let is_done = match &stored {
+        let is_done = match &written {
             Ok((plan, _)) => plan.cleaned_up,
             // A status that can't be written must not hold a deletion up for ever.
             Err(error) => !error.is_transient() && state.is_cleaned_up(),
         };
-        if let Some(finalizer) = self.finalizer.filter(|_| is_done) {
+        if is_done && let Some(finalizer) = self.finalizer {
             state.set_finalizer(finalizer, false).await?;
         }
-        stored
+        written
     }
 }
 
@@ -326,7 +337,8 @@ fn write_failed<S>(state: &mut ObjectState<S>, error: &WriteError, redactor: &Re
         now.jitter(SOON)
     } else {
         tracing::warn!("{message}");
-        // Otherwise a burst of edits during a short refusal would put the next try minutes away.
+        // Only a try whose backoff was over lengthens the next. Otherwise a burst of edits during a short
+        // refusal would put the next try minutes away.
         let is_due = state.write_retry_at.is_none_or(|at| at <= now.at);
         state.failed_writes = state.failed_writes.saturating_add(is_due.into());
         let backoff = state.context.rules.timing.backoff(state.failed_writes, now);

@@ -32,6 +32,7 @@ pub use reconciler::Reconciler;
 pub use status_reporter::StatusReporter;
 #[cfg(feature = "operator")]
 pub(crate) use {
+    kind::is_cluster_scoped,
     lifecycle::{CachedObject, Requeue},
     reconciler::FromClosures,
 };

@@ -19,8 +19,8 @@ pub(super) struct TrackedObject<S> {
     pub(super) state: Arc<Mutex<ObjectState<S>>>,
     pub(super) operations: Arc<ObjectOperations<S>>,
     pub(super) children: Arc<ChildMemory>,
-    /// The echo filter has an event of this object that waits for `state`.
-    pub(super) event_waits: AtomicBool,
+    /// The echo filter is waiting for the lock on `state`, to judge a watch event of this object.
+    pub(super) is_event_waiting: AtomicBool,
 }
 
 impl<S: ReportedStatus> TrackedObject<S> {
@@ -39,7 +39,7 @@ impl<S: ReportedStatus> TrackedObject<S> {
             context,
             target,
             state,
-            event_waits: AtomicBool::new(false),
+            is_event_waiting: AtomicBool::new(false),
         }
     }
 

@@ -15,20 +15,20 @@ use crate::{
 };
 
 impl<K: ReportedKind> Pass<K> {
-    /// What the pass set and unset. What the reporter can't store is left out, which is said aloud.
+    /// What the pass set and unset. A change that the reporter can't store is left out, with a warning.
     pub(super) fn observed_conditions(&mut self, left_early: bool) -> Vec<ObservedCondition> {
         let SetConditions { set, unset } = &*lock(&self.conditions);
-        let observed = set.iter().map(|(seen, complaints)| {
-            let message = seen.message.clone() + &children::list(complaints, &self.redactor);
-            self.condition(seen.type_(), seen.status, seen.reason.as_str(), &message)
+        let observed = set.iter().map(|(observation, complaints)| {
+            let message = observation.message.clone() + &children::list(complaints, &self.redactor);
+            self.condition(observation.type_(), observation.status, observation.reason.as_str(), &message)
         });
         let mut conditions: Vec<_> =
             observed.chain(unset.iter().map(|type_| self.removal(type_.as_ref()))).collect();
         self.add_edited(&mut conditions);
         let declaration = &self.context.rules.declaration;
         conditions.retain(|condition| {
-            let was_set = set.iter().any(|(seen, _)| seen.type_() == condition.type_);
-            let Some(note) = objection(declaration, condition, was_set) else { return true };
+            let was_set = set.iter().any(|(observation, _)| observation.type_() == condition.type_);
+            let Some(note) = why_ignored(declaration, condition, was_set) else { return true };
             tracing::error!("{note}");
             self.notices.push(Notice::warning("ConditionIgnored", note));
             false
@@ -39,11 +39,11 @@ impl<K: ReportedKind> Pass<K> {
         conditions
     }
 
-    /// Those of `conditions` that are named at run time.
-    pub(super) fn named_types(&self, conditions: &[ObservedCondition]) -> Vec<String> {
+    /// The types in `conditions` that complete a declared prefix, such as `Pod-0`.
+    pub(super) fn prefixed_types(&self, conditions: &[ObservedCondition]) -> Vec<String> {
         let declaration = &self.context.rules.declaration;
-        let is_named = |type_: &&String| declaration.find(type_).is_some_and(|declared| declared.prefix);
-        conditions.iter().map(|condition| &condition.type_).filter(is_named).cloned().collect()
+        let is_prefixed = |type_: &&String| declaration.find(type_).is_some_and(|declared| declared.prefix);
+        conditions.iter().map(|condition| &condition.type_).filter(is_prefixed).cloned().collect()
     }
 
     fn condition(
@@ -80,7 +80,7 @@ impl<K: ReportedKind> Pass<K> {
         }
     }
 
-    /// The pass left early. A gate that it didn't reach can't be vouched for while a child is unwell.
+    /// For a pass that returned `Err`: if a child is unhealthy, each gate that the pass didn't set becomes `Unknown`.
     fn add_unreached_gates(&self, conditions: &mut Vec<ObservedCondition>) {
         let Some(unwell) = self.children.summary().unwell(&self.redactor) else { return };
         let declared = self.context.rules.declaration.types();
@@ -102,7 +102,7 @@ impl<K: ReportedKind> Pass<K> {
 }
 
 /// Why the reporter can't store `condition`, with the cure. `was_set`: by `Pass::set`, and not through `status_mut`.
-fn objection(declaration: &Declaration, condition: &ObservedCondition, was_set: bool) -> Option<String> {
+fn why_ignored(declaration: &Declaration, condition: &ObservedCondition, was_set: bool) -> Option<String> {
     let name = &condition.type_;
     let is_bare_prefix = || declaration.types().iter().any(|type_| type_.prefix && type_.name() == name);
     let cause = match (declaration.find(name), &condition.value) {
@@ -110,7 +110,8 @@ fn objection(declaration: &Declaration, condition: &ObservedCondition, was_set: 
             "it is declared `external`, so only a `StatusWriter` changes it"
         }
         (Some(type_), None) if !type_.optional => "only a type that is declared `optional` can be unset",
-        // There, one that is set to what it is already can't be told from one that is no longer set.
+        // A prefixed type is removed unless each pass sets it, and `status_mut` doesn't show that an
+        // unchanged entry was set again.
         (Some(type_), _) if type_.prefix && !was_set => {
             "set a type that is named at run time with `pass.set`"
         }

@@ -11,7 +11,6 @@ use crate::{
     },
     redact::{Redactor, SecretSet},
     store::{
-        events::NOTE_LIMIT,
         lock,
         merge::{self, Fields},
         status::own_fields,
@@ -19,7 +18,7 @@ use crate::{
 };
 use std::sync::Arc;
 
-/// All that a pass had to say, redacted. The lifecycle moves it into the object's state.
+/// All that a pass has reported, redacted. The lifecycle moves it into the object's state.
 pub(super) struct PassOutput<S> {
     pub(super) report: PassReport,
     pub(super) conditions: Vec<ObservedCondition>,
@@ -27,7 +26,7 @@ pub(super) struct PassOutput<S> {
     pub(super) notices: Vec<Notice>,
     pub(super) job: Option<Job<S>>,
     pub(super) redactor: Redactor,
-    /// Those that the pass itself has met, each with its source.
+    /// The secrets that this pass read or was given, each set with the name of its source.
     pub(super) secrets: Vec<(String, Arc<SecretSet>)>,
 }
 
@@ -44,12 +43,12 @@ impl<K: ReportedKind> Pass<K> {
             self.redactor.never_hide(self.children.names());
         }
         let conditions = self.observed_conditions(left_early);
-        let named_types = (has_applied && result.is_ok()).then(|| self.named_types(&conditions));
-        let (fields, unwritable) = match self.changed_fields() {
+        let prefixed_types = (has_applied && result.is_ok()).then(|| self.prefixed_types(&conditions));
+        let (fields, serialize_failure) = match self.changed_fields() {
             Ok(fields) => (fields, None),
             Err(error) => (None, Some(self.children.parent().malformed(&error).into())),
         };
-        let (result, wait) = self.result(result, unwritable);
+        let (result, wait) = self.result(result, serialize_failure);
 
         let Self { context, redactor, start, children, recheck, .. } = self;
         let children = children.summary();
@@ -59,7 +58,7 @@ impl<K: ReportedKind> Pass<K> {
             result,
             left_early,
             keyed: self.keyed,
-            named_types,
+            prefixed_types,
             unready_children: children.waits_for(&redactor).map(|text| redactor.message(&text)),
             request: job.as_ref().map(|Job { spec, .. }| OperationRequest {
                 operation: spec.operation.clone(),
@@ -69,21 +68,17 @@ impl<K: ReportedKind> Pass<K> {
             poll: children.poll,
             waits_with_backoff: wait.filter(|wait| wait.retry_after.is_some() || recheck.is_none()),
         };
-        let shorten = |notice: Notice| Notice {
-            note: redactor.shorten(&redactor.whole(&notice.note), NOTE_LIMIT),
-            ..notice
-        };
-        let notices = self.notices.into_iter().map(shorten).collect();
+        let notices = self.notices.into_iter().map(|notice| notice.redacted(&redactor)).collect();
         PassOutput { report, conditions, fields, notices, job, redactor, secrets }
     }
 
-    /// How the pass ended, and its wait if that has to be polled.
+    /// How the pass ended and, if it waits for something that may trigger no pass, the wait to retry with backoff.
     ///
     /// The author's own failure comes first. A child's failure comes before any wait.
     fn result(
         &self,
         ended: Result<Outcome, Failure>,
-        unwritable: Option<Failure>,
+        serialize_failure: Option<Failure>,
     ) -> (PassResult, Option<FailureSummary>) {
         let summarize = |failure| self.context.summarize(failure, &self.redactor);
         let ended = match ended.map_err(summarize) {
@@ -92,7 +87,7 @@ impl<K: ReportedKind> Pass<K> {
             }
             ended => ended,
         };
-        let other_failure = unwritable.or_else(|| self.children.summary().failure(&self.redactor));
+        let other_failure = serialize_failure.or_else(|| self.children.summary().failure(&self.redactor));
         match (other_failure, ended) {
             (Some(failure), _) => (PassResult::Failed(summarize(failure)), None),
             (None, Ok(Outcome::Done)) => (PassResult::Done, None),

@@ -31,16 +31,18 @@ pub struct Pass<K: ReportedKind> {
     /// What the author gave to `redact`.
     pub(super) secrets: BTreeSet<Vec<u8>>,
     pub(super) children: Children,
-    /// The status as the pass found it, and with the changes to the author's fields.
+    /// The status as the pass found it.
     pub(super) stored: K::Status,
+    /// That status with the author's changes, from `status_mut` or from an earlier pass whose write is pending.
     pub(super) edited: Option<K::Status>,
     pub(super) conditions: Mutex<SetConditions<K>>,
     pub(super) notices: Vec<Notice>,
     pub(super) recheck: Option<Duration>,
     /// In a mutex only so that a `&Pass` can be held across an `await`.
     pub(super) job: Mutex<Option<Job<K::Status>>>,
+    /// The operations with a key that the pass asked for, or found done.
     pub(super) keyed: Vec<OperationName>,
-    /// How `apply` ended, while `set_conditions` runs, and the failure of a child that it didn't return.
+    /// Set while `set_conditions` runs: what `apply` returned, and any failure among the children.
     applied: Option<(Result<Outcome, Failure>, Option<Failure>)>,
 }
 
@@ -101,7 +103,7 @@ impl<K: ReportedKind> Pass<K> {
         work: impl AsyncFnOnce(&mut Self) -> Result<Outcome, Failure>,
         set_conditions: impl AsyncFnOnce(&mut Self) -> Result<(), Failure>,
     ) -> Result<Outcome, Failure> {
-        let worked = catching(async { work(self).await }).await;
+        let worked = catch_panic(async { work(self).await }).await;
         self.begin_setting_conditions(worked);
         let set = set_conditions(self).await;
         self.end_setting_conditions(set)
@@ -128,7 +130,7 @@ impl<K: ReportedKind> Pass<K> {
         redactor
     }
 
-    /// Each with the name of its source.
+    /// The secrets of this pass, each set with the name of its source. Those from `redact` have the empty name.
     pub(super) fn secret_sets(&self) -> Vec<(String, Arc<SecretSet>)> {
         let own = self.context.children.secrets.intern(self.secrets.clone()).map(|set| (String::new(), set));
         self.children.summary().secrets.iter().cloned().chain(own).collect()
@@ -152,15 +154,15 @@ impl<K: ReportedKind> Pass<K> {
     ///
     /// Of the types that are [named at run time](Observation::named), a pass that ends without an error
     /// removes those that it didn't set.
-    pub fn set(&mut self, seen: Observation<Declared<K>>) {
-        self.set_with(seen, Vec::new());
+    pub fn set(&mut self, observation: Observation<Declared<K>>) {
+        self.set_with(observation, Vec::new());
     }
 
-    pub(super) fn set_with(&self, seen: Observation<Declared<K>>, complaints: Vec<Complaint>) {
+    pub(super) fn set_with(&self, observation: Observation<Declared<K>>, complaints: Vec<Complaint>) {
         let SetConditions { set, unset } = &mut *lock(&self.conditions);
-        unset.retain(|type_| type_.as_ref() != seen.type_());
-        set.retain(|(earlier, _)| earlier.type_() != seen.type_());
-        set.push((seen, complaints));
+        unset.retain(|type_| type_.as_ref() != observation.type_());
+        set.retain(|(earlier, _)| earlier.type_() != observation.type_());
+        set.push((observation, complaints));
     }
 
     /// Removes a condition that is declared `optional`, such as that of a feature which is now off.
@@ -255,7 +257,9 @@ impl<K: ReportedKind> Pass<K> {
     }
 
     fn note_key(&mut self, spec: &OperationSpec) {
-        self.keyed.extend(spec.operation.key.is_some().then(|| spec.operation.clone()));
+        if spec.operation.key.is_some() {
+            self.keyed.push(spec.operation.clone());
+        }
     }
 
     /// The name of an operation that failed and hasn't succeeded since.
@@ -274,7 +278,7 @@ impl<K: ReportedKind> Pass<K> {
 }
 
 /// Runs the author's code, in which a panic is a retryable failure.
-pub(super) async fn catching<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+pub(super) async fn catch_panic<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     let ended = AssertUnwindSafe(work).catch_unwind().await;
     ended.unwrap_or_else(|payload| Err(panicked("the reconciler", &*payload)))
 }

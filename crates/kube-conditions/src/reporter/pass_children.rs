@@ -68,12 +68,12 @@ impl<K: ReportedKind> Pass<K> {
     where
         C: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned,
     {
-        // If this future is dropped half-way, the children that it never came to must not look unwanted.
+        // Spare them all from `prune` first, in case this future is dropped before it has applied each.
         let addresses = Vec::from_iter(
             children.iter().filter_map(|child| Address::of(child, &(), self.children.parent()).ok()),
         );
         addresses.iter().for_each(|address| self.children.spare(address));
-        // Applies that all waited for the kind's first list would go on in any order.
+        // Wait for the kind's first list here. If each apply waited for it, they would resume in random order.
         if let Some(first) = addresses.first() {
             self.children.subscribe(first, &options).await;
         }
@@ -140,7 +140,7 @@ impl<K: ReportedKind> Pass<K> {
         kind: &C::DynamicType,
     ) -> Result<Option<C>, Failure> {
         let read = async {
-            let address = self.read_by_name::<C>(name, kind)?;
+            let address = self.address_to_read::<C>(name, kind)?;
             self.children.get_unless_refused(&address).await?.map(|json| parse(&address, &json)).transpose()
         };
         self.children.note_failure(read.await)
@@ -202,7 +202,7 @@ impl<K: ReportedKind> Pass<K> {
         C: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
     {
         let read = async {
-            let address = self.read_by_name::<C>(name.into(), &())?;
+            let address = self.address_to_read::<C>(name.into(), &())?;
             parse(&address, &self.children.require(&address).await?)
         };
         self.children.note_failure(read.await)
@@ -216,7 +216,7 @@ impl<K: ReportedKind> Pass<K> {
         C: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
     {
         let read = async {
-            let address = self.read_by_name::<C>(name.into(), &())?;
+            let address = self.address_to_read::<C>(name.into(), &())?;
             let json = self.children.require(&address).await?;
             self.children.ensure_healthy(&address, &json)?;
             parse(&address, &json)
@@ -224,7 +224,8 @@ impl<K: ReportedKind> Pass<K> {
         self.children.note_failure(read.await)
     }
 
-    fn read_by_name<C: Resource<Scope: 'static>>(
+    /// The address of an object that the pass reads by name, which `prune` spares from now on.
+    fn address_to_read<C: Resource<Scope: 'static>>(
         &self,
         name: ObjectName,
         kind: &C::DynamicType,
@@ -307,8 +308,11 @@ impl<K: ReportedKind> Pass<K> {
     /// The reason is the child's [`Health`].
     pub fn mirror(&self, type_: Declared<K>, child: &(impl Resource + Serialize)) {
         let (verdict, complaint) = self.children.judge(&ObjectView::of(child));
-        let well = (verdict.health() != Health::Unknown).then_some(complaint.is_none());
-        self.set_with(observation(type_, well, verdict.health().as_str()), complaint.into_iter().collect());
+        let is_good = (verdict.health() != Health::Unknown).then_some(complaint.is_none());
+        self.set_with(
+            observation(type_, is_good, verdict.health().as_str()),
+            complaint.into_iter().collect(),
+        );
     }
 
     /// Sets a declared condition from many children: good with the reason `AllReady` if none is
@@ -321,19 +325,19 @@ impl<K: ReportedKind> Pass<K> {
         let all =
             Vec::from_iter(children.into_iter().map(|child| self.children.judge(&ObjectView::of(child)).1));
         let (count, complaints) = (all.len(), Vec::from_iter(all.into_iter().flatten()));
-        let seen = match complaints.len() {
+        let summary = match complaints.len() {
             0 => observation(type_, Some(true), "AllReady").message(format!("{count} of {count} ready")),
             unready => observation(type_, Some(false), "NotAllReady")
                 .message(format!("{unready} of {count} not ready: ")),
         };
-        self.set_with(seen, complaints);
+        self.set_with(summary, complaints);
     }
 }
 
-/// The status follows the type's polarity.
-fn observation<T: ConditionType>(type_: T, well: Option<bool>, reason: &str) -> Observation<T> {
+/// An observation whose status is the good or the bad one for the type's polarity. `None` gives `Unknown`.
+fn observation<T: ConditionType>(type_: T, is_good: Option<bool>, reason: &str) -> Observation<T> {
     let declared = T::TYPES.iter().find(|declared| declared.name() == type_.as_ref());
     let good_is_true =
         declared.is_none_or(|declared| declared.polarity().good_status() == ConditionStatus::True);
-    type_.is(well.map(|well| well == good_is_true), reason)
+    type_.is(is_good.map(|is_good| is_good == good_is_true), reason)
 }

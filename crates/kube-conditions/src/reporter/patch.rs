@@ -15,7 +15,8 @@ use crate::{
 };
 use serde_json::Value;
 
-/// The least merge patch that gives `stored` the library's part `planned`, and these changes to the author's fields.
+/// The smallest merge patch that turns the library's part of `stored` into `planned`, and applies `field_changes`
+/// to the author's fields.
 pub(super) fn status_patch<S: ReportedStatus>(
     stored: &S,
     planned: &CommonStatus,
@@ -48,14 +49,14 @@ pub(super) fn status_patch<S: ReportedStatus>(
     Ok((Patch { fields: patch, conditions, replaces_lists_of }, change))
 }
 
-/// For all of the library's part but the list of conditions.
+/// The patch of the library's fields other than `conditions`.
 fn common_patch(old: &CommonStatus, new: &CommonStatus) -> serde_json::Result<Fields> {
     let without_list = |status: &CommonStatus| {
         merge::fields_of(&CommonStatus { conditions: Default::default(), ..status.clone() })
     };
     let mut patch = merge::diff(&without_list(old)?, &without_list(new)?);
     if let (None, Some(Value::Object(record))) = (&old.operation, patch.get_mut("operation")) {
-        // A record that we couldn't read may be stored there.
+        // The server may hold a record that we couldn't parse. Clear its keys, or they would merge into ours.
         for key in Record::OPTIONAL_KEYS {
             record.entry(key).or_insert(Value::Null);
         }
@@ -66,15 +67,15 @@ fn common_patch(old: &CommonStatus, new: &CommonStatus) -> serde_json::Result<Fi
 /// What other writers did between two versions. `None` if a user asked for something, which is never paced.
 pub(super) fn interference<S: ReportedStatus>(
     before: &Version<S>,
-    now: &Version<S>,
+    after: &Version<S>,
     rules: &StatusRules,
 ) -> Option<Interference> {
-    if before.metadata.generation != now.metadata.generation
-        || before.metadata.annotations != now.metadata.annotations
+    if before.metadata.generation != after.metadata.generation
+        || before.metadata.annotations != after.metadata.annotations
     {
         return None;
     }
-    let (old, new) = (before.status.common(), now.status.common());
+    let (old, new) = (before.status.common(), after.status.common());
     let types = old.conditions.iter().chain(new.conditions.iter()).map(|entry| entry.type_());
     let changed =
         Vec::from_iter(types.filter(|type_| old.conditions.get(type_) != new.conditions.get(type_)));
@@ -91,7 +92,7 @@ pub(super) fn interference<S: ReportedStatus>(
     } else if changed.into_iter().any(sets_gate) {
         // Whoever sets a gate may well store its result in the author's fields too.
         Interference::SetGate
-    } else if own_fields(&before.status).ok() != own_fields(&now.status).ok() {
+    } else if own_fields(&before.status).ok() != own_fields(&after.status).ok() {
         Interference::Overwrote
     } else {
         Interference::Elsewhere
@@ -99,7 +100,7 @@ pub(super) fn interference<S: ReportedStatus>(
 }
 
 /// Whether a path such as `status.phase` leads into the author's fields.
-pub(super) fn is_authors(path: &str) -> bool {
+pub(super) fn is_authors_field(path: &str) -> bool {
     let field = path.strip_prefix("status.").and_then(|rest| rest.split(['.', '[']).next());
     field.is_some_and(|field| !["conditions", "operation"].contains(&field))
 }

@@ -81,10 +81,10 @@ pub(crate) trait OnePass<K: ReportedKind> {
     async fn clean_up(&mut self, pass: &mut Pass<K>) -> Result<Outcome, Failure>;
 }
 
-/// A reconciler, and the object that its pass is over.
-pub(super) struct Bound<'a, R: Reconciler>(pub(super) &'a R, pub(super) &'a Arc<R::Kind>);
+/// Adapts a reconciler and the object to call it with.
+pub(super) struct FromReconciler<'a, R: Reconciler>(pub(super) &'a R, pub(super) &'a Arc<R::Kind>);
 
-impl<R: Reconciler> OnePass<R::Kind> for Bound<'_, R> {
+impl<R: Reconciler> OnePass<R::Kind> for FromReconciler<'_, R> {
     async fn apply(&mut self, pass: &mut Pass<R::Kind>) -> Result<Outcome, Failure> {
         self.0.apply(self.1.clone(), pass).await
     }

@@ -31,7 +31,7 @@ pub(super) struct Registry<K: ReportedKind> {
 struct Entries<K: ReportedKind> {
     by_uid: HashMap<String, Entry<K::Status>>,
     /// The controller's caches, which say what still exists.
-    stores: Vec<Contains>,
+    caches: Vec<Contains>,
     sweeping: bool,
 }
 
@@ -46,7 +46,7 @@ struct Entry<S> {
 
 impl<K: ReportedKind> Registry<K> {
     pub(super) fn new(context: Arc<ReporterContext>) -> Self {
-        let entries = Entries { by_uid: HashMap::new(), stores: Vec::new(), sweeping: false };
+        let entries = Entries { by_uid: HashMap::new(), caches: Vec::new(), sweeping: false };
         Self { context, entries: Mutex::new(entries) }
     }
 
@@ -96,11 +96,11 @@ impl<K: ReportedKind> Registry<K> {
     }
 
     pub(super) fn add_lookup(&self, contains: Contains) {
-        lock(&self.entries).stores.push(contains);
+        lock(&self.entries).caches.push(contains);
     }
 
-    pub(super) fn has_store(&self) -> bool {
-        !lock(&self.entries).stores.is_empty()
+    pub(super) fn has_object_cache(&self) -> bool {
+        !lock(&self.entries).caches.is_empty()
     }
 
     /// The watch says that the object is deleted.
@@ -115,7 +115,10 @@ impl<K: ReportedKind> Registry<K> {
     }
 
     async fn keep_sweeping(registry: Weak<Self>) {
-        while let Some(()) = registry.upgrade().map(|registry| registry.sweep()) {
+        while let Some(registry) = registry.upgrade() {
+            registry.sweep();
+            // Holding it while asleep would keep a dropped reporter's state alive.
+            drop(registry);
             tokio::time::sleep(SWEEP_INTERVAL).await;
         }
     }
@@ -123,12 +126,12 @@ impl<K: ReportedKind> Registry<K> {
     fn sweep(&self) {
         // How long after it was due a pass may still come.
         let grace = self.context.rules.timing.resync.max(REMEMBER_GONE);
-        let Entries { by_uid, stores, .. } = &mut *lock(&self.entries);
+        let Entries { by_uid, caches, .. } = &mut *lock(&self.entries);
         by_uid.retain(|_, entry| {
-            let exists = if stores.is_empty() {
+            let exists = if caches.is_empty() {
                 entry.seems_alive(grace)
             } else {
-                stores.iter().any(|has| has(&entry.object.target))
+                caches.iter().any(|has| has(&entry.object.target))
             };
             exists || entry.retire()
         });
@@ -139,7 +142,7 @@ impl<K: ReportedKind> Registry<K> {
 }
 
 impl<S: ReportedStatus> Entry<S> {
-    /// Without a store, an object is taken to exist until a pass is overdue by `grace`.
+    /// Without a controller's cache to ask, an object is taken to exist until a pass is overdue by `grace`.
     fn seems_alive(&mut self, grace: Duration) -> bool {
         let Ok(state) = self.object.state.try_lock() else { return true };
         if state.store.versions.is_gone() {
@@ -153,7 +156,9 @@ impl<S: ReportedStatus> Entry<S> {
         self.alive_at.elapsed() < grace
     }
 
-    /// Ends what waits on a deleted object. Returns whether a pass or an operation still holds it.
+    /// For a deleted object: cancels its waits and removes its metrics.
+    ///
+    /// Returns whether a pass or an operation still holds it.
     fn retire(&self) -> bool {
         let TrackedObject { context, target, .. } = &*self.object;
         self.object.operations.signal_deletion();

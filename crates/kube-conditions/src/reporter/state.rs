@@ -18,13 +18,13 @@ use crate::{
 use k8s_openapi::jiff::Timestamp;
 use std::sync::Arc;
 
-/// More than an object may publish at once.
+/// Bounds the pending events. It is above what an object's [`EventBudget`] lets through at once.
 const MAX_NOTICES: usize = 32;
 
 /// What the server has of one object, and what it is yet to get.
 ///
-/// Passes, the operation's checkpoints and its result take turns at it. Each first adds what it has
-/// to say, and then calls [`flush`](Self::flush), which stores all that is pending, whoever said it.
+/// Passes and the running operation lock it in turn. Each adds its own changes and then calls
+/// [`flush`](Self::flush), which stores all that is pending, whoever added it.
 pub(super) struct ObjectState<S> {
     pub(super) context: Arc<ReporterContext>,
     pub(super) target: Arc<Target>,
@@ -110,12 +110,7 @@ pub(super) fn snapshot<S: ReportedStatus>(
         paused_by_annotation: meta.is_paused(),
         paused_by_field,
         retry: meta.annotations.retry.clone(),
-        started: meta
-            .annotations
-            .started
-            .as_deref()
-            .map(|text| Started::read(Some(text), &target.name).operations)
-            .unwrap_or_default(),
+        started: Started::read(meta.annotations.started.as_deref(), &target.name).operations,
         status: version.status.common().retype(),
     }
 }

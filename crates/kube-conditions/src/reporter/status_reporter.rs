@@ -5,8 +5,8 @@ use super::{
     kind::ReportedKind,
     lifecycle::{CachedObject, Lifecycle, Requeue, Step},
     outcome::Outcome,
-    pass::{Pass, catching},
-    reconciler::{Bound, FromClosures, OnePass, Reconciler},
+    pass::{Pass, catch_panic},
+    reconciler::{FromClosures, FromReconciler, OnePass, Reconciler},
     registry::Registry,
 };
 use crate::{
@@ -24,7 +24,8 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::DropGuard;
 use tracing::Instrument;
 
-const LAST_WRITES: Duration = Duration::from_secs(3);
+/// How long shutdown may take to store what is still pending.
+const LAST_WRITES_TIMEOUT: Duration = Duration::from_secs(3);
 /// What `set_conditions` still gets when `apply` has used up the pass's time.
 const CONDITIONS_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -95,7 +96,7 @@ impl<K: ReportedKind> StatusReporter<K> {
         reconciler: &R,
         object: &Arc<K>,
     ) -> Result<Requeue, ReconcileError> {
-        self.run((&**object).into(), R::FINALIZER, Bound(reconciler, object)).await
+        self.run((&**object).into(), R::FINALIZER, FromReconciler(reconciler, object)).await
     }
 
     /// Runs `apply` as one pass over `object`, and stores what came of it.
@@ -163,11 +164,11 @@ impl<K: ReportedKind> StatusReporter<K> {
                 Step::CleanUp => within(limit, reconciler.clean_up(&mut pass)).await,
                 Step::Wait | Step::Pause | Step::Skip => Ok(Outcome::Done),
             };
-            let ended = lifecycle.end(step, pass, result, registry.has_store()).await;
+            let ended = lifecycle.end(step, pass, result, registry.has_object_cache()).await;
             tracing::trace!("the pass has ended");
             ended
         };
-        // The rest runs the author's code too, such as the status's `Serialize`.
+        // Storing the result also runs the author's code, such as the status's `Serialize`, and that may panic.
         let ended = AssertUnwindSafe(pass.instrument(span)).catch_unwind().await;
         ended.unwrap_or_else(|payload| {
             let context = &self.0.context;
@@ -211,7 +212,8 @@ impl<K: ReportedKind> StatusReporter<K> {
         self.0.context.operations.shut_down(grace).await;
     }
 
-    /// This also takes back the start of work that never began, whose pass was dropped in mid-write.
+    /// Stores what is still pending at shutdown. If a pass was dropped while it stored an operation's start, the
+    /// work never began, and this write undoes that start.
     pub(crate) async fn store_last_results(&self) {
         let context = &self.0.context;
         let unstored = stream::iter(self.0.registry.all()).for_each_concurrent(16, async |object| {
@@ -223,14 +225,14 @@ impl<K: ReportedKind> StatusReporter<K> {
                     .ok();
             }
         });
-        timeout(LAST_WRITES, unstored).await.ok();
+        timeout(LAST_WRITES_TIMEOUT, unstored).await.ok();
         context.backend.events.flush(Duration::from_secs(2)).await;
     }
 }
 
 /// Runs a method of the reconciler, and drops it after `limit`.
 async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    timeout(limit, catching(work)).await.unwrap_or_else(|_| {
+    timeout(limit, catch_panic(work)).await.unwrap_or_else(|_| {
         Err(Failure::retryable("PassTimedOut", "the operator's work on this object didn't end in time"))
     })
 }

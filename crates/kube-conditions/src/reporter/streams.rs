@@ -35,7 +35,7 @@ impl<K: ReportedKind> StatusReporter<K> {
     {
         let reporter = self.clone();
         in_step_with_the_store(events)
-            .map(move |event| finish_apart(reporter.clone().unless_echo(event)))
+            .map(move |event| spawn_if_pending(reporter.clone().unless_echo(event)))
             // A trigger is only a name, so their order doesn't matter. At most one waits for each object.
             .buffer_unordered(usize::MAX)
             .filter_map(ready)
@@ -56,19 +56,19 @@ impl<K: ReportedKind> StatusReporter<K> {
 
     /// Whether this version from the watch is one that we wrote.
     ///
-    /// The event often comes before the reply that tells us the version. The object's state is locked
-    /// until then, so it waits. A second event doesn't wait with it, but counts as somebody else's: that
-    /// may cost a pass, and a write that hangs collects no backlog.
+    /// The watch event often arrives before the reply that tells us which version we wrote, so this waits for
+    /// the lock that the write holds. Only one event waits for each object, and any other counts as somebody
+    /// else's change. That may cost a pass, but events don't pile up behind a write that hangs.
     pub(crate) async fn is_echo(&self, copy: &K) -> bool {
         let Some(tracked) = copy.meta().uid.as_deref().and_then(|uid| self.0.registry.get(uid)) else {
             return false;
         };
         tracked.children.on_parent(copy.meta());
-        if tracked.event_waits.swap(true, Ordering::SeqCst) {
+        if tracked.is_event_waiting.swap(true, Ordering::SeqCst) {
             return false;
         }
         let mut state = tracked.state.lock().await;
-        tracked.event_waits.store(false, Ordering::SeqCst);
+        tracked.is_event_waiting.store(false, Ordering::SeqCst);
         state.store.versions.observe(copy.meta(), || copy.status().cloned().unwrap_or_default())
     }
 
@@ -144,9 +144,11 @@ pub(super) fn in_step_with_the_store<T>(
     })
 }
 
-/// kube stops polling its triggers after a watch's error, and at shutdown. A future that waited for
-/// a lock there would be given it, and keep it from the object's passes.
-async fn finish_apart<T: Send + 'static>(
+/// Runs `work`, on a task of its own if it doesn't finish at once.
+///
+/// kube stops polling its triggers after a watch's error, and at shutdown. A future that was queued for an
+/// object's lock at that moment would be granted it and never release it, which would block that object's passes.
+async fn spawn_if_pending<T: Send + 'static>(
     work: impl Future<Output = Option<T>> + Send + 'static,
 ) -> Option<T> {
     let mut work = Box::pin(work);

@@ -1,4 +1,4 @@
-//! What the testkit's `PassTester` stands on. It is no part of the API, and changes with the testkit.
+//! The hooks that the testkit's `PassTester` needs. It is no part of the API, and changes with the testkit.
 
 use super::{
     builder::StatusReporterBuilder, error::ReconcileError, reconciler::Reconciler,
@@ -54,7 +54,7 @@ impl<E: TestEnvironment> Api for Adapter<E> {
 
 impl<E: TestEnvironment> Clock for Adapter<E> {
     fn now(&self) -> Now {
-        // This is no jitter at all, so that a test can assert on delays.
+        // With this entropy the jitter's factor is exactly 1, so that a test can assert on delays.
         Now { at: self.0.now(), entropy: 256 }
     }
 
@@ -84,7 +84,7 @@ pub async fn pass<R: Reconciler>(
     reconciler: &R,
     object: R::Kind,
 ) -> (Option<Duration>, Option<ReconcileError>) {
-    // As on a first pass, so that the test sees every apply, and its refusals reach every read.
+    // Forget what is cached, so that each apply and read sends a request that the test can see or refuse.
     reporter.0.context.children.cache.forget_contents();
     reporter.0.registry.all().iter().for_each(|object| object.children.forget_applies());
     let ended = reporter.run_reconciler(reconciler, &Arc::new(object)).await;

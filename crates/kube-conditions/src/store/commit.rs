@@ -119,7 +119,8 @@ impl<S: StoredStatus> StatusStore<S> {
                     return Ok(Attempt::Unchanged);
                 }
                 if let Some(typed) = patch.replaces_lists_of.take() {
-                    // If it has changed since, the write meets a conflict.
+                    // A merge patch replaces a list whole, so read the fields of its items that the Rust type
+                    // dropped. If the object is newer than the planned version, the write meets a conflict.
                     let whole: Version<Fields> = Box::pin(self.target.read()).await?;
                     merge::keep_unknown_fields(&mut patch.fields, &typed, &whole.status);
                 }
@@ -130,14 +131,15 @@ impl<S: StoredStatus> StatusStore<S> {
                 Ok(Attempt::Stored)
             }
             Proposal::DryRun(patch) => {
-                let lock = self.versions.begin_write();
-                let reply: Version<S> = Box::pin(self.target.patch_status(&lock, &patch, true)).await?;
+                let resource_version = self.versions.begin_write();
+                let reply: Version<S> =
+                    Box::pin(self.target.patch_status(&resource_version, &patch, true)).await?;
                 self.versions.write_had_no_effect();
                 Ok(Attempt::WouldStore(reply.status))
             }
             Proposal::Metadata(patch) => {
-                let lock = self.versions.begin_write();
-                let reply = Box::pin(self.target.patch_metadata(&lock, patch)).await;
+                let resource_version = self.versions.begin_write();
+                let reply = Box::pin(self.target.patch_metadata(&resource_version, patch)).await;
                 self.versions.end_write(reply)?;
                 Ok(Attempt::Stored)
             }
@@ -145,8 +147,8 @@ impl<S: StoredStatus> StatusStore<S> {
     }
 
     async fn send_status(&mut self, patch: &Patch) -> Result<(), WriteError> {
-        let lock = self.versions.begin_write();
-        let reply = self.target.patch_status(&lock, patch, false).await;
+        let resource_version = self.versions.begin_write();
+        let reply = self.target.patch_status(&resource_version, patch, false).await;
         self.target.backend.meter.status_write(match reply.as_ref().map_err(WriteError::kind) {
             Ok(_) => WriteResult::Sent,
             Err(WriteErrorKind::Contended) => WriteResult::Conflict,
@@ -154,7 +156,7 @@ impl<S: StoredStatus> StatusStore<S> {
         });
         self.versions.end_write(reply)?;
         let stored = self.versions.newest();
-        if stored.metadata.resource_version == lock && !stored.status.has_all_of(patch) {
+        if stored.metadata.resource_version == resource_version && !stored.status.has_all_of(patch) {
             let fields = merge::paths(patch).join(", ");
             tracing::warn!(object = %self.target, "the API server dropped {fields}: apply the CRD of this release");
         }
@@ -170,7 +172,7 @@ impl<S: StoredStatus> StatusStore<S> {
                  Look for a second process of this operator, or a controller that replaces the whole status",
                 fields.join(", "),
             ),
-            // A child may well have changed between our write and its echo.
+            // One change on an echo is no loop yet: a child may have changed between our write and its echo.
             Hold::Contested { first: false, .. } | Hold::Loop { again: false, .. } => {}
             Hold::Loop { again: true, .. } => {
                 // A message that changes is ordinary. The author's own field is what needs mending.

@@ -7,7 +7,10 @@ use super::{event_queue::QueuedEvent, target::Target};
 use crate::{
     model::is_valid_type,
     policy::{Notice, Now},
-    redact::message::{clip, cut},
+    redact::{
+        Redactor,
+        message::{clip, cut},
+    },
 };
 use kube::{
     api::PostParams,
@@ -15,8 +18,15 @@ use kube::{
 };
 use serde::Serialize;
 
-pub(crate) const NOTE_LIMIT: usize = 1024;
+const NOTE_LIMIT: usize = 1024;
 const FIELD_LIMIT: usize = 128;
+
+impl Notice {
+    /// With its note redacted, and cut to what an event may hold.
+    pub(crate) fn redacted(self, redactor: &Redactor) -> Self {
+        Self { note: redactor.shorten(&redactor.whole(&self.note), NOTE_LIMIT), ..self }
+    }
+}
 
 impl Target {
     /// Publishes an event about this object. It never waits and never fails. The notice is redacted already.

@@ -14,12 +14,12 @@ use std::{
 
 /// A deadline past which nothing that it guards is polled any more. By default there is none.
 ///
-/// The Lease's keeper moves it forwards. A timer would not do: after a freeze, other tasks may run before
+/// Each renewal of the Lease moves it forwards. A timer would not do: after a freeze, other tasks may run before
 /// it fires. Once the deadline has passed, it is never moved again.
 #[derive(Clone, Default)]
 pub(crate) struct Fence(Option<Arc<Mutex<Deadline>>>);
 
-/// By both clocks, since the monotonic one stands still while a machine is suspended.
+/// Kept on the wall clock too, since the monotonic one stands still while a machine is suspended.
 struct Deadline(Instant, SystemTime);
 
 impl Deadline {

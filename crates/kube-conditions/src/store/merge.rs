@@ -36,7 +36,7 @@ pub(crate) fn fields_of(status: &impl Serialize) -> Result<Fields, serde_json::E
     Ok(fields)
 }
 
-/// The least patch that turns `old` into `new`. It leaves alone all that neither of them has.
+/// The smallest patch that turns `old` into `new`. It leaves alone all that neither of them has.
 pub(crate) fn diff(old: &Fields, new: &Fields) -> Fields {
     let changed = new.iter().filter_map(|(key, value)| match (old.get(key), value) {
         (Some(same), _) if same == value => None,
@@ -75,7 +75,8 @@ pub(crate) fn keeps_list_items(patch: &Fields, old: &Fields) -> bool {
     })
 }
 
-/// In each list of `patch`, puts the stored item in place of one that is as its Rust type read it.
+/// Replaces each unchanged list item in `patch` by the `stored` one, which has the fields that the Rust type
+/// doesn't know. `typed` is the stored status as that type reads it.
 pub(crate) fn keep_unknown_fields(patch: &mut Fields, typed: &Fields, stored: &Fields) {
     for (key, new) in patch {
         match (new, typed.get(key), stored.get(key)) {
@@ -85,7 +86,7 @@ pub(crate) fn keep_unknown_fields(patch: &mut Fields, typed: &Fields, stored: &F
             (Value::Array(new), Some(Value::Array(typed)), Some(Value::Array(stored))) => {
                 for item in new.iter_mut() {
                     let Some(at) = typed.iter().position(|unchanged| unchanged == item) else { continue };
-                    // A set reads its items into another order.
+                    // Try the same index first. If the Rust type is a set, the stored order may be another.
                     let same = stored.get(at).into_iter().chain(stored).find(|whole| agrees(whole, item));
                     same.into_iter().for_each(|whole| item.clone_from(whole));
                 }
@@ -147,10 +148,15 @@ mod tests {
     }
 
     #[test]
-    fn what_was_removed_is_sent_as_null_and_what_we_do_not_know_survives() {
+    fn a_removed_field_is_sent_as_null() {
         let old = fields(json!({"a": {"gone": 1, "kept": 2}, "b": "x", "none": null}));
         let patch = diff(&old, &fields(json!({"a": {"kept": 2}, "b": null})));
-        assert_eq!(Value::from(patch.clone()), json!({"a": {"gone": null}, "b": null}));
+        assert_eq!(Value::from(patch), json!({"a": {"gone": null}, "b": null}));
+    }
+
+    #[test]
+    fn a_field_that_the_patch_does_not_name_survives() {
+        let patch = serde_json::from_value(json!({"a": {"gone": null}, "b": null})).unwrap();
         let mut stored = fields(json!({"a": {"gone": 1, "kept": 2, "theirs": 3}, "b": "x", "theirs": 4}));
         apply(&mut stored, &patch);
         assert_eq!(Value::from(stored), json!({"a": {"kept": 2, "theirs": 3}, "theirs": 4}));

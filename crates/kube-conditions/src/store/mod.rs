@@ -1,5 +1,5 @@
 //! The only code that writes status, finalizers and events. The reporter and the status writer
-//! both stand on it.
+//! both use it.
 //!
 //! Every status write is one JSON merge patch on `/status`, locked by `resourceVersion`.
 //! `docs/architecture.md` says why it isn't a server-side apply.

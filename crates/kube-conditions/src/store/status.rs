@@ -1,4 +1,4 @@
-//! A status as the reporter holds it, and a wish to store it.
+//! A status as the reporter holds it, and a request to store it.
 
 use super::merge::{self, Fields};
 use crate::{
@@ -26,12 +26,12 @@ pub(crate) fn own_fields<S: ReportedStatus>(status: &S) -> serde_json::Result<Fi
     merge::fields_of(&status)
 }
 
-/// One wish to bring the stored status up to date. It says who asks, not what to write.
+/// One request to bring the stored status up to date. It says who asks, not what to write.
 #[derive(Clone, Copy)]
 pub(crate) struct Write<'a> {
     pub(crate) requester: Requester,
     pub(crate) slot: Slot,
-    /// No operation starts without it, though it was there when the pass began.
+    /// The finalizer that must still be on the object for an operation to start. Somebody may remove it mid-pass.
     pub(crate) finalizer: Option<&'a str>,
     /// What set the pass off. A write without a pass has none, and is never paced.
     pub(crate) trigger: Option<Trigger>,

@@ -1,8 +1,7 @@
 //! Requests about one object, and what each refusal means.
 
 use super::{Backend, WriteError, WriteErrorKind as Kind, api, merge, version::Version};
-use crate::policy::Now;
-use crate::redact::Redactor;
+use crate::{policy::Now, redact::Redactor};
 use kube::{
     api::{GetParams, ObjectMeta, Patch, PatchParams},
     core::{ApiResource, Request, request},
@@ -13,8 +12,8 @@ use std::{fmt, sync::Arc};
 
 /// The address of one object, and the requests that we send there.
 ///
-/// It never changes, and all that work on the object share it. It has the uid, so a namesake of a
-/// deleted object is another target.
+/// It never changes, and all that work on the object share it. It has the uid, so a new object
+/// with the name of a deleted one is another target.
 pub(crate) struct Target {
     pub(crate) backend: Arc<Backend>,
     pub(crate) resource: Arc<ApiResource>,
@@ -26,13 +25,13 @@ pub(crate) struct Target {
 /// Borrows the status, which `json!` would copy.
 #[derive(Debug, Serialize)]
 struct StatusPatch<'a> {
-    metadata: Lock<'a>,
+    metadata: Precondition<'a>,
     status: &'a merge::Patch,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Lock<'a> {
+struct Precondition<'a> {
     resource_version: &'a str,
 }
 
@@ -67,14 +66,15 @@ impl Target {
         self.send(Step::Read, self.request().get(&self.name, &GetParams::default())).await
     }
 
-    /// `uid` is no guard on a custom resource's status, so the lock alone keeps us off a successor.
+    /// The server ignores `uid` in a patch of a custom resource's status. Only `resource_version` keeps the write
+    /// from landing on a new object of the same name.
     pub(super) async fn patch_status<S: DeserializeOwned + Default>(
         &self,
-        lock: &str,
+        resource_version: &str,
         status: &merge::Patch,
         dry_run: bool,
     ) -> Result<Version<S>, WriteError> {
-        let patch = Patch::Merge(StatusPatch { metadata: Lock { resource_version: lock }, status });
+        let patch = Patch::Merge(StatusPatch { metadata: Precondition { resource_version }, status });
         let params = PatchParams { dry_run, ..self.params() };
         match self
             .send(Step::WriteStatus, self.request().patch_subresource("status", &self.name, &params, &patch))
@@ -96,10 +96,10 @@ impl Target {
 
     pub(super) async fn patch_metadata<S: DeserializeOwned + Default>(
         &self,
-        lock: &str,
+        resource_version: &str,
         mut metadata: serde_json::Value,
     ) -> Result<Version<S>, WriteError> {
-        metadata["resourceVersion"] = lock.into();
+        metadata["resourceVersion"] = resource_version.into();
         let patch = Patch::Merge(json!({"metadata": metadata}));
         self.send(Step::WriteMetadata, self.request().patch(&self.name, &self.params(), &patch)).await
     }

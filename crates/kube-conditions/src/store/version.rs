@@ -1,4 +1,4 @@
-//! The little of an object that a write needs.
+//! The parts of an object that a write needs.
 
 use crate::model::names;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::ObjectMeta, jiff::Timestamp};

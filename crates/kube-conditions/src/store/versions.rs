@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 /// How long a cache may stay behind us before we suspect that we are the ones who are wrong.
 pub(crate) const MAX_CACHE_LAG: Duration = Duration::from_secs(30);
-/// A controller with a filter of its own never shows us our writes.
+/// Bounds `unseen_writes`, since a controller with a filter of its own never shows us our writes.
 const MAX_UNSEEN_WRITES: usize = 8;
 
 /// The form in which a caller of the store holds a status.
@@ -70,7 +70,7 @@ pub(crate) struct Versions<S> {
     unseen_writes: Vec<String>,
     /// The version that the last pass or call came with.
     last_copy: String,
-    /// What we knew before other writers' changes that we have not answered yet.
+    /// The version before the first change by another writer since our last write. Pacing compares it with `newest`.
     before_others: Option<Box<Version<S>>>,
 }
 
@@ -83,7 +83,7 @@ impl<S> Versions<S> {
         self.before_others.as_deref()
     }
 
-    /// What other writers have changed so far calls for no write of ours.
+    /// Forgets other writers' changes so far, since status is up to date with them.
     #[cfg(feature = "runtime")]
     pub(crate) fn accept_others(&mut self) {
         self.before_others = None;
@@ -108,15 +108,16 @@ impl<S> Versions<S> {
         !self.unseen_writes.is_empty()
     }
 
-    /// The newest version, which we wrote, must set off a pass as anybody else's would.
+    /// Makes the echo of our latest write trigger a pass, as another writer's change would.
     #[cfg(feature = "runtime")]
-    pub(crate) fn treat_echo_as_news(&mut self) {
+    pub(crate) fn let_echo_through(&mut self) {
         self.unseen_writes.retain(|unseen| *unseen != self.newest.metadata.resource_version);
     }
 
     pub(crate) fn mark_gone(&mut self) {
-        let was_gone = std::mem::replace(&mut self.gone, true);
-        let deleted = self.newest.metadata.deletion_timestamp.filter(|_| !was_gone);
+        // The time that the deletion took is measured only once.
+        let deleted = if self.gone { None } else { self.newest.metadata.deletion_timestamp };
+        self.gone = true;
         self.target.backend.meter.object_gone(&self.target.uid, deleted);
     }
 }
@@ -156,15 +157,15 @@ impl<S: StoredStatus> Versions<S> {
         let is_new = newest.uid.is_empty()
             || (copy != newest.resource_version && !predates(copy, &newest.resource_version));
         // An echo says what the reply said, but shares its conditions with the cache, which saves memory.
-        let is_leaner = is_echo && copy == newest.resource_version && !S::COPIES_ARE_PARTIAL;
-        if is_new || is_leaner {
+        let saves_memory = is_echo && copy == newest.resource_version && !S::COPIES_ARE_PARTIAL;
+        if is_new || saves_memory {
             self.learn_from_others(Version { metadata: Meta::of(meta), status: status() });
             self.partial = S::COPIES_ARE_PARTIAL;
         }
         is_echo
     }
 
-    /// Takes in the answer to a read, which is the truth whatever its number.
+    /// Takes in the reply to a read. It replaces `newest` even if its `resourceVersion` is lower.
     pub(super) fn read(&mut self, version: Version<S>) {
         self.unseen_writes.retain(|unseen| !predates(&version.metadata.resource_version, unseen));
         (self.needs_refetch, self.partial, self.gone) = (false, false, false);
@@ -177,7 +178,8 @@ impl<S: StoredStatus> Versions<S> {
         }
     }
 
-    /// Gives the version to lock a write by. Until the write is known to have ended, it may have been applied.
+    /// Returns the `resourceVersion` to send with a write. If the write's future is dropped, nobody knows whether
+    /// it was applied, so `needs_refetch` is set until the reply comes.
     pub(super) fn begin_write(&mut self) -> String {
         self.needs_refetch = true;
         self.newest.metadata.resource_version.clone()

@@ -17,7 +17,8 @@ const TIME: &str = "lastTransitionTime";
 pub(super) struct ConditionEdit {
     set: Vec<Value>,
     removed_types: Vec<Value>,
-    /// A stored entry without a generation is out of date. At the top level, most built-in kinds drop the generation.
+    /// Whether a stored entry without a generation has to be written again. That is so only in a keyed list: in
+    /// `status.conditions`, most built-in kinds drop the generation.
     needs_generation: bool,
 }
 
@@ -72,11 +73,11 @@ impl ConditionEdit {
     }
 
     pub(super) fn was_overwritten(&self, before: &[Value], now: &[Value]) -> bool {
-        let said = |list, type_| {
+        let content = |list, type_| {
             of_type(list, type_).next().map(|it| [&it["status"], &it["reason"], &it["message"]])
         };
         let mut types = self.set.iter().map(|entry| &entry["type"]).chain(&self.removed_types);
-        types.any(|type_| said(before, type_) != said(now, type_))
+        types.any(|type_| content(before, type_) != content(now, type_))
     }
 
     pub(super) fn apply(&self, list: &mut Vec<Value>, spec_changed: bool) -> Change {
@@ -90,8 +91,8 @@ impl ConditionEdit {
     fn put(&self, list: &mut Vec<Value>, entry: &Value, spec_changed: bool) -> Change {
         let read = |entry| ConditionEntry::deserialize(entry).ok();
         let Some(new) = read(entry) else { return Change::Nothing };
-        let place = list.iter().position(|old| old["type"] == entry["type"]).unwrap_or(list.len());
-        let old = list.get(place).and_then(read);
+        let index = list.iter().position(|old| old["type"] == entry["type"]).unwrap_or(list.len());
+        let old = list.get(index).and_then(read);
         let mut entry = entry.clone();
         if let Some(old) =
             old.as_ref().filter(|old| old.status() == new.status() && old.last_transition_time().is_some())
@@ -102,31 +103,31 @@ impl ConditionEdit {
             if is_only
                 && is_for_same_generation
                 && has_same_message(old, &new, spec_changed)
-                && has_same_rest(&list[place], &entry)
+                && has_same_rest(&list[index], &entry)
             {
                 return Change::Nothing;
             }
             if let Some(time) = entry.get_mut(TIME) {
-                time.clone_from(&list[place][TIME]);
+                time.clone_from(&list[index][TIME]);
             }
         }
         list.retain(|old| old["type"] != entry["type"]);
-        list.insert(place, entry);
+        list.insert(index, entry);
         Change::of_entry(old.as_ref(), &new)
     }
 }
 
 /// A failure that comes again with another request id is the same failure, until the spec changes.
 fn has_same_message(old: &ConditionEntry, new: &ConditionEntry, spec_changed: bool) -> bool {
-    let complains =
+    let is_problem =
         new.status() != ConditionStatus::True || [names::STALLED, names::RECONCILING].contains(&new.type_());
     // Where the entry has a generation, that is compared anyway.
     let is_for_same_spec = old.observed_generation().is_some() || !spec_changed;
     old.message() == new.message()
-        || (complains && is_for_same_spec && similarity::eq_ignoring_ids(old.message(), new.message()))
+        || (is_problem && is_for_same_spec && similarity::eq_ignoring_ids(old.message(), new.message()))
 }
 
-/// Some kinds add fields.
+/// Compares all fields of `entry` but the time, the generation and the message. Some kinds have extra ones.
 fn has_same_rest(stored: &Value, entry: &Value) -> bool {
     entry.as_object().into_iter().flatten().all(|(key, value)| match key.as_str() {
         TIME | GENERATION | "message" => true,

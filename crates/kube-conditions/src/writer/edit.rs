@@ -45,7 +45,7 @@ fn typed<S: DeserializeOwned + Default>(stored: &Fields) -> serde_json::Result<S
     if stored.is_empty() { Ok(S::default()) } else { S::deserialize(stored) }
 }
 
-fn seen_as<S: Serialize + DeserializeOwned + Default>(stored: &Fields) -> serde_json::Result<Fields> {
+fn viewed_as<S: Serialize + DeserializeOwned + Default>(stored: &Fields) -> serde_json::Result<Fields> {
     merge::fields_of(&typed::<S>(stored)?)
 }
 
@@ -69,20 +69,20 @@ impl Edit {
             edited.insert(CONDITIONS.into(), list.into());
         }
         let mut status = typed::<S>(&edited)?;
-        let seen = merge::fields_of(&status)?;
+        let shown = merge::fields_of(&status)?;
         change(&mut status);
         let mut after = merge::fields_of(&status)?;
-        edit.conditions.then(ConditionEdit::between(entries(&seen), entries(&after)));
+        edit.conditions.then(ConditionEdit::between(entries(&shown), entries(&after)));
 
         // `after` has the earlier edit of the same type in it, so the new one takes its place.
-        let view = View { name: type_name::<S>(), show: seen_as::<S> };
+        let view = View { name: type_name::<S>(), show: viewed_as::<S> };
         edit.fields.retain(|earlier| earlier.view.name != view.name);
-        let mut before = seen_as::<S>(&edit.drop_contended(stored)?.0)?;
+        let mut before = viewed_as::<S>(&edit.drop_contended(stored)?.0)?;
         for status in [&mut before, &mut after] {
             status.retain(|key, value| key != CONDITIONS || !value.is_array());
         }
         let fields = FieldEdit::between(before, after, stored.is_empty(), view, closure);
-        // A closure for any kind that changes nothing must not give an object its first status.
+        // A call of `edit` that changes nothing must not give an object its first status. One of `update` does.
         if closure == Closure::RunsOnce || !fields.is_empty() || !edit.conditions.is_empty() {
             edit.fields.push(fields);
         }
@@ -124,7 +124,8 @@ impl Edit {
         self.generation
     }
 
-    /// Gives up the fields that another writer has changed since. Gives `stored` with the rest in it, and their paths.
+    /// Drops the changes to fields that another writer has changed since the edit was made. Returns `stored` with
+    /// the remaining changes applied, and the paths of the dropped ones.
     pub(super) fn drop_contended(&mut self, stored: &Fields) -> serde_json::Result<(Fields, Vec<String>)> {
         let (mut edited, mut contended) = (stored.clone(), Vec::new());
         for fields in &mut self.fields {
@@ -141,7 +142,9 @@ impl Edit {
             || self.lists.iter().any(|list| list.was_overwritten(before, now))
     }
 
-    /// `spec_changed`: the stored messages may be about an earlier spec, so their ids count.
+    /// The patch that applies this edit to `stored`.
+    ///
+    /// `spec_changed`: the stored messages may be about an earlier spec, so one that differs only in ids is replaced.
     pub(super) fn merge(
         &self,
         stored: &Version<Fields>,
@@ -155,7 +158,7 @@ impl Edit {
             generation.is_some() && generation > self.generation && generation <= stored.metadata.generation
         };
         let mut touched = entries(status).iter().filter(|entry| self.conditions.touches(&entry["type"]));
-        if (self.fields.iter().any(FieldEdit::is_for_its_generation) && is_newer(status.get(GENERATION)))
+        if (self.fields.iter().any(FieldEdit::yields_to_newer_generation) && is_newer(status.get(GENERATION)))
             || touched.any(|entry| is_newer(entry.get(GENERATION)))
             || self.lists.iter().flat_map(|list| list.stored_generations(status)).any(is_newer)
         {
@@ -166,10 +169,12 @@ impl Edit {
             return Ok(Merged::Contended(contended));
         }
         let mut patch = merge::diff(status, &edited);
-        let of_fields = match (patch.is_empty(), patch.contains_key(GENERATION)) {
-            (true, _) => Change::Nothing,
-            (false, true) => Change::Urgent,
-            (false, false) => Change::Detail,
+        let of_fields = if patch.is_empty() {
+            Change::Nothing
+        } else if patch.contains_key(GENERATION) {
+            Change::Urgent
+        } else {
+            Change::Detail
         };
         let mut list = entries(status).to_vec();
         let of_conditions = self.conditions.apply(&mut list, spec_changed);

@@ -41,21 +41,21 @@ struct Forms<'a> {
     /// As it is stored now.
     stored: &'a Value,
     /// As it is now, seen through the author's type.
-    seen: &'a Value,
+    viewed: &'a Value,
 }
 
 impl FieldEdit {
     pub(super) fn between(
         mut before: Fields,
-        mut after: Fields,
+        after: Fields,
         is_first: bool,
         view: View,
         closure: Closure,
     ) -> Self {
         let patch = merge::diff(&before, &after);
         before.retain(|key, _| patch.contains_key(key));
-        after.retain(|_, _| is_first);
-        Self { patch, before, defaults: after, view, closure }
+        let defaults = if is_first { after } else { Fields::new() };
+        Self { patch, before, defaults, view, closure }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -64,15 +64,16 @@ impl FieldEdit {
 
     /// Whether it must give way to a newer `observedGeneration`.
     ///
-    /// A closure that runs again has seen that status. Unless it writes the generation, that is some other controller's.
-    pub(super) fn is_for_its_generation(&self) -> bool {
+    /// A closure that runs again has seen the newer status. Unless it writes `observedGeneration` itself, that field
+    /// belongs to another controller and says nothing about this edit.
+    pub(super) fn yields_to_newer_generation(&self) -> bool {
         match self.closure {
             Closure::RunsOnce => !self.is_empty(),
             Closure::RunsAgain => self.patch.contains_key(GENERATION),
         }
     }
 
-    /// For a `status` with which it doesn't contend.
+    /// Applies it to a `status` that [`drop_contended`](Self::drop_contended) has been called with.
     pub(super) fn apply(&self, status: &mut Fields) {
         for (key, default) in &self.defaults {
             status.entry(key).or_insert_with(|| default.clone());
@@ -85,12 +86,12 @@ impl FieldEdit {
         if self.is_empty() {
             return Ok(Vec::new());
         }
-        let [before, seen, stored] =
+        let [before, viewed, stored] =
             [self.before.clone(), (self.view.show)(stored)?, stored.clone()].map(Value::from);
         let mut contended = Vec::new();
         rebase(
             &mut self.patch,
-            Forms { before: &before, stored: &stored, seen: &seen },
+            Forms { before: &before, stored: &stored, viewed: &viewed },
             "status",
             &mut contended,
         );
@@ -109,18 +110,18 @@ impl FieldEdit {
 fn rebase(patch: &mut Fields, parent: Forms<'_>, parent_path: &str, contended: &mut Vec<String>) {
     patch.retain(|key, new| {
         let field =
-            Forms { before: &parent.before[key], stored: &parent.stored[key], seen: &parent.seen[key] };
+            Forms { before: &parent.before[key], stored: &parent.stored[key], viewed: &parent.viewed[key] };
         let path = format!("{parent_path}.{key}");
         match new {
-            Value::Object(inner) if field.seen.is_object() || field.seen.is_null() => {
+            Value::Object(inner) if field.viewed.is_object() || field.viewed.is_null() => {
                 rebase(inner, field, &path, contended);
                 return true;
             }
-            // Generations are ordered, and the caller has checked that.
+            // `observedGeneration` is never contended: `Edit::merge` has checked that the stored one isn't newer.
             _ if parent_path == "status" && key == GENERATION => return true,
             _ => {}
         }
-        let is_free = field.seen == field.before || field.seen == new || field.stored == new;
+        let is_free = field.viewed == field.before || field.viewed == new || field.stored == new;
         if !is_free {
             contended.push(path);
         } else if let Value::Array(items) = new {
@@ -132,13 +133,13 @@ fn rebase(patch: &mut Fields, parent: Forms<'_>, parent_path: &str, contended: &
 
 /// A merge patch replaces a list whole. So the items that the edit didn't change go back as they are stored.
 fn keep_unknown_fields(items: &mut [Value], list: Forms<'_>) {
-    let (Value::Array(seen), Value::Array(stored)) = (list.seen, list.stored) else { return };
-    if seen.len() != stored.len() || seen == stored {
+    let (Value::Array(viewed), Value::Array(stored)) = (list.viewed, list.stored) else { return };
+    if viewed.len() != stored.len() || viewed == stored {
         return;
     }
-    let mut unused: Vec<_> = seen.iter().zip(stored).collect();
+    let mut unused: Vec<_> = viewed.iter().zip(stored).collect();
     for item in items {
-        if let Some(at) = unused.iter().position(|(seen, _)| *seen == item) {
+        if let Some(at) = unused.iter().position(|(viewed, _)| *viewed == item) {
             item.clone_from(unused.remove(at).1);
         }
     }
@@ -165,10 +166,10 @@ mod tests {
 
     /// A type that doesn't know `extra` in the items of `list`.
     fn view(stored: &Fields) -> serde_json::Result<Fields> {
-        let mut seen = stored.clone();
-        let items = seen.get_mut("list").and_then(Value::as_array_mut).into_iter().flatten();
+        let mut viewed = stored.clone();
+        let items = viewed.get_mut("list").and_then(Value::as_array_mut).into_iter().flatten();
         items.filter_map(Value::as_object_mut).for_each(|item| drop(item.remove("extra")));
-        Ok(seen)
+        Ok(viewed)
     }
 
     fn merged(before: Value, after: Value, stored: Value) -> Result<Value, Vec<String>> {

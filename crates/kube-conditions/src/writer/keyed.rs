@@ -77,10 +77,12 @@ impl Defaults {
     }
 
     pub(super) fn fill_in(self, fields: &mut Fields) {
-        let kinds =
-            fields.get_mut("supportedKinds").filter(|_| self == Self::Listener).and_then(Value::as_array_mut);
-        for kind in kinds.into_iter().flatten().filter_map(Value::as_object_mut) {
-            kind.entry("group").or_insert(GATEWAY_GROUP.into());
+        if self == Self::Listener
+            && let Some(Value::Array(kinds)) = fields.get_mut("supportedKinds")
+        {
+            for kind in kinds.iter_mut().filter_map(Value::as_object_mut) {
+                kind.entry("group").or_insert(GATEWAY_GROUP.into());
+            }
         }
     }
 }
@@ -123,16 +125,18 @@ impl KeyedEntry {
     ///
     /// A stored condition that you don't set again is removed, unless its type has a domain, as
     /// `example.com/Scanned` has. The Gateway API lets others add such conditions to your entry.
-    pub fn set(mut self, seen: Observation<impl AsRef<str>>) -> Self {
-        self.unset.retain(|type_| type_ != seen.type_());
-        self.conditions
-            .push(Observation::new(seen.type_().to_owned(), seen.status, seen.reason).message(seen.message));
+    pub fn set(mut self, observation: Observation<impl AsRef<str>>) -> Self {
+        self.unset.retain(|type_| type_ != observation.type_());
+        self.conditions.push(
+            Observation::new(observation.type_().to_owned(), observation.status, observation.reason)
+                .message(observation.message),
+        );
         self
     }
 
     /// Removes a condition of yours whose type has a domain.
     pub fn unset(mut self, type_: impl AsRef<str>) -> Self {
-        self.conditions.retain(|seen| seen.type_() != type_.as_ref());
+        self.conditions.retain(|observation| observation.type_() != type_.as_ref());
         self.unset.push(type_.as_ref().to_owned());
         self
     }

@@ -14,7 +14,7 @@ use serde_json::Value;
 pub(super) struct ListEdit {
     list: KeyedList,
     entries: Vec<WantedEntry>,
-    /// The object's, which a reference without one means.
+    /// The object's namespace, which is the default for a reference that names none.
     namespace: Option<String>,
 }
 
@@ -92,14 +92,14 @@ impl ListEdit {
 
     /// Whether somebody has changed our entries between `before` and `now`.
     pub(super) fn was_overwritten(&self, before: &Fields, now: &Fields) -> bool {
-        let said = |entry: &Value| {
+        let our_part = |entry: &Value| {
             let mut entry = entry.clone();
             if let Some(Value::Array(conditions)) = entry.get_mut(CONDITIONS) {
                 conditions.retain(|condition| self.is_our_type(&condition["type"]));
             }
             entry
         };
-        !self.ours(before).map(said).eq(self.ours(now).map(said))
+        !self.ours(before).map(our_part).eq(self.ours(now).map(our_part))
     }
 
     /// For each stored entry, the wanted one that it is to become, if any.
@@ -111,10 +111,10 @@ impl ListEdit {
         for namespace in [None, self.namespace.as_deref()] {
             let keys: Vec<_> =
                 self.entries.iter().map(|entry| defaults.of_key(&entry.key, namespace)).collect();
-            for (place, entry) in stored.iter().enumerate().filter(|(_, entry)| self.list.is_ours(entry)) {
-                if pairs[place].is_none() {
+            for (index, entry) in stored.iter().enumerate().filter(|(_, entry)| self.list.is_ours(entry)) {
+                if pairs[index].is_none() {
                     let key = defaults.of_key(&entry[key_field], namespace);
-                    pairs[place] = (0..keys.len()).find(|at| keys[*at] == key && !pairs.contains(&Some(*at)));
+                    pairs[index] = (0..keys.len()).find(|at| keys[*at] == key && !pairs.contains(&Some(*at)));
                 }
             }
         }

@@ -28,8 +28,8 @@ use tokio::time::{Instant, sleep};
 /// with one version, within this time, are taken for one reconcile.
 const ONE_RECONCILE: Duration = Duration::from_secs(2);
 /// How long the timer tries to store a deferred edit. After that, the next call or `flush` does.
-const TIMER_PATIENCE: Duration = Duration::from_secs(600);
-/// How long a list's limit is believed. A new CRD may raise it.
+const TIMER_TIMEOUT: Duration = Duration::from_secs(600);
+/// How long a list's limit is remembered. A new CRD may raise it.
 const LIMIT_MEMORY: Duration = Duration::from_secs(300);
 
 /// What became of a write.
@@ -78,7 +78,7 @@ struct Reconcile {
     began: Instant,
 }
 
-/// What set a write off. Without one, a write is not paced.
+/// The call or timer that a write is for, as pacing needs it. `flush` has none, so it is never paced.
 #[derive(Clone, Copy)]
 struct Call {
     trigger: Trigger,
@@ -112,7 +112,9 @@ impl WrittenObject {
         let state = &mut *self.state.lock().await;
         let call = state.begin_call(meta, copy);
         let (written, due) = unless_gone(state.commit(&self.target, extend, Some(call)).await)?;
-        if let Some(delay) = due.filter(|_| !state.timer_runs) {
+        if !state.timer_runs
+            && let Some(delay) = due
+        {
             state.timer_runs = true;
             tokio::spawn(self.clone().run_timer(delay));
         }
@@ -126,7 +128,7 @@ impl WrittenObject {
 
     async fn run_timer(self: Arc<Self>, delay: Duration) {
         sleep(delay).await;
-        let give_up = Instant::now() + TIMER_PATIENCE;
+        let give_up = Instant::now() + TIMER_TIMEOUT;
         let mut retry = RetryBudget::unlimited(&*self.target.backend.clock);
         loop {
             let mut state = self.state.lock().await;
@@ -184,7 +186,7 @@ impl WriterState {
             return Ok(None);
         }
         let stored = unless_gone(self.commit(target, |deferred, _| Ok(deferred.clone()), call).await);
-        // What the server will never take must not go along with later calls.
+        // Drop an edit that the server will never accept, or it would make later calls fail too.
         let is_hopeless =
             |error: &WriteError| matches!(error.kind(), WriteErrorKind::Refused | WriteErrorKind::Malformed);
         if stored.as_ref().map_or_else(is_hopeless, |(written, _)| *written != Written::Deferred) {
@@ -292,11 +294,13 @@ fn exceeded_limit(error: &WriteError, edit: &Edit) -> Option<ListLimit> {
 
 impl Call {
     fn pacing(self, edit: &Edit, change: Change, versions: &Versions<Fields>) -> Option<Pacing> {
-        // One call that changes nothing doesn't show that the reconcile's other calls are quiet.
+        // Reporting no change resets the pacer, although another call of the same reconcile may be looping. So
+        // only the first call of a reconcile that was triggered from outside reports it.
         if change == Change::Nothing && !(self.is_first_of_reconcile && self.trigger == Trigger::Outside) {
             return None;
         }
-        // Others' changes elsewhere are the rule on somebody else's object, so only a fight is paced.
+        // Other writers change somebody else's object all the time. So a write is paced only if they have undone
+        // something that this edit sets.
         let now = versions.newest();
         let is_fight = versions.before_others().is_some_and(|before| {
             before.metadata.generation == now.metadata.generation

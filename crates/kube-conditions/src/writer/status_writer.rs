@@ -8,14 +8,11 @@ use super::{
     list::{ListEdit, WantedEntry},
     registry::Registry,
 };
-use crate::redact::Redactor;
 use crate::{
     model::{ConditionEntry, ConditionFields, Observation, is_valid_type},
     policy::Notice,
-    store::{
-        Backend, WriteError, WriteErrorKind, events::NOTE_LIMIT, lock, merge, target::Target,
-        version::Version,
-    },
+    redact::Redactor,
+    store::{Backend, WriteError, WriteErrorKind, lock, merge, target::Target, version::Version},
 };
 use kube::{
     Client, Resource,
@@ -227,7 +224,7 @@ impl StatusWriter {
         }
         let set = conditions
             .iter()
-            .map(|seen| self.condition(seen, generation, target))
+            .map(|observation| self.condition(observation, generation, target))
             .collect::<Result<_, _>>()?;
         let conditions = ConditionEdit::nested(set, unset.into_iter().map(Value::from).collect());
         Ok(WantedEntry { key, fields, conditions })
@@ -237,12 +234,12 @@ impl StatusWriter {
     pub async fn set_condition<K>(
         &self,
         object: &K,
-        seen: Observation<impl AsRef<str>>,
+        observation: Observation<impl AsRef<str>>,
     ) -> Result<Written, WriteError>
     where
         K: Resource<DynamicType = ()> + Serialize,
     {
-        self.set(object, &(), seen, object.meta().generation).await
+        self.set(object, &(), observation, object.meta().generation).await
     }
 
     /// As [`set_condition`](Self::set_condition), with no `observedGeneration`, for what no edit of the spec can undo.
@@ -251,12 +248,12 @@ impl StatusWriter {
     pub async fn set_condition_for_all_generations<K>(
         &self,
         object: &K,
-        seen: Observation<impl AsRef<str>>,
+        observation: Observation<impl AsRef<str>>,
     ) -> Result<Written, WriteError>
     where
         K: Resource<DynamicType = ()> + Serialize,
     {
-        self.set(object, &(), seen, None).await
+        self.set(object, &(), observation, None).await
     }
 
     /// As [`set_condition`](Self::set_condition), for a kind that is known only at run time.
@@ -264,43 +261,48 @@ impl StatusWriter {
         &self,
         object: &DynamicObject,
         kind: &ApiResource,
-        seen: Observation<impl AsRef<str>>,
+        observation: Observation<impl AsRef<str>>,
     ) -> Result<Written, WriteError> {
-        self.set(object, kind, seen, object.metadata.generation).await
+        self.set(object, kind, observation, object.metadata.generation).await
     }
 
     async fn set<K: Resource + Serialize>(
         &self,
         object: &K,
         kind: &K::DynamicType,
-        seen: Observation<impl AsRef<str>>,
+        observation: Observation<impl AsRef<str>>,
         generation: Option<i64>,
     ) -> Result<Written, WriteError> {
         let (meta, tracked) = (object.meta(), self.registry.track(object, kind)?);
-        let condition = self.condition(&seen, generation, &tracked.target)?;
+        let condition = self.condition(&observation, generation, &tracked.target)?;
         let copy = status_of(object, &tracked.target)?;
         tracked
             .write(meta, copy, |deferred, _| Ok(deferred.then_set(condition.clone(), meta.generation)))
             .await
     }
 
-    /// `seen` as a valid and redacted condition that begins now.
+    /// `observation` as a valid and redacted condition, with the present time as its `lastTransitionTime`.
     fn condition(
         &self,
-        seen: &Observation<impl AsRef<str>>,
+        observation: &Observation<impl AsRef<str>>,
         generation: Option<i64>,
         target: &Target,
     ) -> Result<Value, WriteError> {
-        let type_ = seen.type_();
+        let type_ = observation.type_();
         if !is_valid_type(type_) {
             let message = format!(
                 "{type_:?} is no condition type: one looks like `Available` or `example.com/Available`"
             );
             return Err(WriteError::new(WriteErrorKind::Refused, message));
         }
-        let message = &self.redactor().message(&seen.message);
-        let fields =
-            ConditionFields { type_, status: seen.status, reason: seen.reason.as_str(), message, generation };
+        let message = &self.redactor().message(&observation.message);
+        let fields = ConditionFields {
+            type_,
+            status: observation.status,
+            reason: observation.reason.as_str(),
+            message,
+            generation,
+        };
         serde_json::to_value(ConditionEntry::new(fields, None, target.now().at))
             .map_err(|error| target.malformed(&error))
     }
@@ -315,9 +317,7 @@ impl StatusWriter {
         if let Ok(tracked) = self.registry.track(object, &())
             && lock(&tracked.event_budget).take(object.meta().generation, tracked.target.now())
         {
-            let redactor = self.redactor();
-            let note = redactor.shorten(&redactor.whole(&notice.note), NOTE_LIMIT);
-            tracked.target.publish(Notice { note, ..notice });
+            tracked.target.publish(notice.redacted(&self.redactor()));
         }
     }
 

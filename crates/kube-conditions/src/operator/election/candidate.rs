@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use std::{fmt, sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
-const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A process that wants a Lease, or holds it.
 pub(crate) struct Candidate {
@@ -41,7 +41,8 @@ impl Candidate {
 
     /// Waits until this process holds the Lease, and gives the time until which it may work.
     ///
-    /// `report` hears of each try in vain: the cause with its cure, and the error. `None`: another process holds it.
+    /// `report` is called after each unsuccessful try: with advice and the error's text, or with `None` if
+    /// another process holds the Lease.
     pub(crate) async fn acquire(&mut self, mut report: impl FnMut(Option<(String, String)>)) -> Instant {
         let (mut may_patch, mut logged_holder) = (false, None);
         loop {
@@ -129,7 +130,7 @@ impl Candidate {
             }
             Some(())
         };
-        timeout(RELEASE_PATIENCE, release).await.ok();
+        timeout(RELEASE_TIMEOUT, release).await.ok();
     }
 
     fn explain(&self, error: &kube::Error) -> String {
@@ -160,7 +161,7 @@ impl Candidate {
     }
 
     async fn write_claim(&mut self) -> kube::Result<Standing> {
-        // Nobody can see this write before it is sent, so nobody's wait begins earlier.
+        // Count from before the request. A rival's wait starts when it sees this write, which can only be later.
         let sent_at = Instant::now();
         let claim = self.election.claim(&self.name, sent_at, self.backend.clock.now().at);
         self.has_claimed |= !matches!(claim, Claim::Wait(_));
@@ -182,7 +183,8 @@ impl Candidate {
         Ok(())
     }
 
-    /// Without that right a standby would look sound until it is needed, and a leader would last for seconds.
+    /// Finds a missing `patch` verb early. Otherwise a standby would seem ready until it has to take over, and a
+    /// process that created the Lease would lose it at the first renewal.
     async fn check_right_to_patch(&self) -> kube::Result<()> {
         unless_missing(self.patch(self.patch_params().dry_run(), json!({})).await).map(drop)
     }
@@ -201,7 +203,7 @@ impl Candidate {
 
     async fn send(&self, request: Result<api::Request, request::Error>) -> kube::Result<Value> {
         let reply = timeout(self.election.timing.request_timeout(), self.backend.api.send(request)).await;
-        let text = reply.map_err(|silence| kube::Error::Service(silence.into()))??;
+        let text = reply.map_err(|elapsed| kube::Error::Service(elapsed.into()))??;
         serde_json::from_str(&text).map_err(kube::Error::SerdeError)
     }
 }

@@ -25,12 +25,12 @@ pub(crate) struct Election {
     /// Each as `Kind.group`.
     kinds: Vec<String>,
     pub(super) timing: LeaseTiming,
-    seen: Seen,
+    known: KnownLease,
 }
 
 /// The Lease as of the last reply.
-struct Seen {
-    /// `None` if there is no Lease. The rest is then that of the last one.
+struct KnownLease {
+    /// `None` if there is no Lease. The other fields then describe the last one that existed.
     version: Option<String>,
     spec: Value,
     kinds: String,
@@ -59,7 +59,7 @@ impl LeaseTiming {
             .is_sorted_by(|shorter, longer| shorter < longer)
     }
 
-    /// So that one request that hangs leaves time for another.
+    /// Half the renew deadline, so that one request that hangs leaves time for another.
     pub(super) fn request_timeout(&self) -> Duration {
         self.renew_deadline / 2
     }
@@ -67,29 +67,29 @@ impl LeaseTiming {
 
 impl Election {
     pub(crate) fn new(identity: String, kinds: Vec<String>, timing: LeaseTiming, now: Instant) -> Self {
-        let seen = Seen { version: None, spec: Value::Null, kinds: String::new(), changed_at: now };
-        Self { identity, kinds, timing, seen }
+        let known = KnownLease { version: None, spec: Value::Null, kinds: String::new(), changed_at: now };
+        Self { identity, kinds, timing, known }
     }
 
     /// Takes in a reply. A Lease that has gone may have been renewed just before, so that counts as a change.
     pub(super) fn observe(&mut self, lease: Option<&Value>, now: Instant) {
-        let seen = &mut self.seen;
+        let known = &mut self.known;
         let Some(lease) = lease else {
-            if seen.version.take().is_some() {
-                seen.changed_at = now;
+            if known.version.take().is_some() {
+                known.changed_at = now;
             }
             return;
         };
-        if lease["spec"] != seen.spec {
-            (seen.spec, seen.changed_at) = (lease["spec"].clone(), now);
+        if lease["spec"] != known.spec {
+            (known.spec, known.changed_at) = (lease["spec"].clone(), now);
         }
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        seen.version = Some(text(&lease["metadata"]["resourceVersion"]));
-        seen.kinds = text(&lease["metadata"]["annotations"][KINDS_ANNOTATION]);
+        known.version = Some(text(&lease["metadata"]["resourceVersion"]));
+        known.kinds = text(&lease["metadata"]["annotations"][KINDS_ANNOTATION]);
     }
 
     pub(super) fn holder(&self) -> Option<&str> {
-        self.seen.spec["holderIdentity"].as_str().filter(|holder| !holder.is_empty())
+        self.known.spec["holderIdentity"].as_str().filter(|holder| !holder.is_empty())
     }
 
     pub(super) fn is_ours(&self) -> bool {
@@ -98,15 +98,15 @@ impl Election {
 
     /// What the holder reconciles, if it says so and one of our kinds is not among them.
     pub(super) fn other_kinds(&self) -> Option<&str> {
-        let theirs = &self.seen.kinds;
+        let theirs = &self.known.kinds;
         let lacks_one = self.kinds.iter().any(|ours| !theirs.split(',').any(|kind| kind == ours));
         (!theirs.is_empty() && lacks_one).then_some(theirs)
     }
 
-    /// `wall_clock` is only for people to read.
+    /// How to take or renew the Lease now. `wall_clock` goes into its timestamps, and decides nothing.
     pub(super) fn claim(&self, name: &str, now: Instant, wall_clock: Timestamp) -> Claim {
-        let stated = self.seen.spec["leaseDurationSeconds"].as_u64().map(Duration::from_secs);
-        let runs_out = self.seen.changed_at + stated.unwrap_or(self.timing.duration).min(LONGEST_DURATION);
+        let stated = self.known.spec["leaseDurationSeconds"].as_u64().map(Duration::from_secs);
+        let runs_out = self.known.changed_at + stated.unwrap_or(self.timing.duration).min(LONGEST_DURATION);
         if self.holder().is_some() && !self.is_ours() && now < runs_out {
             return Claim::Wait(runs_out);
         }
@@ -116,11 +116,11 @@ impl Election {
             "spec": {
                 "holderIdentity": self.identity,
                 "leaseDurationSeconds": self.timing.duration.as_secs_f64().ceil() as u32,
-                "acquireTime": if self.is_ours() { &self.seen.spec["acquireTime"] } else { &renewed },
+                "acquireTime": if self.is_ours() { &self.known.spec["acquireTime"] } else { &renewed },
                 "renewTime": renewed,
             },
         });
-        match &self.seen.version {
+        match &self.known.version {
             Some(version) => {
                 lease["metadata"]["resourceVersion"] = version.as_str().into();
                 Claim::Patch(lease)
@@ -134,7 +134,10 @@ impl Election {
 
     /// The patch that lets another process take the Lease at once. `None` if we don't hold it.
     pub(super) fn release(&self, wall_clock: Timestamp) -> Option<Value> {
-        let version = self.seen.version.as_ref().filter(|_| self.is_ours())?;
+        if !self.is_ours() {
+            return None;
+        }
+        let version = self.known.version.as_ref()?;
         Some(json!({
             "metadata": {"resourceVersion": version},
             "spec": {"holderIdentity": null, "leaseDurationSeconds": 1, "renewTime": MicroTime(wall_clock)},
@@ -142,7 +145,8 @@ impl Election {
     }
 }
 
-/// The operator's name as a valid name of an object. A digest keeps shards apart, and names that had to be changed.
+/// The operator's name as a valid name of an object. A digest is added for a shard, or if the name had to
+/// be changed, so that different operators never share a Lease.
 pub(crate) fn default_name(operator: &str, namespaces: &[String], labels: Option<&str>) -> String {
     let lowercase = operator.to_ascii_lowercase();
     let parts = lowercase

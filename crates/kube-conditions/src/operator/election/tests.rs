@@ -198,7 +198,7 @@ fn leader(processes: &mut [Process]) -> &mut Process {
 }
 
 #[tokio::test(start_paused = true)]
-async fn two_never_work_at_once_and_one_leads_soon_after_a_death() {
+async fn leadership_passes_on_without_overlap_under_faults() {
     let seeds = std::env::var("MODEL_SEEDS").map_or(60, |seeds| seeds.parse().unwrap());
     for seed in 0..seeds {
         let (cluster, mut rng) = (Cluster::new(seed), Rng::with_seed(seed));
@@ -222,13 +222,21 @@ async fn two_never_work_at_once_and_one_leads_soon_after_a_death() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_leader_sends_one_request_a_renewal_and_outlasts_short_outages_and_a_deletion() {
+async fn a_renewal_is_one_request() {
     let cluster = Cluster::new(1);
     let mut alone = [cluster.start()];
     cluster.time_to_leader(&mut alone).await;
     lock(&cluster.0).requests = 0;
     cluster.run(&mut alone, Duration::from_secs(60)).await;
     assert_eq!(lock(&cluster.0).requests, 30);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leader_outlasts_short_outages_and_deletions_of_its_lease() {
+    let cluster = Cluster::new(1);
+    let mut alone = [cluster.start()];
+    cluster.time_to_leader(&mut alone).await;
+    cluster.run(&mut alone, Duration::from_secs(60)).await;
 
     let mut standbys = [cluster.start(), cluster.start()];
     for outage in 0..20 {
@@ -255,8 +263,7 @@ async fn a_lease_without_a_holder_is_taken_at_once() {
 }
 
 #[test]
-fn the_default_name_is_valid_and_tells_shards_apart() {
-    assert_eq!(default_name("shop.example.com", &[], None), "shop.example.com");
+fn the_default_name_tells_shards_apart() {
     let names = [
         default_name("shop", &["a".into()], None),
         default_name("shop", &["b".into()], None),
@@ -266,6 +273,11 @@ fn the_default_name_is_valid_and_tells_shards_apart() {
     ];
     assert!(names.iter().all(|name| name.starts_with("shop-") && name.len() == 13), "{names:?}");
     assert_eq!(std::collections::BTreeSet::from(names).len(), 5);
+}
+
+#[test]
+fn the_default_name_is_a_valid_object_name() {
+    assert_eq!(default_name("shop.example.com", &[], None), "shop.example.com");
     assert!(default_name("店", &[], None).starts_with("operator-"));
     assert!(default_name(&"a.".repeat(200), &[], None).len() <= 253);
 }

@@ -13,18 +13,21 @@ use report::ReportPlanner;
 use status_builder::StatusBuilder;
 use std::time::Duration;
 
-/// The end of an operation whose record is no longer ours may cause no write, and so no pass.
+/// How often a pass runs once another process has taken our running operation over. When our work ends there
+/// may be nothing to write, and so nothing that would trigger a pass.
 const RECHECK_WHILE_DISPLACED: Duration = Duration::from_secs(10);
 
 impl PendingChanges {
-    /// Lays what we know over the snapshot, which [`observe`](Self::observe) has seen.
+    /// Applies the pending changes to the snapshot, which must have gone through [`observe`](Self::observe).
     pub(crate) fn plan(&self, input: PlanInput<'_>) -> Plan {
         let PlanInput { rules, snapshot, requester, now, .. } = input;
         let record = self.record(&rules.timing);
-        // If the record is not at our attempt, another process has taken over. Writing our view would start a fight.
-        let running = self.operation.as_deref().filter(|_| self.is_running());
-        let displaced =
-            running.is_some_and(|ours| record.as_ref().is_none_or(|record| !record.is_at(&ours.record)));
+        // If the record no longer shows our running attempt, another process has taken over. Writing our view
+        // would make the two overwrite each other.
+        let running = self.operation.as_deref().filter(|operation| operation.result.is_none());
+        let displaced = running.is_some_and(|ours| {
+            record.as_ref().is_none_or(|record| !record.is_same_attempt_and_state(&ours.record))
+        });
         let superseded =
             displaced || self.report.as_deref().is_some_and(|report| has_newer_result(snapshot, report));
         let resync = now.jitter(rules.timing.resync);
@@ -35,9 +38,14 @@ impl PendingChanges {
             notices: self.operation.as_deref().and_then(LocalOperation::notice).into_iter().collect(),
             ..Plan::default()
         };
-        plan.failure = self.failure().filter(|_| plan.settles_report).cloned();
+        if plan.settles_report {
+            plan.failure = self.failure().cloned();
+        }
         let mut builder = StatusBuilder::new(input);
-        if let Some(report) = self.report.as_deref().filter(|_| plan.settles_report && !superseded) {
+        if plan.settles_report
+            && !superseded
+            && let Some(report) = self.report.as_deref()
+        {
             // A report to show, with any result or checkpoint.
             ReportPlanner { pending: self, report, input }.plan(record, &mut builder, &mut plan);
         } else if self.has_result() {

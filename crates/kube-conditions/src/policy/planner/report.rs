@@ -34,12 +34,16 @@ impl ReportPlanner<'_> {
         let mut record = last.clone();
         let activity = self.advance(&mut record, plan);
         let last_done = self.last_done();
-        let operation = pending.operation.as_ref().filter(|_| plan.start.is_none());
-        let progress = operation.and_then(|operation| operation.progress.as_deref());
+        let progress = match &pending.operation {
+            Some(operation) if plan.start.is_none() => operation.progress.as_deref(),
+            _ => None,
+        };
 
         builder.put_declared(&pending.conditions, generation);
-        if let Some(wanted) = report.named_types.as_ref().filter(|_| report.failure().is_none()) {
-            builder.remove_named_except(wanted);
+        if report.failure().is_none()
+            && let Some(wanted) = &report.prefixed_types
+        {
+            builder.remove_prefixed_except(wanted);
         }
         let declared = builder.status.conditions.clone();
         let table = TableInput {
@@ -63,7 +67,7 @@ impl ReportPlanner<'_> {
                 ready_generation,
             );
         }
-        builder.put_synced(table.complaint(&row).as_ref(), generation);
+        builder.put_synced(table.synced_failure(&row).as_ref(), generation);
         builder.put_row(&row, generation);
         plan.notices.extend(self.error_notice(table.error, builder));
 
@@ -86,21 +90,21 @@ impl ReportPlanner<'_> {
         plan.queued = matches!(activity, OperationActivity::Queued | OperationActivity::NextInQueue);
     }
 
-    /// Moves the record on, and says when the next pass is due.
+    /// Updates the record for this pass, starts an operation if one is due, and sets the plan's `next_pass`.
     fn advance(&self, record: &mut Option<Arc<Record>>, plan: &mut Plan) -> OperationActivity {
         let Self { pending, report, input: PlanInput { snapshot, now, .. } } = *self;
         let record_has_moved = match (&report.start.record, &*record) {
-            (Some(then), Some(now)) => !then.is_at(now),
+            (Some(then), Some(now)) => !then.is_same_attempt_and_state(now),
             (then, now) => then.is_some() != now.is_some(),
         };
-        // What the pass saw of the outside world may predate that operation's effect.
+        // If an operation ran during the pass, what the pass saw of the outside world may predate its effect.
         let overlapped = report.start.running || record_has_moved;
         if let Some(record) = record {
             if !report.keyed.is_empty() {
-                let mut stamped = Record::clone(record);
-                report.keyed.iter().for_each(|operation| stamped.stamp(operation, &report.start));
-                if stamped != **record {
-                    *record = Arc::new(stamped);
+                let mut confirmed = Record::clone(record);
+                report.keyed.iter().for_each(|operation| confirmed.confirm_key(operation, &report.start));
+                if confirmed != **record {
+                    *record = Arc::new(confirmed);
                 }
             }
             if snapshot.deleting && !record.cleanup && record.failure.is_some() {
@@ -122,13 +126,13 @@ impl ReportPlanner<'_> {
             plan.next_pass = std::time::Duration::ZERO;
             return OperationActivity::Ended;
         }
-        match report.request.as_ref().filter(|_| report.failure().is_none()) {
-            Some(request) => self.answer(request, record, plan),
-            None => OperationActivity::Idle,
+        match &report.request {
+            Some(request) if report.failure().is_none() => self.handle_request(request, record, plan),
+            _ => OperationActivity::Idle,
         }
     }
 
-    fn answer(
+    fn handle_request(
         &self,
         request: &OperationRequest,
         record: &mut Option<Arc<Record>>,
@@ -209,7 +213,7 @@ impl ReportPlanner<'_> {
         status.last_done_generation.or_else(adopted).filter(|done| *done <= snapshot.generation)
     }
 
-    /// The pass's error, in the words that are stored if those say the same.
+    /// The pass's error. If the stored message differs only in ids and times, it is kept, which saves a write.
     fn error(&self) -> Option<Explanation> {
         let failure = self.report.failure()?;
         let reason = failure.reason.as_ref().map_or(reason::RECONCILE_ERROR, |reason| reason.as_str());
@@ -228,6 +232,7 @@ impl ReportPlanner<'_> {
         let synced = self.input.rules.declaration.synced();
         let [old, new] = [&self.input.snapshot.status, &builder.status]
             .map(|status| status.conditions.get(synced).map(|entry| entry.fields()));
-        error.filter(|_| old != new).map(|error| Notice::warning(error.reason, error.message))
+        let Explanation { reason, message } = error?;
+        (old != new).then(|| Notice::warning(reason, message))
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     policy::{
         PlanInput,
         gates::Gates,
-        report::{Explanation, ObservedCondition},
+        report::{Explanation, ObjectSnapshot, ObservedCondition},
         table::{AWAITING_FINALIZERS, Row},
     },
     redact::message,
@@ -59,7 +59,7 @@ impl<'a> StatusBuilder<'a> {
         message: &str,
         generation: i64,
     ) {
-        // What we remember may be ahead of an object that was restored.
+        // After a restore of etcd, a generation that we remember may be above the object's own.
         let generation = generation.min(self.input.snapshot.generation);
         let message = &message::cut(message, self.input.message_limit);
         self.status.conditions.put(
@@ -75,10 +75,10 @@ impl<'a> StatusBuilder<'a> {
         }
     }
 
-    pub(super) fn put_declared(&mut self, seen: &[ObservedCondition], generation: i64) {
+    pub(super) fn put_declared(&mut self, observed: &[ObservedCondition], generation: i64) {
         for type_ in self.input.rules.declaration.types().iter().filter(|type_| !type_.external) {
             for ObservedCondition { type_, value, generation } in
-                seen.iter().filter(|it| type_.covers(&it.type_))
+                observed.iter().filter(|it| type_.covers(&it.type_))
             {
                 match value {
                     Some((status, why)) => {
@@ -96,17 +96,17 @@ impl<'a> StatusBuilder<'a> {
         }
     }
 
-    /// Removes those of our types named at run time that are not `wanted`.
-    pub(super) fn remove_named_except(&mut self, wanted: &[String]) {
+    /// Removes our conditions with a declared prefix, such as `Pod-0`, unless they are `wanted`.
+    pub(super) fn remove_prefixed_except(&mut self, wanted: &[String]) {
         for family in self.input.rules.declaration.types().iter().filter(|it| it.prefix && !it.external) {
             let is_unwanted = |name: &str| family.covers(name) && wanted.iter().all(|wanted| wanted != name);
             self.status.conditions.remove_where(is_unwanted);
         }
     }
 
-    pub(super) fn put_synced(&mut self, complaint: Option<&(Explanation, i64)>, generation: i64) {
+    pub(super) fn put_synced(&mut self, failure: Option<&(Explanation, i64)>, generation: i64) {
         let synced = self.input.rules.declaration.synced();
-        match complaint {
+        match failure {
             Some((explanation, generation)) => {
                 self.put(synced, False, explanation.reason.as_str(), &explanation.message, *generation)
             }
@@ -128,11 +128,11 @@ impl<'a> StatusBuilder<'a> {
         self.put_or_remove(names::STALLED, stalled, generation);
     }
 
-    /// A pause stops changes, and not the truth: `Ready` goes on following the gates. Its message tells of the
-    /// pause, since `kubectl get` shows that. Its generation stays behind, so that nobody takes an edit for live.
+    /// During a pause `Ready` still follows the gates. Its message mentions the pause, since `kubectl get` shows
+    /// that message. Its generation doesn't advance, so that an edit made during the pause doesn't look live.
     pub(super) fn put_ready_while_paused(&mut self) {
         let PlanInput { snapshot, rules, .. } = self.input;
-        // Generations that came with a backup would vouch for an edit that is yet to be made.
+        // A status from a backup may have generations above the object's own, which would make a later edit look done.
         for generation in [&mut self.status.observed_generation, &mut self.status.last_done_generation] {
             *generation = generation.map(|stored| stored.min(snapshot.generation));
         }
@@ -143,10 +143,10 @@ impl<'a> StatusBuilder<'a> {
         let may_be_ready = !snapshot.deleting
             && gates.missing.is_none()
             && !(rules.ready_follows_pass && unfinished.is_some());
-        let usable_since =
-            status.last_done_generation.filter(|_| may_be_ready && (gates.any || unfinished.is_none()));
+        let is_usable = may_be_ready && (gates.any || unfinished.is_none());
+        let usable_since = if is_usable { status.last_done_generation } else { None };
         let observed = status.observed_generation().unwrap_or(snapshot.generation);
-        let gate = gates.bad.or(gates.unknown).filter(|_| !snapshot.deleting && stored.is_some());
+        let gate = if snapshot.deleting || stored.is_none() { None } else { gates.bad.or(gates.unknown) };
         let (ready, reason, generation) = match (gate, usable_since, stored) {
             (Some(gate), ..) => {
                 (if gates.bad.is_some() { False } else { Unknown }, gate.entry.reason(), observed)
@@ -170,12 +170,18 @@ impl<'a> StatusBuilder<'a> {
         let PlanInput { snapshot, rules, .. } = self.input;
         let held = if snapshot.deleting { "Deletion waits" } else { "Nothing is reconciled" };
         let (annotation, field) = (names::PAUSED_ANNOTATION, &rules.pause_field);
-        // The plugin reads from this whether the annotation pauses it, and whether a field does.
-        let message = match (snapshot.paused_by_annotation, snapshot.paused_by_field) {
-            (false, false) => None,
-            (true, false) => Some(format!("{held} until the annotation {annotation} is removed")),
-            (false, true) => Some(format!("{held} while {field} pauses it")),
-            (true, true) => Some(format!("{held} while {field} or the annotation {annotation} pauses it")),
+        // kubectl-conditions parses this message, to tell a pause by the annotation from one by a field.
+        let message = match snapshot {
+            ObjectSnapshot { paused_by_annotation: false, paused_by_field: false, .. } => None,
+            ObjectSnapshot { paused_by_annotation: true, paused_by_field: false, .. } => {
+                Some(format!("{held} until the annotation {annotation} is removed"))
+            }
+            ObjectSnapshot { paused_by_annotation: false, paused_by_field: true, .. } => {
+                Some(format!("{held} while {field} pauses it"))
+            }
+            ObjectSnapshot { paused_by_annotation: true, paused_by_field: true, .. } => {
+                Some(format!("{held} while {field} or the annotation {annotation} pauses it"))
+            }
         };
         self.put_or_remove(
             names::PAUSED,

@@ -103,7 +103,10 @@ fn items(text: &[u8], mut at: usize, radix: u32) -> impl Iterator<Item = (Range<
     std::iter::from_fn(move || {
         let source = at..word_end(text, at);
         let word = &text[source.clone()];
-        let digits = word.strip_prefix(b"0x").filter(|_| radix == 16).unwrap_or(word);
+        let digits = match word {
+            [b'0', b'x', digits @ ..] if radix == 16 => digits,
+            _ => word,
+        };
         let byte = u8::try_from(number(digits, radix)?).ok()?;
         let is_separator = |byte: &&u8| byte.is_ascii_whitespace() || b",:-+".contains(byte);
         at = source.end + text[source.end..].iter().take_while(is_separator).count();

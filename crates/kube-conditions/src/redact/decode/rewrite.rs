@@ -66,7 +66,7 @@ pub(super) fn rewrite(
 pub(super) fn number(digits: &[u8], radix: u32) -> Option<u32> {
     let append =
         |value: u32, digit: &u8| value.checked_mul(radix)?.checked_add(char::from(*digit).to_digit(radix)?);
-    digits.iter().try_fold(0, append).filter(|_| !digits.is_empty())
+    if digits.is_empty() { None } else { digits.iter().try_fold(0, append) }
 }
 
 /// The text before `end`, if that comes soon enough for an escape.

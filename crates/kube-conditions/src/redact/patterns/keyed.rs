@@ -123,14 +123,14 @@ impl Candidate<'_> {
         let sentence_goes_on =
             next.is_some_and(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "\"/.".contains(c));
         let is_identifier = values::is_identifier(value);
-        let is_place =
+        let is_address =
             values::is_compound_name(value) || value.starts_with("http://") || value.starts_with("https://");
 
         values::is_cause(value)
             || (values::is_word(value) && sentence_goes_on)
             || (values::is_status_code(value) && (next.is_some() || chain_goes_on))
-            || ((is_identifier || is_place) && chain_goes_on)
-            || ((is_identifier || is_place || values::is_status_code(value)) && self.follows_an_action())
+            || ((is_identifier || is_address) && chain_goes_on)
+            || ((is_identifier || is_address || values::is_status_code(value)) && self.follows_an_action())
     }
 
     /// As in `failed to fetch password:` or `reading the admin password:`.

@@ -89,7 +89,7 @@ fn bearer_token(word: &Word<'_>) -> Option<Range<usize>> {
     }
     // The parameters of a challenge are no token.
     let is_challenge = [" realm=", " error=", " scope="].iter().any(|key| word.after().starts_with(key));
-    token_after(word.text, word.end, 6).filter(|_| !is_challenge)
+    if is_challenge { None } else { token_after(word.text, word.end, 6) }
 }
 
 /// The token of at least `shortest` bytes after the space at `at`, unless it is a word of a sentence.

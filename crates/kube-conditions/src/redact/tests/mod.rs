@@ -58,13 +58,17 @@ fn a_secret_is_hidden_inside_longer_base64() {
 }
 
 #[test]
-fn a_secret_is_hidden_without_its_newline_and_across_a_colour_code() {
+fn a_secret_is_hidden_without_its_newline() {
     assert_eq!(knowing("hunter2\n").message("got hunter2."), "got [redacted].");
+}
+
+#[test]
+fn a_secret_is_hidden_across_a_colour_code() {
     assert_eq!(knowing("hunter2").message("got hun\u{1b}[1mter2\u{1b}[0m."), "got [redacted].");
 }
 
 #[test]
-fn a_short_secret_is_hidden_in_literals_and_in_base64() {
+fn a_short_secret_is_hidden_when_encoded() {
     for (secret, text, want) in [
         ("it's", "near 'it''s': its limits", "near '[redacted]': its limits"),
         ("it's", r"+ login 'it'\''s'", "+ login '[redacted]'"),

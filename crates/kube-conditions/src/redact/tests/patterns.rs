@@ -18,7 +18,7 @@ fn each_pattern_finds_its_example() {
 }
 
 #[test]
-fn what_looks_like_a_credential_is_hidden_and_the_rest_stays() {
+fn only_what_looks_like_a_credential_is_hidden() {
     for (text, want) in [
         ("dial postgres://app:p@ss@db:5432/x failed", "dial postgres://app:[redacted]@db:5432/x failed"),
         ("GET https://h/p?sv=1&sig=a%2Fb&x=1: refused", "GET https://h/p?sv=1&sig=[redacted]&x=1: refused"),
