@@ -187,7 +187,7 @@ impl<S: ReportedStatus> OperationHandle<S> {
             let replaced =
                 checkpoint.is_some().then(|| state.pending().replace_checkpoint(checkpoint.clone()));
             let error = match state.store_pending(write).await {
-                Ok(_) if checkpoint.is_none() || state.pending().owns_record() => return Ok(()),
+                Ok(_) if state.pending().owns_record() => return Ok(()),
                 Ok(_) => return Err("another process has taken the operation over".into()),
                 Err(error) => error,
             };

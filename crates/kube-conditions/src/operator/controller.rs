@@ -54,7 +54,8 @@ impl<R: Reconciler<Kind: DeserializeOwned>> KindController<R> {
             builder = builder.resync(interval);
         }
         if options.metrics {
-            builder = builder.register_metrics(&mut lock(&options.registry), options.object_metrics);
+            let name = environment.metrics_name::<R::Kind>();
+            builder = builder.register_metrics(&mut lock(&options.registry), &name, options.object_metrics);
         }
         self.0.configure(builder).build()
     }

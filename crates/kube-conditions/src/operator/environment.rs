@@ -1,12 +1,15 @@
 //! What the parts of a running operator share.
 
-use super::{error::OperatorError, metrics::ControllerMetrics};
+use super::{
+    error::OperatorError,
+    metrics::{ControllerMetrics, name_among},
+};
 use crate::{
     cache::{ObjectName, Problems},
     store::fence::Fence,
 };
 use futures::{future::BoxFuture, stream::BoxStream};
-use kube::{Client, api::ApiResource};
+use kube::{Client, Resource, api::ApiResource};
 use prometheus_client::registry::Registry;
 use std::{
     sync::{Arc, Mutex},
@@ -36,11 +39,18 @@ pub(super) struct Environment {
     pub(super) options: Options,
     pub(super) client: Client,
     pub(super) problems: Arc<Problems>,
+    pub(super) kinds: Vec<ApiResource>,
     pub(super) controller_metrics: ControllerMetrics,
     /// Each kind's controller takes its own when it starts.
     pub(super) triggers: Mutex<Triggers>,
     /// The process is to shut down.
     pub(super) stop: CancellationToken,
+}
+
+impl Environment {
+    pub(super) fn metrics_name<K: Resource<DynamicType = ()>>(&self) -> String {
+        name_among(&ApiResource::erase::<K>(&()), &self.kinds)
+    }
 }
 
 /// A reconciler with its controller, or a task of the author's. The operator owns them until it runs.

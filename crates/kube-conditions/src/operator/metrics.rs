@@ -1,5 +1,6 @@
 //! The series of passes and of the queue, under controller-runtime's names, so that its dashboards work.
 
+use kube::api::ApiResource;
 use prometheus_client::{
     metrics::{
         counter::Counter,
@@ -83,5 +84,30 @@ impl KindMetrics {
             counter.inc();
         }
         self.seconds.observe(took.as_secs_f64());
+    }
+}
+
+/// What a kind's series are named after: the kind, and its group if another of `all` has the same name.
+pub(super) fn name_among(kind: &ApiResource, all: &[ApiResource]) -> String {
+    if all.iter().any(|other| other.kind == kind.kind && other.group != kind.group) {
+        format!("{}_{}", kind.kind, kind.group.replace('.', "_"))
+    } else {
+        kind.kind.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use kube::api::GroupVersionKind;
+
+    #[test]
+    fn kinds_of_one_name_are_told_apart_by_their_groups() {
+        let kinds = [("a.io", "Cluster"), ("b.io", "Cluster"), ("a.io", "Pool")]
+            .map(|(group, kind)| ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)));
+        assert_eq!(
+            kinds.each_ref().map(|kind| name_among(kind, &kinds)),
+            ["Cluster_a_io", "Cluster_b_io", "Pool"]
+        );
     }
 }

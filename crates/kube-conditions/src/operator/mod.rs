@@ -267,6 +267,7 @@ impl Operator {
         };
         let controller_metrics = ControllerMetrics::register(&mut lock(&options.registry));
         let environment = Arc::new(Environment {
+            kinds: parts.iter().filter_map(|part| part.kind()).collect(),
             controller_metrics,
             triggers: Mutex::new(triggers),
             options,

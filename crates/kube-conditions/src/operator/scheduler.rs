@@ -15,7 +15,7 @@ use crate::{
     store::{fence::Fence, lock},
 };
 use futures::{FutureExt, Stream, StreamExt, future::BoxFuture, stream::FuturesUnordered};
-use kube::{Resource, api::ApiResource};
+use kube::api::ApiResource;
 use std::{
     collections::HashMap,
     pin::pin,
@@ -83,7 +83,7 @@ impl<R: Reconciler> Scheduler<R> {
             unsure: FuturesUnordered::new(),
             running: FuturesUnordered::new(),
             refused: RefusedWrites::new(ApiResource::erase::<R::Kind>(&()), environment.problems.clone()),
-            metrics: environment.controller_metrics.of_kind(&R::Kind::kind(&())),
+            metrics: environment.controller_metrics.of_kind(&environment.metrics_name::<R::Kind>()),
         }
     }
 
@@ -210,7 +210,8 @@ impl<R: Reconciler> Scheduler<R> {
             self.refused.note_pass(&key, result.as_ref().err().and_then(ReconcileError::write_error_kind));
         }
         let delay = result.map_or_else(|error| Some(error.retry_after), |requeue| requeue.0);
-        self.queue.finish(key, delay.filter(|_| exists).and_then(|delay| Instant::now().checked_add(delay)));
+        let due = delay.and_then(|delay| Instant::now().checked_add(delay));
+        self.queue.finish(key, if exists { due } else { None });
         self.measure_longest();
     }
 

@@ -139,8 +139,8 @@ impl Redactor {
     pub(crate) fn message_after_cut(&self, text: &str) -> String {
         let Some((head, tail)) = text.split_once(message::CUT_MARK) else { return self.message(text) };
         let longest = self.secrets.iter().flat_map(|set| &set.values).map(Vec::len).max().unwrap_or(0);
-        // No common encoding makes a secret longer than this.
-        let reach = longest * 6;
+        // Whole parts of a long secret are found anyway, and no common encoding takes over six bytes for one.
+        let reach = longest.min(needles::MAX_NEEDLE) * 6;
         let (head, tail) = (self.whole(head), self.whole(tail));
         let head = message::clip(&head, head.len().saturating_sub(reach));
         self.message(&[head, message::CUT_MARK, &tail[tail.ceil_char_boundary(reach)..]].concat())

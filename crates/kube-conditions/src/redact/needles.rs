@@ -11,7 +11,7 @@ use std::sync::{
 
 /// A longer string is searched for in parts of this size. So at most this many needles end at one byte
 /// of the text, however alike they are, and a long secret is found even where it was cut short.
-const MAX_NEEDLE: usize = 64;
+pub(super) const MAX_NEEDLE: usize = 64;
 /// About how many bytes a plain search reads in the time that the automaton takes to build: at the least,
 /// and for each needle.
 const BUILD_COST: usize = 64 * 1024;

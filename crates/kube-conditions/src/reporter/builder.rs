@@ -170,23 +170,19 @@ impl<K: ReportedKind> StatusReporterBuilder<K> {
     /// Registers the reporter's metrics, whose names begin with `operator_<kind>_`.
     #[cfg(feature = "metrics")]
     pub fn metrics(self, registry: &mut Registry) -> Self {
-        self.register_metrics(registry, true)
+        self.register_metrics(registry, &K::kind(&()), true)
     }
 
     /// As [`metrics`](Self::metrics), without the series that have an object's name as a label.
     #[cfg(feature = "metrics")]
     pub fn metrics_without_objects(self, registry: &mut Registry) -> Self {
-        self.register_metrics(registry, false)
+        self.register_metrics(registry, &K::kind(&()), false)
     }
 
     #[cfg(feature = "metrics")]
-    pub(crate) fn register_metrics(mut self, registry: &mut Registry, per_object: bool) -> Self {
-        self.backend.meter = crate::metrics::prometheus::register(
-            registry,
-            &K::kind(&()),
-            &self.rules.declaration,
-            per_object,
-        );
+    pub(crate) fn register_metrics(mut self, registry: &mut Registry, name: &str, per_object: bool) -> Self {
+        self.backend.meter =
+            crate::metrics::prometheus::register(registry, name, &self.rules.declaration, per_object);
         self
     }
 

@@ -60,6 +60,7 @@ impl Edit {
         stored: &Fields,
         generation: Option<i64>,
         closure: Closure,
+        redactor: Option<&Redactor>,
         change: impl FnOnce(&mut S),
     ) -> serde_json::Result<Self> {
         let mut edit = Self { generation, ..self.clone() };
@@ -72,7 +73,11 @@ impl Edit {
         let shown = merge::fields_of(&status)?;
         change(&mut status);
         let mut after = merge::fields_of(&status)?;
-        edit.conditions.then(ConditionEdit::between(entries(&shown), entries(&after)));
+        let mut conditions = ConditionEdit::between(entries(&shown), entries(&after));
+        if let Some(redactor) = redactor {
+            conditions.redact(redactor);
+        }
+        edit.conditions.then(conditions);
 
         // `after` has the earlier edit of the same type in it, so the new one takes its place.
         let view = View { name: type_name::<S>(), show: viewed_as::<S> };
@@ -87,13 +92,6 @@ impl Edit {
             edit.fields.push(fields);
         }
         Ok(edit)
-    }
-
-    pub(super) fn redacted(mut self, redactor: Option<&Redactor>) -> Self {
-        if let Some(redactor) = redactor {
-            self.conditions.redact(redactor);
-        }
-        self
     }
 
     /// This edit, and then `list` in place of any earlier edit of the same entries.

@@ -89,9 +89,13 @@ impl StatusWriter {
         let mut made = Edit::default();
         let extend = |deferred: &Edit, stored: &Version<_>| {
             if let Some(change) = change.take() {
-                made = deferred
-                    .then_update(&stored.status, meta.generation, Closure::RunsOnce, change)?
-                    .redacted(self.redactor.as_deref());
+                made = deferred.then_update(
+                    &stored.status,
+                    meta.generation,
+                    Closure::RunsOnce,
+                    self.redactor.as_deref(),
+                    change,
+                )?;
             }
             Ok(made.clone())
         };
@@ -141,9 +145,14 @@ impl StatusWriter {
         let (meta, tracked) = (object.meta(), self.registry.track(object, kind)?);
         let copy = status_of(object, &tracked.target)?;
         let extend = |deferred: &Edit, stored: &Version<_>| {
-            let edit =
-                deferred.then_update(&stored.status, meta.generation, Closure::RunsAgain, &mut change)?;
-            Ok(edit.redacted(self.redactor.as_deref()))
+            let redactor = self.redactor.as_deref();
+            Ok(deferred.then_update(
+                &stored.status,
+                meta.generation,
+                Closure::RunsAgain,
+                redactor,
+                &mut change,
+            )?)
         };
         tracked.write(meta, copy, extend).await
     }

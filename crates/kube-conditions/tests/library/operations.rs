@@ -40,6 +40,19 @@ async fn a_rerun_has_the_id_and_the_checkpoint_and_a_new_record_has_neither() ->
 }
 
 #[tokio::test]
+async fn store_fails_once_another_process_has_taken_the_work_over() -> Test {
+    let mut bench = Bench::new().await?;
+    let mut first = bench.ask("Create").await?;
+    let (old, _old_process) = (first.op().await?, bench.reporter.clone());
+    bench.restart();
+    let mut second = bench.ask("Create").await?;
+    second.op().await?;
+    let refusal = old.store(|status| status.id = Some("db-7".into())).await.unwrap_err();
+    assert_eq!(refusal.message(), "another process has taken the operation over");
+    Ok(())
+}
+
+#[tokio::test]
 async fn an_interrupted_unsafe_operation_stalls_through_an_edit_until_a_retry() -> Test {
     let mut bench = Bench::new().await?;
     bench.ask(charge()).await?.op().await?;

@@ -81,15 +81,15 @@ async fn a_child_whose_other_fields_change_all_the_time_is_no_failure() -> Test 
     let apply =
         async |pass: &mut Pass<Widget>| pass.apply(&config(json!({"key": "1"}))).await.and(done(pass).await);
     bench.pass(apply).await??;
-    for is_ours_changed in [false, true] {
-        let edit = Patch::Merge(if is_ours_changed { json!({"data": {"key": "2"}}) } else { json!({}) });
+    for (key, applies) in [("theirs", 0), ("key", 1)] {
+        let edit = Patch::Merge(json!({"data": {key: "2"}}));
         bench.api::<ConfigMap>().patch("config", &Default::default(), &edit).await?;
         let conflicts = [409; 2].map(|code| proxy.on_next("PATCH", "/config", Fault::Refuse(code)));
         let writes = bench.writes("configmaps")?;
         bench.pass(apply).await??;
         assert!(conflicts.iter().all(|conflict| conflict.was_hit()));
-        assert_eq!(bench.writes("configmaps")? - writes, usize::from(is_ours_changed));
-        assert_eq!(json!(bench.api::<ConfigMap>().get("config").await?.data), json!({"key": "1"}));
+        assert_eq!(bench.writes("configmaps")? - writes, applies);
+        assert_eq!(json!(bench.api::<ConfigMap>().get("config").await?.data)["key"], "1");
     }
     Ok(())
 }

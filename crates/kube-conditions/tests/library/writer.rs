@@ -330,3 +330,19 @@ async fn a_message_that_the_closure_cuts_keeps_no_piece_of_a_secret() -> Test {
     assert!(stored.contains("[cut]") && (0..=16).all(|at| !stored.contains(&SECRET[at..at + 8])), "{stored}");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_long_secret_leaves_most_of_a_message_that_the_closure_cuts() -> Test {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let token = String::from_iter(std::iter::repeat_with(|| rng.alphanumeric()).take(3000));
+    let (api, object, writer) = plain().await?;
+    let mut redactor = kube_conditions::Redactor::new();
+    redactor.add(&token);
+    let words = "no luck. ".repeat(150);
+    report(&writer.with_redactor(redactor), &object, false, &format!("First: {words}{token}{words}Last"))
+        .await?;
+    let stored = status(&api).await?.to_string();
+    assert!(stored.contains("First: no luck") && stored.contains("no luck. Last"), "{stored}");
+    assert!((0..2992).all(|at| !stored.contains(&token[at..at + 8])), "{stored}");
+    Ok(())
+}
