@@ -25,6 +25,8 @@ const MAX_UNCONFIRMED: usize = 8;
 #[derive(Debug, Default)]
 pub(crate) struct PendingChanges {
     pub(super) uid: String,
+    /// Of the last snapshot.
+    version: Option<u64>,
     /// Kept in memory, since another writer may drop the stored record or replace it by an older one.
     newest_record: Option<Arc<Record>>,
     pub(super) operation: Option<Box<LocalOperation>>,
@@ -89,7 +91,10 @@ impl PendingChanges {
 
     /// Learns what the newest version has to say of operations and retries.
     pub(crate) fn observe(&mut self, snapshot: &ObjectSnapshot, timing: &Timing, now: Now) {
-        self.forget_generations_after(snapshot.generation);
+        // After a restore of etcd, an edit may already have used a generation again that status doesn't show.
+        let is_restored = std::mem::replace(&mut self.version, snapshot.version) > snapshot.version;
+        let observed = snapshot.status.observed_generation.unwrap_or(0).min(snapshot.generation);
+        self.forget_generations_after(if is_restored { observed } else { snapshot.generation });
         if snapshot.retry.is_some() && snapshot.retry == snapshot.status.last_handled_retry {
             self.handled_retry.clone_from(&snapshot.retry);
         }

@@ -41,6 +41,8 @@ impl StatusRules {
 /// It is made afresh from the newest version for each decision, and is cheap to make.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct ObjectSnapshot {
+    /// Its `resourceVersion`, unless that is no number.
+    pub(crate) version: Option<u64>,
     pub(crate) generation: i64,
     pub(crate) deleting: bool,
     pub(crate) paused_by_annotation: bool,

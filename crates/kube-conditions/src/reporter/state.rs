@@ -105,6 +105,7 @@ pub(super) fn snapshot<S: ReportedStatus>(
 ) -> ObjectSnapshot {
     let meta = &version.metadata;
     ObjectSnapshot {
+        version: version.metadata.resource_version.parse().ok(),
         generation: meta.generation.unwrap_or_default(),
         deleting: meta.deletion_timestamp.is_some(),
         paused_by_annotation: meta.is_paused(),
