@@ -48,7 +48,7 @@ impl Operator {
 
     pub(crate) async fn start(&self) -> Result<()> {
         let mut command = self.user.command(&self.program);
-        command.args(&self.arguments).env("HOME", &self.home);
+        command.args(&self.arguments).env("HOME", &self.home).env("NO_COLOR", "1");
         for name in OTHER_CLUSTER {
             command.env_remove(name);
         }
@@ -73,7 +73,8 @@ impl Operator {
     }
 
     pub(crate) async fn log(&self) -> String {
-        self.process.lock().await.as_ref().map(Process::output).unwrap_or_default()
+        let output = self.process.lock().await.as_ref().map(Process::output).unwrap_or_default();
+        console::strip_ansi_codes(&output).into_owned()
     }
 }
 

@@ -29,6 +29,9 @@ pub(crate) struct Record {
     /// The SHA-256 of the author's key, in hex. Empty: it is unsafe to repeat, and nobody knows its key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) key: Option<String>,
+    /// The key with which unsafe work of this name last succeeded, until work with another key has succeeded too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) succeeded_key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) halted: Option<Halt>,
     /// The clean-up asked for it.
@@ -60,12 +63,13 @@ pub(crate) struct Record {
 #[cfg(feature = "runtime")]
 impl Record {
     /// The keys that may be absent, and that a merge patch must therefore clear.
-    pub(crate) const OPTIONAL_KEYS: [&str; 13] = [
+    pub(crate) const OPTIONAL_KEYS: [&str; 14] = [
         "startedAt",
         "checkpoint",
         "retryAt",
         "unsafeToRepeat",
         "key",
+        "succeededKey",
         "halted",
         "cleanup",
         "resumable",
@@ -145,6 +149,8 @@ pub(crate) struct EarlierAttempt {
     /// It has succeeded with `key`.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) succeeded: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) succeeded_key: Option<String>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) unsafe_to_repeat: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]

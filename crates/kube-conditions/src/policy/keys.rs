@@ -15,6 +15,17 @@ pub(crate) struct OperationName {
     pub(crate) unsafe_to_repeat: bool,
 }
 
+impl EarlierAttempt {
+    /// Whether the work is done. Unsafe work stays done if an edit that made it fail is reverted.
+    pub(super) fn is_success_of(&self, operation: &OperationName) -> bool {
+        if self.succeeded {
+            return self.key == operation.key;
+        }
+        let has_returned_an_error = self.id.is_none() && matches!(self.halted, None | Some(Halt::Failed));
+        operation.unsafe_to_repeat && has_returned_an_error && self.succeeded_key == operation.key
+    }
+}
+
 impl Record {
     /// The last attempt under each name, as far as it still counts for this pass.
     pub(super) fn attempts(&self, pass: &PassStart) -> Vec<EarlierAttempt> {
@@ -45,6 +56,7 @@ impl Record {
             retry_at: self.retry_at,
             key: self.key.clone(),
             succeeded: self.state == State::Succeeded && (self.key.is_some() || self.unsafe_to_repeat),
+            succeeded_key: self.succeeded_key.clone(),
             unsafe_to_repeat: self.unsafe_to_repeat,
             halted: self.halted,
         };
@@ -64,7 +76,7 @@ impl Record {
             && let Some(last) = self.attempts(pass).into_iter().find(|it| it.name == operation.name)
             && last.key.is_some()
         {
-            return last.succeeded && last.key == operation.key;
+            return last.is_success_of(operation);
         }
         self.has_succeeded(&operation.name, pass)
     }

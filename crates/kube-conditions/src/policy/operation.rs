@@ -1,7 +1,7 @@
 //! Whether an operation that a pass asks for may start, and with which id.
 
 use super::{FailureSummary, Now, keys::OperationName, start::PassStart};
-use crate::model::record::{FailureKind, Halt, Record, State};
+use crate::model::record::{EarlierAttempt, FailureKind, Halt, Record, State};
 use k8s_openapi::jiff::Timestamp;
 use std::time::Duration;
 use uuid::Uuid;
@@ -82,7 +82,7 @@ impl OperationRequest {
         let is_same_work = last.key == *key;
         let halted = if *unsafe_to_repeat { last.halted } else { None };
         match halted {
-            _ if *unsafe_to_repeat && is_same_work && last.succeeded => StartDecision::AlreadySucceeded,
+            _ if *unsafe_to_repeat && last.is_success_of(&self.operation) => StartDecision::AlreadySucceeded,
             Some(Halt::Failed) if !is_same_work => StartDecision::Start,
             Some(halt) => StartDecision::Halted(halt),
             None => last
@@ -96,8 +96,10 @@ impl OperationRequest {
     pub(super) fn start(&self, last: Option<&Record>, uid: &str, pass: &PassStart, now: Now) -> Record {
         let OperationName { name, key, unsafe_to_repeat } = self.operation.clone();
         let mut earlier = last.map(|last| last.attempts(pass)).unwrap_or_default();
-        let own = earlier.extract_if(.., |attempt| attempt.name == name).last().filter(|own| own.key == key);
-        let own = own.unwrap_or_default();
+        let own = earlier.extract_if(.., |attempt| attempt.name == name).last().unwrap_or_default();
+        let succeeded_key =
+            if own.succeeded && own.unsafe_to_repeat { &own.key } else { &own.succeeded_key }.clone();
+        let own = if own.key == key { own } else { EarlierAttempt::default() };
         let surplus = earlier.iter().filter(|it| it.key.is_none()).count().saturating_sub(MAX_EARLIER);
         earlier.extract_if(.., |it| it.key.is_none() && !it.unsafe_to_repeat).take(surplus).for_each(drop);
         earlier.drain(..earlier.len().saturating_sub(MAX_EARLIER_WITH_KEY));
@@ -125,6 +127,7 @@ impl OperationRequest {
             checkpoint: own.checkpoint,
             unsafe_to_repeat,
             key,
+            succeeded_key,
             cleanup: pass.deleting,
             interrupted: last.and_then(|last| last.interrupted.clone()),
             failure,

@@ -61,6 +61,7 @@ impl Record {
         match result {
             OperationResult::Succeeded => {
                 self.finish(State::Succeeded);
+                self.succeeded_key = None;
                 // Clouds are eventually consistent: a pass that doesn't see the result yet has to wait.
                 self.retry_at = Some(now.plus(timing.backoff(self.attempt, now)));
                 self.failure.take_if(|failure| failure.name == self.name);

@@ -27,7 +27,7 @@ fn assert_says(object: &Value, health: Health, message: &str) {
 #[test]
 fn a_rollout_gives_moving_counts() {
     assert_says(&deployment([4, 1, 3], &[]), Progressing, "1 of 3 replicas updated, 3 available");
-    assert_says(&deployment([4, 3, 3], &[]), Progressing, "3 replicas wanted, 1 more still running");
+    assert_says(&deployment([4, 3, 3], &[]), Progressing, "4 replicas running, 3 wanted");
     assert_says(&deployment([3, 3, 2], &[]), Progressing, "2 of 3 replicas available");
     assert_says(&deployment([3, 3, 3], &[]), Healthy, "3 of 3 replicas available");
 }

@@ -62,6 +62,27 @@ async fn a_pass_that_is_done_without_the_failed_work_does_not_let_it_start_again
 }
 
 #[tokio::test]
+async fn a_success_stands_until_work_with_another_key_has_succeeded() -> Test {
+    let mut bench = Bench::new().await?;
+    for (key, result) in
+        [("order 1", Ok(())), ("typo", Err("no such order")), ("other typo", Err("no such order"))]
+    {
+        let mut work = bench.ask(charge().key(key)).await?;
+        work.op().await?;
+        assert!(!is_done_with(&bench, charge()).await?, "while it runs with {key}");
+        bench.end(work, result.map_err(Failure::from)).await?;
+        bench.restart();
+        assert!(
+            is_done_with(&bench, charge()).await? && bench.ask(charge()).await?.never_ran(),
+            "after {key}"
+        );
+    }
+    bench.end(bench.ask(charge().key("order 2")).await?, Ok(())).await?;
+    assert!(!is_done_with(&bench, charge()).await?);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_new_key_does_not_end_an_unknown_outcome() -> Test {
     let mut bench = Bench::new().await?;
     bench.ask(charge()).await?.op().await?;

@@ -13,7 +13,8 @@ use crate::{json::field, terminal::redact};
 const MAX_CHANGES: usize = 4;
 
 pub(crate) struct Rollout<'a> {
-    pub(crate) workload: &'a Id,
+    /// The workload, unless it has an owner, which would put the new template straight back.
+    pub(crate) to_undo: Option<&'a Id>,
     /// Redacted, and not yet cleaned.
     pub(crate) changes: String,
 }
@@ -60,8 +61,8 @@ impl<'a> Diagnosis<'a> {
         compare("", &old["metadata"], &new["metadata"], &mut changes);
         let more = changes.split_off(changes.len().min(MAX_CHANGES)).len();
         changes.extend((more > 0).then(|| format!("and {more} more")));
-        (!changes.is_empty())
-            .then(|| Rollout { workload: &workload.id, changes: redact(&changes.join(", ")).into_owned() })
+        let to_undo = workload.owners.is_empty().then_some(&workload.id);
+        (!changes.is_empty()).then(|| Rollout { to_undo, changes: redact(&changes.join(", ")).into_owned() })
     }
 }
 

@@ -168,27 +168,37 @@ async fn an_object_that_no_controller_has_touched_says_so() {
     assert!(rows("", &untouched(600)[..1]).await.is_empty());
 }
 
+/// A Deployment with these owners, whose second revision crashes. The times are ages in seconds.
+fn bad_rollout(rolled_out: i64, crashing_since: i64, owners: Value) -> String {
+    let done = json!({"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"});
+    let status = json!({"observedGeneration": 1, "replicas": 1, "updatedReplicas": 1, "conditions": [done]});
+    let deployment =
+        with(stored("Deployment", "api", 1, status), json!({"metadata": {"ownerReferences": owners}}));
+    let set = |revision: &str, age, image: &str, value: &str| {
+        let container = json!({"name": "main", "image": image, "env": [{"name": "DSN", "value": value}]});
+        let more = json!({
+            "metadata": {"annotations": {"deployment.kubernetes.io/revision": revision}},
+            "spec": {"template": {"spec": {"containers": [container]}}},
+        });
+        let status = json!({"observedGeneration": 1, "replicas": 1});
+        made(owned_by(with(stored("ReplicaSet", revision, 1, status), more), &deployment), age)
+    };
+    let (old, new) = (set("1", 9 * DAY, "api:1", "hunter1"), set("2", rolled_out, "api:2", "hunter2"));
+    let mut pod = owned_by(pod("api-x", crashing()), &new);
+    pod["status"]["conditions"][0]["lastTransitionTime"] = ago(crashing_since).into();
+    lines(&[pod, old, new, deployment.clone(), made(object("ConfigMap", "clock"), 0)])
+}
+
+#[tokio::test]
+async fn no_undo_is_offered_for_a_workload_that_an_operator_controls() {
+    let owner = json!({"apiVersion": "example.com/v1", "kind": "Shop", "name": "api", "uid": "1", "controller": true});
+    let ran = local("why deploy/api", bad_rollout(300, 280, json!([owner]))).await.prints("api:1 to api:2");
+    assert!(!ran.stdout.contains("undo"), "{ran:?}");
+}
+
 #[tokio::test]
 async fn a_rollout_is_told_by_what_it_changed_without_the_values_of_variables() {
-    let dump = |rolled_out: i64, crashing_since: i64| {
-        let done = json!({"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"});
-        let status =
-            json!({"observedGeneration": 1, "replicas": 1, "updatedReplicas": 1, "conditions": [done]});
-        let deployment = stored("Deployment", "api", 1, status);
-        let set = |revision: &str, age, image: &str, value: &str| {
-            let container = json!({"name": "main", "image": image, "env": [{"name": "DSN", "value": value}]});
-            let more = json!({
-                "metadata": {"annotations": {"deployment.kubernetes.io/revision": revision}},
-                "spec": {"template": {"spec": {"containers": [container]}}},
-            });
-            let status = json!({"observedGeneration": 1, "replicas": 1});
-            made(owned_by(with(stored("ReplicaSet", revision, 1, status), more), &deployment), age)
-        };
-        let (old, new) = (set("1", 9 * DAY, "api:1", "hunter1"), set("2", rolled_out, "api:2", "hunter2"));
-        let mut pod = owned_by(pod("api-x", crashing()), &new);
-        pod["status"]["conditions"][0]["lastTransitionTime"] = ago(crashing_since).into();
-        lines(&[pod, old, new, deployment.clone(), made(object("ConfigMap", "clock"), 0)])
-    };
+    let dump = |rolled_out, crashing_since| bad_rollout(rolled_out, crashing_since, json!([]));
     let ran = local("why deploy/api", dump(300, 280))
         .await
         .prints("Degraded for 4m")

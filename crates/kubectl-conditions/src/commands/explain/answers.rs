@@ -120,9 +120,13 @@ impl Subject<'_> {
                     outlook += &format!(" {text} `{command}`");
                 }
                 if let Some(rollout) = self.diagnosis.rollout(cause) {
-                    let (changes, undo) =
-                        (clean(&rollout.changes), Advice::undo(rollout.workload, self.connection));
-                    outlook += &format!(" It came with a rollout ({changes}), which this undoes: `{undo}`");
+                    outlook += &format!(" It came with a rollout ({})", clean(&rollout.changes));
+                    outlook += &match rollout.to_undo {
+                        Some(workload) => {
+                            format!(", which this undoes: `{}`", Advice::undo(workload, self.connection))
+                        }
+                        None => ".".into(),
+                    };
                 }
                 outlook
             }

@@ -139,8 +139,8 @@ impl Text<'_> {
             block +=
                 &(paragraph(&text, "  Next     ", INDENT) + &format!("{INDENT}{}\n", style(command).cyan()));
         }
-        if let Some(rollout) = &rollout {
-            block += &format!("  Undo     {}\n", style(Advice::undo(rollout.workload, connection)).cyan());
+        if let Some(workload) = rollout.and_then(|rollout| rollout.to_undo) {
+            block += &format!("  Undo     {}\n", style(Advice::undo(workload, connection)).cyan());
         }
         block
     }

@@ -42,7 +42,7 @@ impl Rollout {
         let counts = if updated < to_update {
             format!("{updated} of {to_update} {noun} updated, {available} available")
         } else if total > wanted && available >= wanted {
-            format!("{wanted} {noun} wanted, {} more still running", total.saturating_sub(wanted))
+            format!("{total} {noun} running, {wanted} wanted")
         } else if updated < wanted {
             format!("{available} of {wanted} {noun} available, {updated} updated")
         } else {
