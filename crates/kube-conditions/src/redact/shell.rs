@@ -67,6 +67,8 @@ pub(super) fn retain_whole_words(text: &[u8], found: &mut Ranges) {
         let starts_word = match &text[..*start] {
             // The value of a flag, as in `-pWORD`.
             [.., b' ', b'-', _] | [] => true,
+            // A shell writes the newline by itself, so the complaints of two background jobs may run together.
+            before if before.ends_with(b"not found") => true,
             [.., before] => !before.is_ascii_alphanumeric(),
         };
         starts_word && !text.get(*end).is_some_and(u8::is_ascii_alphanumeric)

@@ -106,6 +106,7 @@ fn what_a_shell_leaves_of_a_secret_is_hidden() {
         ("Kilo\"Lima\nMike&Oscar", "[redacted]"),
         ("Kilo\"Lima\nMike", "[redacted]"),
         ("sh: 1: Oscar: not found", "sh: 1: [redacted]: not found"),
+        ("sh: 1: sh: 1: x: not foundOscar: not found", "sh: 1: sh: 1: x: not found[redacted]: not found"),
         (r#"{"stderr":"+ mysql -pKilo\nOscar"}"#, r#"{"stderr":"+ mysql -p[redacted]\n[redacted]"}"#),
         ("exit status 1: 3 Kilobytes", "exit status 1: 3 Kilobytes"),
         ("the region Lima is full", "the region Lima is full"),
