@@ -38,6 +38,8 @@ pub(super) struct Queue {
     lanes: [Lane; 3],
     depth: usize,
     running: HashMap<Key, Instant>,
+    /// How many passes run in each namespace that has any.
+    running_in: HashMap<Namespace, usize>,
     started: usize,
 }
 
@@ -65,6 +67,7 @@ impl Queue {
             lanes: Default::default(),
             depth: 0,
             running: HashMap::new(),
+            running_in: HashMap::new(),
             started: 0,
         }
     }
@@ -104,14 +107,14 @@ impl Queue {
             [first].into_iter().chain(PRIORITIES).find_map(|it| self.take(it, free <= self.reserved))?;
         self.states.insert(key.clone(), State::Running { again: None });
         self.running.insert(key.clone(), now);
+        *self.running_in.entry(key.namespace.clone()).or_default() += 1;
         (self.depth, self.started) = (self.depth - 1, self.started.wrapping_add(1));
         Some(key)
     }
 
     fn take(&mut self, priority: Priority, only_idle_namespaces: bool) -> Option<Key> {
         let lane = &mut self.lanes[priority as usize];
-        let running_in =
-            |namespace: &Namespace| self.running.keys().filter(|it| it.namespace == *namespace).count();
+        let running_in = |namespace: &Namespace| self.running_in.get(namespace).copied().unwrap_or(0);
         loop {
             // Look at one more namespace than there are running passes: at least one of those is idle.
             let next_turns = lane.turns.iter().take(self.running.len() + 1);
@@ -128,7 +131,12 @@ impl Queue {
 
     /// A pass has ended, and has asked for the next at this time.
     pub(super) fn finish(&mut self, key: Key, next: Option<Instant>) {
-        self.running.remove(&key);
+        if self.running.remove(&key).is_some()
+            && let Some(count) = self.running_in.get_mut(&key.namespace)
+        {
+            *count -= 1;
+            self.running_in.retain(|_, count| *count > 0);
+        }
         match (self.states.remove(&key), next) {
             (Some(State::Running { again: Some(priority) }), _) => self.add(key, priority),
             (_, Some(at)) => {
