@@ -24,9 +24,14 @@ fn samples() -> BTreeMap<String, Sample> {
     serde_json::from_str(include_str!("stored/format-1.json")).unwrap()
 }
 
+/// Records of unsafe work that has a key. The one that `Apply` asks for is `order 1`.
+fn samples_with_keys() -> BTreeMap<String, Sample> {
+    serde_json::from_str(include_str!("stored/format-1-keys.json")).unwrap()
+}
+
 #[test]
 fn each_status_is_read_and_written_back_whole_with_what_a_later_release_adds() {
-    for (name, Sample { mut status, .. }) in samples() {
+    for (name, Sample { mut status, .. }) in samples().into_iter().chain(samples_with_keys()) {
         status["operation"]["addedLater"] = json!({"a": [1]});
         let read: WidgetStatus = serde_json::from_value(status.clone()).unwrap();
         assert_eq!(json!(read.common), status, "{name}");
@@ -54,13 +59,14 @@ async fn resume(mut sample: Sample) -> Test<String> {
     if sample.deleting {
         bench.api.delete(ONE, &Default::default()).await?;
     }
+    let has_key = sample.status["operation"]["key"].is_string();
     sample.status["operation"]["uid"] = json!(widget.metadata.uid);
     let widget = bench.set_status(sample.status).await?;
     let step = |name| {
         async move |pass: &mut Pass<Widget>| {
-            done(pass).await.and(Ok(
-                pass.operation_once(OperationSpec::new(name), async |_| std::future::pending().await)
-            ))
+            let spec = OperationSpec::new(name);
+            let spec = if has_key { spec.unsafe_to_repeat("order 1") } else { spec };
+            done(pass).await.and(Ok(pass.operation_once(spec, async |_| std::future::pending().await)))
         }
     };
     bench
@@ -102,6 +108,19 @@ async fn each_state_goes_on_as_it_would_have() -> Test {
             "succeeded: Ready=True/Ready Synced=True/ReconcileSuccess, attempt 1 with the same id and checkpoint null",
         ]
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_stored_work_with_a_key_runs_again() -> Test {
+    for (name, sample) in samples_with_keys() {
+        let state = if name == "failed" { "Stalled=True/DiskFull" } else { "Ready=True/Ready" };
+        let resumed = resume(sample).await?;
+        assert!(
+            resumed.starts_with(state) && resumed.contains("attempt 1 with the same id"),
+            "{name}: {resumed}"
+        );
+    }
     Ok(())
 }
 
