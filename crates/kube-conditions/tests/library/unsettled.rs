@@ -106,6 +106,8 @@ async fn the_denial_of_a_dry_run_does_not_leak_a_secret() -> Test {
     let policy = json!({"matchConstraints": {"resourceRules": rules}, "validations": [rule]});
     bench.admit("Validating", policy, is_denied).await?;
     let _operator = bench.run(step!(|_, pass| {
+        // With the Secret cached, the dry run of the adoption is the first request that has the password.
+        pass.get::<Secret>("login").await?;
         let login: Secret = child("login", json!({"stringData": {"password": "Zq7wXk2pLm9vRt4n"}}));
         pass.apply_with(&login, ChildOptions::new().adopt()).await?
     }));
