@@ -55,7 +55,9 @@ impl Children {
             let manifest = Manifest::new(child, address, self.parent(), options)?;
             parse(&manifest.address, &self.apply_manifest(&manifest, options, updates).await?)
         };
-        self.note_failure(applied.await)
+        self.note_failure(applied.await).inspect_err(|failure| {
+            self.summary().has_apply_to_retry |= failure.class() != FailureClass::Terminal;
+        })
     }
 
     async fn apply_manifest(

@@ -14,6 +14,7 @@ use std::{
 
 pub(super) const CHILD_TIMED_OUT: &str = "ChildTimedOut";
 pub(super) const CHILD_CONTESTED: &str = "ChildContested";
+const RETRY_WHILE_STALLED: Duration = Duration::from_secs(30);
 const MAX_NAMED: usize = 3;
 /// Of one child's message in a list of several.
 const SHARE: usize = 300;
@@ -37,6 +38,8 @@ pub(crate) struct ChildSummary {
     pub(super) complaints: Vec<(Severity, Complaint)>,
     /// An apply has failed, or a dependency is not there. Then nothing is pruned or made again.
     pub(super) has_failed: bool,
+    /// An apply has failed in a way that may pass by itself.
+    pub(super) has_apply_to_retry: bool,
     /// The values of the Secrets that it met, each set with its Secret's name.
     pub(crate) secrets: Vec<(String, Arc<SecretSet>)>,
     /// The objects that its complaints name, such as Pods.
@@ -76,6 +79,13 @@ impl Complaint {
 impl ChildSummary {
     pub(super) fn poll_within(&mut self, delay: Duration) {
         self.poll = Some(self.poll.map_or(delay, |sooner| sooner.min(delay)));
+    }
+
+    /// The pass ends with a terminal failure, which is seldom retried. Another child must not have to wait for that.
+    pub(crate) fn poll_for_hidden_failures(&mut self) {
+        if self.has_apply_to_retry {
+            self.poll_within(RETRY_WHILE_STALLED);
+        }
     }
 
     /// A child that is to be made again is waited for, however it is doing.

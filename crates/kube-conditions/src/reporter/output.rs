@@ -51,7 +51,10 @@ impl<K: ReportedKind> Pass<K> {
         let (result, wait) = self.result(result, serialize_failure);
 
         let Self { context, redactor, start, children, recheck, .. } = self;
-        let children = children.summary();
+        let mut children = children.summary();
+        if matches!(&result, PassResult::Failed(failure) if failure.is_terminal()) {
+            children.poll_for_hidden_failures();
+        }
         let job = lock(&self.job).take();
         let report = PassReport {
             start,

@@ -95,6 +95,20 @@ async fn a_child_whose_other_fields_change_all_the_time_is_no_failure() -> Test 
 }
 
 #[tokio::test]
+async fn a_child_that_met_an_outage_is_retried_soon_although_another_stalls_the_parent() -> Test {
+    let mut bench = Bench::new().await?;
+    let proxy = bench.behind_proxy().await?;
+    let children = [child("Invalid!", json!({})), config(json!({}))];
+    let apply = async |pass: &mut Pass<Widget>| pass.apply_all(&children).await.and(done(pass).await);
+    let _outage = [500; 3].map(|code| proxy.on_next("PATCH", "/config", Fault::Refuse(code)));
+    let passed = bench.pass(apply).await?;
+    assert!(delay(&passed) < Duration::from_secs(60), "{passed:?}");
+    assert!(bench.stored().await?.is("Stalled", "True"));
+    assert!(delay(&bench.pass(apply).await?) > Duration::from_secs(60));
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_denial_of_a_dry_run_does_not_leak_a_secret() -> Test {
     let bench = bench_with_controllers!();
     let secrets = bench.api::<Secret>();
