@@ -56,7 +56,7 @@ impl Children {
             parse(&manifest.address, &self.apply_manifest(&manifest, options, updates).await?)
         };
         self.note_failure(applied.await).inspect_err(|failure| {
-            self.summary().has_apply_to_retry |= failure.class() != FailureClass::Terminal;
+            self.summary().needs_retry |= failure.class() == FailureClass::Retryable;
         })
     }
 

@@ -244,10 +244,11 @@ impl Children {
                 Ok(())
             }
             Err(error) if error.kind() != WriteErrorKind::Gone && !error.is_transient() => Err(error.into()),
-            Ok(_) | Err(_) => Err(Failure::waiting(
-                reason::PROGRESSING,
-                "no child is deleted or taken back until the spec is known to be current",
-            )),
+            Ok(_) | Err(_) => {
+                self.summary().needs_retry = true;
+                let message = "no child is deleted or taken back until the spec is known to be current";
+                Err(Failure::waiting(reason::PROGRESSING, message))
+            }
         }
     }
 }

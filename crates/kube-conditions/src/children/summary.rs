@@ -38,8 +38,8 @@ pub(crate) struct ChildSummary {
     pub(super) complaints: Vec<(Severity, Complaint)>,
     /// An apply has failed, or a dependency is not there. Then nothing is pruned or made again.
     pub(super) has_failed: bool,
-    /// An apply has failed in a way that may pass by itself.
-    pub(super) has_apply_to_retry: bool,
+    /// A change of a child has failed for a cause whose end no watch will show.
+    pub(super) needs_retry: bool,
     /// The values of the Secrets that it met, each set with its Secret's name.
     pub(crate) secrets: Vec<(String, Arc<SecretSet>)>,
     /// The objects that its complaints name, such as Pods.
@@ -83,7 +83,7 @@ impl ChildSummary {
 
     /// The pass ends with a terminal failure, which is seldom retried. Another child must not have to wait for that.
     pub(crate) fn poll_for_hidden_failures(&mut self) {
-        if self.has_apply_to_retry {
+        if self.needs_retry {
             self.poll_within(RETRY_WHILE_STALLED);
         }
     }

@@ -146,13 +146,7 @@ impl StatusWriter {
         let copy = status_of(object, &tracked.target)?;
         let extend = |deferred: &Edit, stored: &Version<_>| {
             let redactor = self.redactor.as_deref();
-            Ok(deferred.then_update(
-                &stored.status,
-                meta.generation,
-                Closure::RunsAgain,
-                redactor,
-                &mut change,
-            )?)
+            deferred.then_update(&stored.status, meta.generation, Closure::RunsAgain, redactor, &mut change)
         };
         tracked.write(meta, copy, extend).await
     }
