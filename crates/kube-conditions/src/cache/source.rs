@@ -31,7 +31,7 @@ const STARTING_SERVER: Duration = Duration::from_secs(5);
 /// metadata begin small, and grow while they stay under `PAGE_BYTES`.
 const SMALLEST_PAGE: usize = 20;
 const LARGEST_PAGE: usize = 500;
-const PAGE_BYTES: usize = 2 << 20;
+const PAGE_BYTES: usize = 1 << 20;
 
 /// One kind, in one namespace or in all.
 pub(crate) struct Source {
