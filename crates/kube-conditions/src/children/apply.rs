@@ -183,8 +183,7 @@ impl Apply<'_> {
 
     /// Whether this same manifest last returned this version, so that an apply would change nothing.
     fn is_unchanged_at(&self, version: &str) -> bool {
-        let is_last = |it: &Applied| it.manifest_hash == self.manifest.hash && &*it.version == version;
-        self.with_memory(|known| known.applied.as_ref().is_some_and(is_last))
+        self.with_memory(|known| known.version_after(self.manifest.hash) == Some(version))
     }
 
     fn is_settled_at(&self, version: &str) -> bool {
@@ -276,11 +275,14 @@ impl Apply<'_> {
     /// A new manifest is a user's wish, which is never paced.
     fn contest_move(&self, live: Option<&LiveObject>) -> Move {
         let (children, manifest) = (self.children, self.manifest);
-        self.with_memory(|known| match (&mut known.contest, &known.applied) {
-            (Some(contest), Some(last)) if last.manifest_hash == manifest.hash && !self.is_taken_back => {
-                contest.next_move(&manifest.json, live, children.manager(), children.parent().now())
+        self.with_memory(|known| {
+            let is_repeated = known.version_after(manifest.hash).is_some();
+            match &mut known.contest {
+                Some(contest) if is_repeated && !self.is_taken_back => {
+                    contest.next_move(&manifest.json, live, children.manager(), children.parent().now())
+                }
+                _ => Move::Apply,
             }
-            _ => Move::Apply,
         })
     }
 
@@ -309,18 +311,17 @@ impl Apply<'_> {
 
     /// Sends the apply, locked by `version`.
     async fn write(&self, version: &str) -> Result<Round, Setback> {
-        let (children, hash) = (self.children, &self.manifest.hash);
+        let (children, hash) = (self.children, self.manifest.hash);
         let reply = self.patch(&Patch::Apply(self.body(version))).await?;
         let new_version = version_of(&reply);
         self.with_memory(|known| {
-            let is_repeated = known.applied.as_ref().is_some_and(|last| last.manifest_hash == *hash);
-            if !is_repeated {
+            if known.version_after(hash).is_none() {
                 known.contest = None;
             } else if new_version != version || self.is_taken_back {
                 known.contest =
                     Some(Contest::after_apply(known.contest.take(), reply.clone(), children.parent().now()));
             }
-            known.applied = Some(Applied { manifest_hash: *hash, version: new_version.into() });
+            known.applied = Some(Applied { manifest_hash: hash, version: new_version.into() });
         });
         Ok(Round::Done(reply))
     }
@@ -352,7 +353,7 @@ impl Apply<'_> {
     /// a field becomes its manager, and a dry run needs no lock.
     async fn is_intact(&self, live: &LiveObject) -> Result<bool, Setback> {
         let Manifest { address, hash, .. } = self.manifest;
-        if !self.with_memory(|known| known.applied.as_ref().is_some_and(|last| last.manifest_hash == *hash)) {
+        if self.with_memory(|known| known.version_after(*hash).is_none()) {
             return Ok(false);
         }
         let applied = LiveObject::parse(address, self.dry_run(&Patch::Apply(self.body(UNLOCKED))).await?)?;

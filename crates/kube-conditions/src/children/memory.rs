@@ -53,6 +53,13 @@ pub(super) struct RememberedObject {
     pub(super) replaced_for: Option<u64>,
 }
 
+impl RememberedObject {
+    /// The version that the last apply returned, if that was of this manifest.
+    pub(super) fn version_after(&self, manifest_hash: u64) -> Option<&str> {
+        self.applied.as_ref().filter(|last| last.manifest_hash == manifest_hash).map(|last| &*last.version)
+    }
+}
+
 /// The last apply that succeeded.
 pub(super) struct Applied {
     pub(super) manifest_hash: u64,
