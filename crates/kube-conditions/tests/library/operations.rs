@@ -244,7 +244,7 @@ async fn a_checkpoint_waits_out_rights_that_lapse() -> Test {
     bench.plane.revoke(&bench.operator).await?;
     let restore = async {
         let was_refused = || async {
-            let requests = bench.plane.audit_log().entries()?;
+            let requests = bench.audit_log.entries()?;
             let refused = requests
                 .iter()
                 .any(|it| it.user() == bench.operator.name() && it.code() == 403 && it.is_status_write());

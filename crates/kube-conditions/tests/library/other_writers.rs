@@ -95,7 +95,7 @@ where
             RbacRule::new("test.example.com", &[&K::plural(&())], &["get", "list", "watch"]),
             RbacRule::new("test.example.com", &[&format!("{}/status", K::plural(&()))], &["patch"]),
         ];
-        let user = plane.user("operator", rules).await?;
+        let (user, audit_log) = (plane.user("operator", rules).await?, plane.audit_log().starting_now()?);
         let reconcile = move |object: Arc<K>, reporter: Arc<StatusReporter<K>>| async move {
             let apply = async |pass: &mut Pass<K>| {
                 set_gates(pass);
@@ -107,7 +107,7 @@ where
         let passes =
             controller.run(reconcile, error_policy, Arc::new(StatusReporter::new(user.client(), name)));
         passes.take_until(tokio::time::sleep(Duration::from_secs(25))).count().await;
-        let requests = plane.audit_log().entries()?;
+        let requests = audit_log.entries()?;
         Test::Ok(requests.iter().filter(|it| it.user() == user.name() && it.is_status_write()).count())
     };
     try_join_all(names.into_iter().zip([false, true]).map(process)).await

@@ -68,10 +68,16 @@ pub(crate) async fn plane_with_controllers() -> Test<Option<&'static ControlPlan
         return Ok(None);
     }
     let builder = ControlPlane::builder()
-        .controller_manager()
         .api_server_arg("--feature-gates=MutatingAdmissionPolicy=true")
         .api_server_arg("--runtime-config=admissionregistration.k8s.io/v1beta1=true");
-    Ok(Some(PLANE.get_or_try_init(|| builder.start()).await?))
+    let start = async || {
+        let mut plane = builder.start().await?;
+        // The garbage collector would learn of a later CRD only after 30 s.
+        plane.install_crd(&kube_conditions::crd::<Widget>()).await?;
+        plane.start_controller_manager().await?;
+        Test::Ok(plane)
+    };
+    Ok(Some(PLANE.get_or_try_init(start).await?))
 }
 
 impl Bench<'_> {

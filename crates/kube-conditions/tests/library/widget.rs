@@ -8,7 +8,9 @@ use kube_conditions::{
     CommonStatus, ConditionType, Failure, HasCommonStatus, Outcome, Pass, ReconcileError, StatusReporter,
     StatusReporterBuilder,
 };
-use kube_conditions_testkit::{ControlPlane, FaultProxy, ObjectVersion, RbacRule, User, Wait, eventually};
+use kube_conditions_testkit::{
+    AuditLog, ControlPlane, FaultProxy, ObjectVersion, RbacRule, User, Wait, eventually,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -75,6 +77,8 @@ pub(crate) struct Bench<'a> {
     pub(crate) namespace: String,
     pub(crate) api: Api<Widget>,
     pub(crate) reporter: StatusReporter<Widget>,
+    /// The plane's requests since this bench was made.
+    pub(crate) audit_log: AuditLog,
 }
 
 impl<'a> Bench<'a> {
@@ -96,6 +100,7 @@ impl<'a> Bench<'a> {
             operator,
             namespace,
             api,
+            audit_log: plane.audit_log().starting_now()?,
         };
         bench.create(ONE).await?;
         Ok(bench)
@@ -177,7 +182,7 @@ impl<'a> Bench<'a> {
 
     /// The writes in this namespace that reached the server, on a resource or a subresource.
     pub(crate) fn writes(&self, resource: &str) -> Test<usize> {
-        let entries = self.plane.audit_log().entries()?;
+        let entries = self.audit_log.entries()?;
         let ours =
             entries.iter().filter(|entry| entry.namespace() == Some(&self.namespace) && entry.is_write());
         Ok(ours

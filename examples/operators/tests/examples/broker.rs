@@ -85,7 +85,7 @@ async fn a_pass_over_a_settled_broker_writes_no_status(mode: Mode) -> Test {
         Test::Ok(())
     };
     let writes = || {
-        let entries = scene.plane.audit_log().entries()?;
+        let entries = scene.audit_log.entries()?;
         let ours = entries.iter().filter(|entry| entry.namespace() == Some(&scene.namespace));
         Test::Ok(ours.filter(|entry| entry.resource() == Some("brokers") && entry.is_status_write()).count())
     };

@@ -166,8 +166,10 @@ async fn a_database_whose_secret_and_instance_are_gone_is_not_ready() -> Test {
     scene.secret("login", json!({"password": "hunter2"})).await?;
     scene.create(ONE, json!({"parameterGroup": "a", "passwordSecret": "login", "applyMillis": 0})).await?;
     scene.wait(ONE).condition("Ready", "True").await?;
-    std::fs::remove_file(scene.instance_file(ONE))?;
     scene.all::<k8s_openapi::api::core::v1::Secret>().delete("login", &Default::default()).await?;
+    // A pass that still had the Secret would make the instance again.
+    scene.wait(ONE).condition("Synced", "False").await?;
+    std::fs::remove_file(scene.instance_file(ONE))?;
     let down = scene.wait(ONE).condition("Ready", "False").await?;
     assert_eq!(
         [&down.condition("Ready")["reason"], &down.condition("Synced")["reason"]],

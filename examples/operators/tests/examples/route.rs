@@ -15,7 +15,7 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch},
 };
 use kube_conditions::{health::ObjectView, lint};
-use kube_conditions_testkit::{ControlPlane, HistoryRecorder, Process, RbacRule, User, eventually};
+use kube_conditions_testkit::{AuditLog, ControlPlane, HistoryRecorder, Process, RbacRule, User, eventually};
 use serde_json::{Value, from_value, json};
 use std::{collections::BTreeSet, fs};
 
@@ -39,6 +39,7 @@ struct Scene {
     user: User,
     routes: Api<DynamicObject>,
     services: Api<Service>,
+    audit_log: AuditLog,
 }
 
 impl Scene {
@@ -52,6 +53,7 @@ impl Scene {
             user: plane.user("route", Kind::Route.rights()).await?,
             routes: Api::namespaced_with(plane.client(), &namespace, &ApiResource::erase::<HttpRoute>(&())),
             services: Api::namespaced(plane.client(), &namespace),
+            audit_log: plane.audit_log().starting_now()?,
             plane,
             namespace,
         };
@@ -197,7 +199,7 @@ impl Scene {
     }
 
     fn writes(&self) -> Test<usize> {
-        let entries = self.plane.audit_log().entries()?;
+        let entries = self.audit_log.entries()?;
         Ok(entries.iter().filter(|entry| entry.user() == self.user.name() && entry.is_write()).count())
     }
 }
@@ -248,7 +250,7 @@ async fn two_controllers_keep_their_own_entries_while_parents_and_backends_chang
     scene.toggle_service("unused").await?;
     scene.create("HTTPRoute", "last", spec(&["a", "b"], "red")).await?;
     scene.settle().await?;
-    let entries = scene.plane.audit_log().entries()?;
+    let entries = scene.audit_log.entries()?;
     let later =
         entries.iter().filter(|entry| entry.user() == scene.user.name() && entry.is_write()).skip(writes);
     assert_eq!(BTreeSet::from_iter(later.map(|entry| entry.name())), [Some("last")].into());

@@ -8,8 +8,8 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch},
 };
 use kube_conditions_testkit::{
-    ControlPlane, FaultProxy, History, HistoryRecorder, Kubelet, ObjectVersion, Process, Program, User, Wait,
-    eventually,
+    AuditLog, ControlPlane, FaultProxy, History, HistoryRecorder, Kubelet, ObjectVersion, Process, Program,
+    User, Wait, eventually,
 };
 use serde_json::{Value, json};
 use std::{path::PathBuf, time::Duration};
@@ -68,6 +68,8 @@ pub struct Scene<'a> {
     kind: &'static str,
     mode: Mode,
     pub recorder: HistoryRecorder,
+    /// The plane's requests since this scene was made.
+    pub audit_log: AuditLog,
 }
 
 impl<'a> Scene<'a> {
@@ -83,10 +85,12 @@ impl<'a> Scene<'a> {
             return Ok(None);
         }
         let start = async || {
-            let plane = ControlPlane::builder().controller_manager().start().await?;
+            let mut plane = ControlPlane::start().await?;
+            // The garbage collector would learn of a later CRD only after 30 s.
             for crd in example_operators::crds() {
                 plane.install_crd(&crd).await?;
             }
+            plane.start_controller_manager().await?;
             Test::Ok(plane)
         };
         let scene = Self::on(PLANE.get_or_try_init(start).await?, kind, mode).await?;
@@ -104,7 +108,8 @@ impl<'a> Scene<'a> {
         let recorder = HistoryRecorder::all(&api).await?;
         let rights = Kind::from_str(kind, true).map_err(anyhow::Error::msg)?.rights();
         let user = plane.user("operator", rights.into_iter().chain([lease_rights()])).await?;
-        Ok(Self { plane, client, user, namespace, cloud: TempDir::new()?, api, kind, mode, recorder })
+        let (cloud, audit_log) = (TempDir::new()?, plane.audit_log().starting_now()?);
+        Ok(Self { plane, client, user, namespace, cloud, api, kind, mode, recorder, audit_log })
     }
 
     /// What starts the operator for this namespace. It has no Lease, so that it works at once after a kill.
@@ -211,7 +216,7 @@ impl<'a> Scene<'a> {
 
     /// The status writes that reached the API server for an object, those without effect too.
     pub fn status_requests(&self, name: &str) -> Test<usize> {
-        let entries = self.plane.audit_log().entries()?;
+        let entries = self.audit_log.entries()?;
         let ours = entries
             .iter()
             .filter(|entry| entry.namespace() == Some(&self.namespace) && entry.name() == Some(name));
