@@ -179,3 +179,28 @@ async fn create_and_patch_alone_tell_a_stranger_from_a_child() -> Test {
     assert_eq!(new_process().await?.unwrap_err().reason(), Some(&"ChildNotOwned".into()));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_change_shows_although_every_watch_is_silent() -> Test {
+    let mut bench = Bench::new().await?;
+    let client = bench.operator_client.clone();
+    // The server accepts such a watch, and then sends nothing, not even its end.
+    let silencing = tower::service_fn(move |mut request: http::Request<kube::client::Body>| {
+        if request.uri().query().is_some_and(|query| query.contains("watch=true")) {
+            let silent = format!("{}?watch=true&labelSelector=no-such-label", request.uri().path());
+            *request.uri_mut() = silent.parse().expect("a valid URI");
+        }
+        let client = client.clone();
+        async move { client.send(request).await }
+    });
+    bench.operator_client = kube::Client::new(silencing, "default");
+    bench.api().create(&Default::default(), &config(json!({}))).await?;
+    let _operator = bench.run(step!(|_, pass| {
+        let found = pass.get::<ConfigMap>("config").await?;
+        pass.status_mut().id = Some(found.map_or("gone", |_| "there").into());
+    }));
+    bench.wait().until("the first pass", |it| it.status()["id"] == "there").await?;
+    bench.api::<ConfigMap>().delete("config", &Default::default()).await?;
+    let wait = bench.wait().timeout(Duration::from_secs(75));
+    Ok(wait.until("the deletion to show", |it| it.status()["id"] == "gone").await.map(drop)?)
+}

@@ -211,29 +211,3 @@ async fn passes_that_hang_in_one_namespace_hold_up_no_other_and_show_in_the_metr
     shows("controller_runtime_reconcile_errors_total{controller=\"widget\"} 0").await?;
     Ok(shows("controller_runtime_reconcile_time_seconds_count{controller=\"widget\"}").await?)
 }
-
-#[tokio::test]
-async fn a_change_shows_although_every_watch_is_silent() -> Test {
-    let bench = Bench::new().await?;
-    let client = bench.operator_client.clone();
-    // The server accepts such a watch, and then sends nothing, not even its end.
-    let silencing = tower::service_fn(move |mut request: http::Request<kube::client::Body>| {
-        if request.uri().query().is_some_and(|query| query.contains("watch=true")) {
-            let silent = format!("{}?watch=true&labelSelector=no-such-label", request.uri().path());
-            *request.uri_mut() = silent.parse().expect("a valid URI");
-        }
-        let client = client.clone();
-        async move { client.send(request).await }
-    });
-    create_map(&bench, "a", "red").await?;
-    let _operator = spawn(operator(&bench).client(kube::Client::new(silencing, "default")).reconciler(
-        script(step!(|_, pass| {
-            let found = pass.get::<ConfigMap>("a").await?;
-            pass.status_mut().nodes = vec![found.map_or("gone", |_| "there").into()];
-        })),
-    ));
-    until_nodes(&bench, json!(["there"])).await?;
-    maps(&bench).delete("a", &Default::default()).await?;
-    let wait = bench.wait().timeout(std::time::Duration::from_secs(75));
-    Ok(wait.until("the deletion to show", |it| it.status()["nodes"][0] == "gone").await.map(drop)?)
-}
