@@ -2,6 +2,7 @@
 
 mod cache;
 mod children;
+mod children_unsettled;
 mod contracts;
 mod declaration;
 mod deleting;
@@ -22,7 +23,6 @@ mod secrets;
 mod stored;
 mod truth;
 mod unsafe_work;
-mod unsettled;
 mod watches;
 mod widget;
 mod writer;

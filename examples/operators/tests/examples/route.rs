@@ -18,6 +18,7 @@ use kube_conditions::{health::ObjectView, lint};
 use kube_conditions_testkit::{AuditLog, ControlPlane, HistoryRecorder, Process, RbacRule, User, eventually};
 use serde_json::{Value, from_value, json};
 use std::{collections::BTreeSet, fs};
+use tokio::sync::OnceCell;
 
 const CONTROLLERS: [&str; 2] = ["a", "b"];
 const BACKENDS: [&str; 3] = ["red", "green", "blue"];
@@ -44,10 +45,15 @@ struct Scene {
 
 impl Scene {
     async fn new() -> Test<Self> {
+        static CRDS: OnceCell<()> = OnceCell::const_new();
         let plane = ControlPlane::shared().await?;
-        for crd in crds()? {
-            plane.install_crd(&crd).await?;
-        }
+        let install = async || {
+            for crd in crds()? {
+                plane.install_crd(&crd).await?;
+            }
+            Test::Ok(())
+        };
+        CRDS.get_or_try_init(install).await?;
         let namespace = plane.namespace("route").await?;
         let scene = Self {
             user: plane.user("route", Kind::Route.rights()).await?,
