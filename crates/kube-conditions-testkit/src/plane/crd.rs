@@ -1,13 +1,18 @@
 //! Installing a CustomResourceDefinition.
 
-use std::ops::ControlFlow::{Break, Continue};
+use std::{
+    collections::HashMap,
+    ops::ControlFlow::{Break, Continue},
+    sync::Arc,
+};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, Client, ResourceExt,
-    api::{Patch, PatchParams},
+    api::{ObjectMeta, Patch, PatchParams},
 };
 use serde_json::Value;
+use tokio::sync::Mutex;
 
 use super::{ControlPlane, get};
 use crate::{
@@ -19,29 +24,60 @@ use crate::{
 
 const AGGREGATED_DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
+/// The last install of each CRD, by name. Each has a lock of its own, so that different CRDs install at once.
+pub(super) type Installs = HashMap<String, Arc<Mutex<Option<Install>>>>;
+
+pub(super) struct Install {
+    given: CustomResourceDefinition,
+    stored: ObjectMeta,
+}
+
+impl Install {
+    /// Whether installing `crd` would change nothing, where the server now has `live`.
+    fn covers(&self, crd: &CustomResourceDefinition, live: &ObjectMeta) -> bool {
+        self.given == *crd && self.stored.resource_version == live.resource_version
+    }
+}
+
 impl ControlPlane {
     /// Creates or updates a CRD, and waits until it is established, served and in discovery.
     ///
-    /// Many tests may install the same CRD, also at once.
+    /// Many tests may install the same CRD, also at once. While it is unchanged, only the first does the work.
     pub async fn install_crd(&self, crd: &CustomResourceDefinition) -> Result<()> {
         let (name, client) = (crd.name_any(), self.admin.client_without_retries());
-        let crds = Api::<CustomResourceDefinition>::all(client.clone());
-        let (params, patch) = (PatchParams::apply("kube-conditions-testkit").force(), Patch::Apply(crd));
-        let action = format!("apply the CRD {name}");
-        poll(&action, PATIENCE, || async {
-            match crds.patch(&name, &params, &patch).await {
-                // Two applies that both create the object conflict.
-                Err(kube::Error::Api(status)) if status.code == 409 => Ok(Continue(status.message)),
-                applied => applied.during(&action).map(Break),
+        let slot = self.crds.lock().await.entry(name.clone()).or_default().clone();
+        let mut last = slot.lock().await;
+        if let Some(last) = last.as_ref() {
+            let live = Api::<CustomResourceDefinition>::all(client.clone()).get_metadata_opt(&name).await;
+            let live = live.during(format_args!("read the CRD {name}"))?;
+            if live.is_some_and(|live| last.covers(crd, &live.metadata)) {
+                return Ok(());
             }
-        })
-        .await?;
-        eventually(&format!("the CRD {name} to be served"), PATIENCE, || async {
-            established(&crds.get(&name).await?)?;
-            served(&client, crd).await
-        })
-        .await
+        }
+        *last = Some(Install { stored: install(&client, crd).await?, given: crd.clone() });
+        Ok(())
     }
+}
+
+/// Gives the metadata of the established CRD.
+async fn install(client: &Client, crd: &CustomResourceDefinition) -> Result<ObjectMeta> {
+    let (name, crds) = (crd.name_any(), Api::<CustomResourceDefinition>::all(client.clone()));
+    let (params, patch) = (PatchParams::apply("kube-conditions-testkit").force(), Patch::Apply(crd));
+    let action = format!("apply the CRD {name}");
+    poll(&action, PATIENCE, || async {
+        match crds.patch_metadata(&name, &params, &patch).await {
+            // An operator may be creating its own CRD at the same moment.
+            Err(kube::Error::Api(status)) if status.code == 409 => Ok(Continue(status.message)),
+            applied => applied.during(&action).map(Break),
+        }
+    })
+    .await?;
+    eventually(&format!("the CRD {name} to be served"), PATIENCE, || async {
+        let stored = crds.get(&name).await?;
+        established(&stored)?;
+        served(client, crd).await.map(|()| stored.metadata)
+    })
+    .await
 }
 
 type NotYet = Box<dyn std::error::Error + Send + Sync>;

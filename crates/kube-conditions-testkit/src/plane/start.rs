@@ -67,6 +67,7 @@ impl ControlPlaneBuilder {
                 layout,
                 launch: launch.clone(),
                 kubectl: kubectl.clone(),
+                crds: Default::default(),
             })
         })
         .await?;

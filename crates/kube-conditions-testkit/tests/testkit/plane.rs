@@ -1,8 +1,10 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Api, Resource};
+use k8s_openapi::{
+    api::core::v1::ConfigMap, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use kube::{Api, Resource, ResourceExt, api::Patch};
 use kube_conditions_testkit::{
     ControlPlane, Fault, FaultProxy, HistoryRecorder, Process, Program, RbacRule, Wait,
 };
@@ -18,6 +20,31 @@ async fn a_crd_installed_many_times_at_once_is_known_to_kubectl() -> Outcome {
 
     let output = plane.kubectl().args(["get", "gadgets"]).output().await?;
     assert!(output.status.success(), "{output:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_crd_is_applied_again_only_if_it_changed() -> Outcome {
+    let (plane, mut crd) = (ControlPlane::shared().await?, crd("Sprocket"));
+    let (crds, name) = (Api::<CustomResourceDefinition>::all(plane.client()), crd.name_any());
+    let audit = plane.audit_log().starting_now()?;
+    try_join_all((0..3).map(|_| plane.install_crd(&crd))).await?;
+    let entries = audit.entries()?;
+    assert_eq!(entries.iter().filter(|it| it.verb() == "patch" && it.name() == Some(&name)).count(), 1);
+
+    crd.spec.names.short_names = Some(vec!["ours".into()]);
+    plane.install_crd(&crd).await?;
+    assert_eq!(crds.get(&name).await?.spec.names.short_names, crd.spec.names.short_names);
+
+    let edit = json!({"spec": {"names": {"shortNames": ["theirs"]}}});
+    crds.patch(&name, &Default::default(), &Patch::Merge(edit)).await?;
+    plane.install_crd(&crd).await?;
+    assert_eq!(crds.get(&name).await?.spec.names.short_names, crd.spec.names.short_names);
+
+    crds.delete(&name, &Default::default()).await?;
+    Wait::on(&crds, &name).gone().await?;
+    plane.install_crd(&crd).await?;
+    assert!(crds.get_opt(&name).await?.is_some());
     Ok(())
 }
 

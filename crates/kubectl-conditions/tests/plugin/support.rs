@@ -7,7 +7,7 @@ use kube::{
 use kube_conditions_testkit::{ControlPlane, Process, RbacRule, User};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::{io::AsyncWriteExt, process::Command, sync::OnceCell};
+use tokio::{io::AsyncWriteExt, process::Command};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) const GROUP: &str = "plugin.test";
@@ -222,27 +222,15 @@ pub(crate) struct Shop<'a> {
 
 impl Shop<'static> {
     pub(crate) async fn open() -> Self {
-        static CRDS: OnceCell<()> = OnceCell::const_new();
-        let plane = ControlPlane::shared().await.unwrap();
-        let shop = Self::in_new_namespace(plane).await;
-        CRDS.get_or_init(|| shop.install_common_kinds()).await;
-        shop
+        Self::on(ControlPlane::shared().await.unwrap()).await
     }
 }
 
 impl<'a> Shop<'a> {
     pub(crate) async fn on(plane: &'a ControlPlane) -> Self {
-        let shop = Self::in_new_namespace(plane).await;
-        shop.install_common_kinds().await;
+        let shop = Self { plane, namespace: plane.namespace("plugin").await.unwrap() };
+        tokio::join!(shop.install("Widget"), shop.install("Gizmo"), shop.install("Note"));
         shop
-    }
-
-    async fn in_new_namespace(plane: &'a ControlPlane) -> Self {
-        Self { plane, namespace: plane.namespace("plugin").await.unwrap() }
-    }
-
-    async fn install_common_kinds(&self) {
-        tokio::join!(self.install("Widget"), self.install("Gizmo"), self.install("Note"));
     }
 
     pub(crate) async fn install(&self, kind: &str) {

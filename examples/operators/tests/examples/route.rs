@@ -17,14 +17,15 @@ use kube::{
 use kube_conditions::{health::ObjectView, lint};
 use kube_conditions_testkit::{AuditLog, ControlPlane, HistoryRecorder, Process, RbacRule, User, eventually};
 use serde_json::{Value, from_value, json};
-use std::{collections::BTreeSet, fs};
-use tokio::sync::OnceCell;
+use std::{collections::BTreeSet, fs, sync::LazyLock};
 
 const CONTROLLERS: [&str; 2] = ["a", "b"];
 const BACKENDS: [&str; 3] = ["red", "green", "blue"];
 
 /// The stand-ins, or the Gateway API's own CRDs from the folder that the variable names.
-fn crds() -> Test<Vec<CustomResourceDefinition>> {
+static CRDS: LazyLock<Vec<CustomResourceDefinition>> = LazyLock::new(|| read_crds().expect("readable CRDs"));
+
+fn read_crds() -> Test<Vec<CustomResourceDefinition>> {
     let Some(folder) = std::env::var_os("KUBE_CONDITIONS_GATEWAY_CRDS") else {
         return Ok(serde_saphyr::from_multiple(include_str!("gateway-crds.yaml"))?);
     };
@@ -45,15 +46,10 @@ struct Scene {
 
 impl Scene {
     async fn new() -> Test<Self> {
-        static CRDS: OnceCell<()> = OnceCell::const_new();
         let plane = ControlPlane::shared().await?;
-        let install = async || {
-            for crd in crds()? {
-                plane.install_crd(&crd).await?;
-            }
-            Test::Ok(())
-        };
-        CRDS.get_or_try_init(install).await?;
+        for crd in CRDS.iter() {
+            plane.install_crd(crd).await?;
+        }
         let namespace = plane.namespace("route").await?;
         let scene = Self {
             user: plane.user("route", Kind::Route.rights()).await?,

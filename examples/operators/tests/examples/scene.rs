@@ -2,7 +2,6 @@
 
 use clap::ValueEnum;
 use example_operators::{Kind, cloud::Instance, lease_rights};
-use futures::future::try_join_all;
 use k8s_openapi::api::{core::v1::Secret, events::v1::Event};
 use kube::{
     Api, Client, ResourceExt,
@@ -56,11 +55,6 @@ pub fn is_done(version: &ObjectVersion) -> bool {
     version.is("Ready", "True") && version.is_current("Ready") && version.is("Reconciling", "absent")
 }
 
-async fn install_crds(plane: &ControlPlane) -> Test {
-    try_join_all(example_operators::crds().iter().map(|crd| plane.install_crd(crd))).await?;
-    Ok(())
-}
-
 pub struct Scene<'a> {
     pub plane: &'a ControlPlane,
     /// The admin's, for what the test itself does.
@@ -81,10 +75,7 @@ pub struct Scene<'a> {
 impl<'a> Scene<'a> {
     /// On the control plane that all tests share. `kind` is such as `Database`.
     pub async fn new(kind: &'static str, mode: Mode) -> Test<Self> {
-        static CRDS: OnceCell<()> = OnceCell::const_new();
-        let plane = ControlPlane::shared().await?;
-        CRDS.get_or_try_init(|| install_crds(plane)).await?;
-        Self::with_crd_installed(plane, kind, mode).await
+        Self::on(ControlPlane::shared().await?, kind, mode).await
     }
 
     /// On a shared control plane with kube-controller-manager, and with a kubelet. `None`: the test is skipped.
@@ -96,11 +87,13 @@ impl<'a> Scene<'a> {
         let start = async || {
             let mut plane = ControlPlane::start().await?;
             // The garbage collector would learn of a later CRD only after 30 s.
-            install_crds(&plane).await?;
+            for crd in example_operators::crds() {
+                plane.install_crd(&crd).await?;
+            }
             plane.start_controller_manager().await?;
             Test::Ok(plane)
         };
-        let scene = Self::with_crd_installed(PLANE.get_or_try_init(start).await?, kind, mode).await?;
+        let scene = Self::on(PLANE.get_or_try_init(start).await?, kind, mode).await?;
         let kubelet = Kubelet::start(scene.plane, &scene.namespace).await?;
         Ok(Some((scene, kubelet)))
     }
@@ -109,10 +102,6 @@ impl<'a> Scene<'a> {
         for crd in example_operators::crds().iter().filter(|crd| crd.spec.names.kind == kind) {
             plane.install_crd(crd).await?;
         }
-        Self::with_crd_installed(plane, kind, mode).await
-    }
-
-    async fn with_crd_installed(plane: &'a ControlPlane, kind: &'static str, mode: Mode) -> Test<Self> {
         let (client, namespace) = (plane.client(), plane.namespace("scene").await?);
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("example.com", "v1", kind));
         let api = Api::namespaced_with(client.clone(), &namespace, &resource);
