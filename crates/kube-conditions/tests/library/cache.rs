@@ -201,6 +201,7 @@ async fn a_change_shows_although_every_watch_is_silent() -> Test {
     }));
     bench.wait().until("the first pass", |it| it.status()["id"] == "there").await?;
     bench.api::<ConfigMap>().delete("config", &Default::default()).await?;
-    let wait = bench.wait().timeout(Duration::from_secs(75));
+    skip(Duration::from_secs(45)).await;
+    let wait = bench.wait().timeout(Duration::from_secs(30));
     Ok(wait.until("the deletion to show", |it| it.status()["id"] == "gone").await.map(drop)?)
 }
