@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     ops::ControlFlow::{Break, Continue},
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -12,7 +12,6 @@ use kube::{
     api::{ObjectMeta, Patch, PatchParams},
 };
 use serde_json::Value;
-use tokio::sync::Mutex;
 
 use super::{ControlPlane, get};
 use crate::{
@@ -24,10 +23,24 @@ use crate::{
 
 const AGGREGATED_DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
-/// The last install of each CRD, by name. Each has a lock of its own, so that different CRDs install at once.
-pub(super) type Installs = HashMap<String, Arc<Mutex<Option<Install>>>>;
+/// The last install of each CRD, by name.
+#[derive(Default)]
+pub(super) struct Installs(Mutex<HashMap<String, Slot>>);
 
-pub(super) struct Install {
+/// Locked during an install. Each CRD has its own, so that different ones install at once.
+type Slot = Arc<tokio::sync::Mutex<Option<Install>>>;
+
+impl Installs {
+    fn slot(&self, name: &str) -> Slot {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(name.into()).or_default().clone()
+    }
+
+    pub(super) fn clear(&self) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+}
+
+struct Install {
     given: CustomResourceDefinition,
     stored: ObjectMeta,
 }
@@ -45,7 +58,7 @@ impl ControlPlane {
     /// Many tests may install the same CRD, also at once. While it is unchanged, only the first does the work.
     pub async fn install_crd(&self, crd: &CustomResourceDefinition) -> Result<()> {
         let (name, client) = (crd.name_any(), self.admin.client_without_retries());
-        let slot = self.crds.lock().await.entry(name.clone()).or_default().clone();
+        let slot = self.crds.slot(&name);
         let mut last = slot.lock().await;
         if let Some(last) = last.as_ref() {
             let live = Api::<CustomResourceDefinition>::all(client.clone()).get_metadata_opt(&name).await;

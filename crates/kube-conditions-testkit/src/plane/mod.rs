@@ -47,7 +47,7 @@ pub struct ControlPlane {
     layout: servers::Layout,
     launch: start::Launch,
     kubectl: PathBuf,
-    crds: Mutex<crd::Installs>,
+    crds: crd::Installs,
 }
 
 impl ControlPlane {
@@ -129,7 +129,7 @@ impl ControlPlane {
         let mut running = self.api_server.lock().await;
         if running.as_ref().is_none_or(|server| server.exit_status().is_some()) {
             // A new server takes a moment to serve each CRD, so an install has to wait again.
-            self.crds.lock().await.clear();
+            self.crds.clear();
             let start = || self.launch.api_server(&self.layout, &self.etcd);
             *running = Some(start::retry_on_taken_port(start).await?.0);
         }
