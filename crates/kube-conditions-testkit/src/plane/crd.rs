@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     ops::ControlFlow::{Break, Continue},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -17,7 +17,7 @@ use super::{ControlPlane, get};
 use crate::{
     Result,
     error::During,
-    eventually, items,
+    eventually, items, lock,
     poll::{PATIENCE, poll},
 };
 
@@ -32,11 +32,11 @@ type Slot = Arc<tokio::sync::Mutex<Option<Install>>>;
 
 impl Installs {
     fn slot(&self, name: &str) -> Slot {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(name.into()).or_default().clone()
+        lock(&self.0).entry(name.into()).or_default().clone()
     }
 
     pub(super) fn clear(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        lock(&self.0).clear();
     }
 }
 
